@@ -1,0 +1,24 @@
+package engine
+
+// UnavailableError means that this host cannot build the sandbox. Nothing ran.
+type UnavailableError struct {
+	Cause string // what is missing or forbidden
+	Fix   string // the narrowest remedy
+}
+
+func (e *UnavailableError) Error() string {
+	text := "cannot make a sandbox: " + e.Cause
+	if e.Fix != "" {
+		text += "\n  to fix it: " + e.Fix
+	}
+	return text
+}
+
+// ExecError means that the sandbox was built but the command did not start.
+type ExecError struct {
+	Name     string
+	Cause    string
+	NotFound bool
+}
+
+func (e *ExecError) Error() string { return e.Name + ": " + e.Cause }

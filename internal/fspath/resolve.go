@@ -1,0 +1,77 @@
+// Package fspath resolves symbolic links in paths that need not exist.
+package fspath
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxLinks is the kernel's own limit on the links in one path.
+const maxLinks = 40
+
+// Real returns the absolute path p with every link resolved. What does not
+// exist, or cannot be looked at, is kept as written.
+func Real(p string) string {
+	resolved, _ := new(Resolver).Resolve(p)
+	return resolved
+}
+
+// Resolver resolves many paths and looks at each shared ancestor once. The
+// zero value is ready to use.
+type Resolver struct {
+	seen map[string]entry
+}
+
+type entry struct {
+	exists bool
+	target string // of a link
+}
+
+// Resolve is Real, and also returns the location of each link it followed.
+func (r *Resolver) Resolve(p string) (resolved string, links []string) {
+	resolved = "/"
+	for rest := p; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		if name == "" {
+			continue
+		}
+		next := filepath.Join(resolved, name)
+		target := r.look(next).target
+		if target == "" || len(links) == maxLinks {
+			resolved = next
+			continue
+		}
+		links = append(links, next)
+		if filepath.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = target + "/" + rest
+	}
+	return resolved, links
+}
+
+// Exists reports whether anything is at the resolved path p.
+func (r *Resolver) Exists(p string) bool { return r.look(p).exists }
+
+func (r *Resolver) look(p string) entry {
+	if e, ok := r.seen[p]; ok {
+		return e
+	}
+	var e entry
+	if parent, ok := r.seen[filepath.Dir(p)]; !ok || parent.exists {
+		if info, err := os.Lstat(p); err == nil {
+			e.exists = true
+			if info.Mode()&os.ModeSymlink != 0 {
+				// A link that vanished meanwhile is a plain name again.
+				e.target, _ = os.Readlink(p)
+			}
+		}
+	}
+	if r.seen == nil {
+		r.seen = map[string]entry{}
+	}
+	r.seen[p] = e
+	return e
+}

@@ -1,0 +1,57 @@
+package policy
+
+import (
+	"path"
+	"strings"
+)
+
+// Role says what a path rule is for, where that changes how it is treated.
+type Role uint8
+
+// The roles. Rules from settings and flags have RoleListed.
+const (
+	RoleListed     Role = iota
+	RoleProject         // the project
+	RoleGitFolder       // the git folder of the project's repository
+	RolePrivate         // the private temp and cache folders
+	RoleCredential      // a credential store, or a public file inside one
+	RoleOwn             // deadbolt's binary, state and settings
+	RoleName            // a name that the host runs unasked
+	RoleGitHooks        // a repository's hooks folder
+	RoleGitConfig       // a repository's config file
+	RoleGitPointer      // a .git, commondir or gitdir file
+)
+
+// PathRule covers a path, or the paths that match a pattern, and all below.
+type PathRule struct {
+	Base   string // absolute, clean and literal
+	Glob   string // a doublestar pattern relative to Base; empty for Base itself
+	Role   Role
+	Final  bool // on a denial: no narrower grant reopens it
+	Source Source
+}
+
+func (r PathRule) String() string { return path.Join(r.Base, r.Glob) }
+
+// Files holds the rules about paths. Matcher says how they combine.
+type Files struct {
+	AllowWrite []PathRule
+	DenyWrite  []PathRule
+	AllowRead  []PathRule
+	DenyRead   []PathRule
+	Protect    []PathRule // built-in protected names
+	Unprotect  []PathRule // built-in exceptions inside them
+}
+
+// Within reports whether p is dir or lies below it. Both must be clean.
+func Within(p, dir string) bool {
+	return dir == "/" || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+}
+
+// Parent is path.Dir for a clean absolute path, without cleaning it again.
+func Parent(p string) string {
+	if i := strings.LastIndexByte(p, '/'); i > 0 {
+		return p[:i]
+	}
+	return "/"
+}

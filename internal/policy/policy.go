@@ -1,0 +1,54 @@
+// Package policy holds the resolved rules of a sandbox and answers whether a
+// path or host may be used, and by which rule. It does no I/O. The sandbox's
+// init process imports it, so it must stay free of slow initialisers.
+package policy
+
+// Policy is everything that the settings decide about one project. The zero
+// value allows no write and no host, and has every protection on.
+type Policy struct {
+	Files       Files
+	Network     Network
+	Env         Env
+	Credentials Credentials
+	Commands    Commands
+	Engine      Engine
+	MacOS       MacOS
+
+	// Muted maps a command pattern ("*" for all) to the paths and hosts whose
+	// denials are not reported for it.
+	Muted map[string][]string
+
+	// SettingsFiles lists every file or folder that a later run would obey,
+	// whether or not it exists now. No command may change them.
+	SettingsFiles []string
+
+	// SRT selects the defaults of @anthropic-ai/sandbox-runtime in place of
+	// deadbolt's: no implicit writable project, and its protected names.
+	SRT bool
+}
+
+// Env says which environment variables reach the command.
+type Env struct {
+	Pass     []Entry // passed although they look like credentials
+	Withhold []Entry // withheld in addition to the well-known ones; beats Pass
+}
+
+// Engine holds the choices about how the sandbox is built.
+type Engine struct {
+	Name                 Setting[string] // empty picks one
+	AllowWeaker          Setting[bool]   // the landlock engine may stand in where namespaces are forbidden
+	NoGuard              Setting[bool]   // protect names by mounts alone
+	PrivateTmp           Setting[bool]   // the private temp folder is also /tmp
+	NestedUserNamespaces Setting[bool]
+	BwrapPath            Setting[string]
+	Devices              []Entry // absolute paths or globs under /dev
+}
+
+// MacOS holds the settings that only Seatbelt knows.
+type MacOS struct {
+	MachLookup      []Entry
+	AppleEvents     Setting[bool]
+	Trustd          Setting[bool] // enableWeakerNetworkIsolation
+	NewRepositories Setting[bool]
+	NetworkOnly     Setting[bool] // limits: "network"
+}
