@@ -8,6 +8,7 @@ package policy
 type Policy struct {
 	Files       Files
 	Network     Network
+	Inspect     Inspect
 	Env         Env
 	Credentials Credentials
 	Commands    Commands
