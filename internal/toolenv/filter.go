@@ -1,0 +1,120 @@
+package toolenv
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// Filter returns env without the variables that the command may not see, and
+// with the logins taken out of package registries' addresses.
+func Filter(env []string, p *policy.Policy) []string {
+	kept := make([]string, 0, len(env))
+	for _, assignment := range env {
+		name, value, _ := strings.Cut(assignment, "=")
+		switch judge(name, p) {
+		case pass:
+			kept = append(kept, assignment)
+		case redact:
+			kept = append(kept, name+"="+string(redactURLs([]byte(value))))
+		case withhold, replace:
+		}
+	}
+	return kept
+}
+
+// Withheld returns the sorted names of the credential variables that Filter
+// takes out of env or alters.
+func Withheld(env []string, p *policy.Policy) []string {
+	var names []string
+	for _, assignment := range env {
+		name, value, _ := strings.Cut(assignment, "=")
+		if v := judge(name, p); v == withhold || v == redact && string(redactURLs([]byte(value))) != value {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+type verdict uint8
+
+const (
+	pass verdict = iota
+	withhold
+	redact  // a registry's address: without it, tools would turn to the public one
+	replace // the host's proxy, for which the engine sets its own
+)
+
+func judge(name string, p *policy.Policy) verdict {
+	upper := strings.ToUpper(name)
+	switch {
+	case proxyVariable(upper):
+		return replace
+	case listed(p.Env.Withhold, name):
+		return withhold
+	case listed(p.Env.Pass, name) || !presetApplies(p):
+		return pass
+	case credentialVariable(upper):
+		return withhold
+	case registryVariable(upper):
+		return redact
+	}
+	return pass
+}
+
+func listed(entries []policy.Entry, name string) bool {
+	return slices.ContainsFunc(entries, func(e policy.Entry) bool {
+		matched, _ := path.Match(e.Value, name) // a malformed pattern is a plain name
+		return matched || e.Value == name
+	})
+}
+
+func proxyVariable(name string) bool {
+	for _, tool := range [...]string{"NPM_CONFIG_", "YARN_", "PIP_", "CARGO_", "GLOBAL_AGENT_", "DOCKER_"} {
+		name = strings.TrimPrefix(name, tool)
+	}
+	switch name {
+	case "PROXY", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NOPROXY",
+		"FTP_PROXY", "GRPC_PROXY", "RSYNC_PROXY", "SOCKS_PROXY", "WS_PROXY", "WSS_PROXY":
+		return true
+	}
+	return false
+}
+
+// credentialVariable goes by the conventions of naming, since no list of
+// services would stay complete.
+func credentialVariable(name string) bool {
+	switch name {
+	case "AWS_ACCESS_KEY_ID", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+		"AWS_BEARER_TOKEN_BEDROCK", "ANTHROPIC_CUSTOM_HEADERS", "AZURE_STORAGE_KEY", "AZURE_OPENAI_KEY", "OPENAI_KEY",
+		"BW_SESSION", "COMPOSER_AUTH", "DOCKER_AUTH_CONFIG", "GOOGLE_CLOUD_KEYFILE_JSON", "IDENTITY_HEADER",
+		"MYSQL_PWD", "NPM_CONFIG_OTP", "OTEL_EXPORTER_OTLP_HEADERS", "REDISCLI_AUTH", "SOPS_AGE_KEY", "SSHPASS",
+		"STRIPE_KEY", "RAILS_MASTER_KEY", "YARN_NPM_AUTH_IDENT":
+		return true
+	}
+	for _, start := range [...]string{"OP_SESSION_", "TF_TOKEN_"} {
+		if strings.HasPrefix(name, start) {
+			return true
+		}
+	}
+	for _, end := range [...]string{
+		"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "API_KEY", "ACCESS_KEY", "SECRET_KEY",
+		"PRIVATE_KEY", "SIGNING_KEY", "ENCRYPTION_KEY", "DEPLOY_KEY", "SSH_KEY", "APP_KEY", "ADMIN_KEY", "ROLE_KEY",
+		"SECRET_KEY_BASE", "_PAT", "__AUTH", ":_AUTH", "_CONNECTION_STRING", "_WEBHOOK_URL",
+	} {
+		if strings.HasSuffix(name, end) {
+			return true
+		}
+	}
+	// GOOGLE_APPLICATION_CREDENTIALS is only the path of a file.
+	return strings.HasSuffix(name, "_CREDENTIALS") && name != "GOOGLE_APPLICATION_CREDENTIALS"
+}
+
+func registryVariable(name string) bool {
+	return name == "GOPROXY" || name == "GOSUMDB" || slices.ContainsFunc(
+		[]string{"PIP_", "UV_", "NPM_CONFIG_", "PNPM_CONFIG_", "YARN_", "COREPACK_", "CARGO_REGISTR", "POETRY_REPOSITORIES_", "MVNW_"},
+		func(start string) bool { return strings.HasPrefix(name, start) })
+}
