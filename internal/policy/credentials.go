@@ -36,9 +36,9 @@ type NoMatch uint8
 
 // The choices.
 const (
-	NoMatchDeny  NoMatch = iota // the command does not get it
+	NoMatchError NoMatch = iota // nothing runs
+	NoMatchDeny                 // the command does not get it
 	NoMatchWarn                 // the command gets it as it is
-	NoMatchError                // nothing runs
 )
 
 // Parts is a set of parts of a request.
