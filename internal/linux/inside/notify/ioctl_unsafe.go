@@ -1,0 +1,83 @@
+//go:build linux
+
+package notify
+
+import (
+	"errors"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// notification is struct seccomp_notif.
+type notification struct {
+	id   uint64
+	pid  uint32
+	_    uint32
+	nr   int32
+	_    uint32
+	_    uint64
+	args [6]uint64
+}
+
+// response is struct seccomp_notif_resp.
+type response struct {
+	id    uint64
+	value int64
+	errno int32
+	flags uint32
+}
+
+// newFD is struct seccomp_notif_addfd.
+type newFD struct {
+	id    uint64
+	_     uint32
+	fd    uint32
+	_     uint32
+	flags uint32
+}
+
+func (c *Call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
+	for {
+		result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(c.server.listener), request, uintptr(arg))
+		switch errno {
+		case 0:
+			return int(result), nil
+		case unix.EINTR:
+		default:
+			return -1, errno
+		}
+	}
+}
+
+func (c *Call) receive() error {
+	var n notification
+	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n))
+	c.id, c.TID, c.Number, c.Args = n.id, int(n.pid), uintptr(n.nr), n.args
+	return err
+}
+
+// send resumes the caller, unless it has been killed.
+func (c *Call) send(value int64, errno unix.Errno, flags uint32) {
+	r := response{id: c.id, value: value, errno: -int32(errno), flags: flags}
+	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		c.server.fail(errors.Join(errors.New("answer a stopped call"), err))
+	}
+}
+
+func (c *Call) addFD(fd int, cloexec bool) (int, error) {
+	add := newFD{id: c.id, fd: uint32(fd)}
+	if cloexec {
+		add.flags = unix.O_CLOEXEC
+	}
+	return c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+}
+
+// Valid reports whether the caller still waits. Check it after the last look at
+// the caller and before acting: a dead caller's thread ID may have been reused.
+func (c *Call) Valid() bool {
+	id := c.id
+	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&id))
+	return err == nil
+}
