@@ -1,0 +1,71 @@
+package permission
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// ownUse says how a script uses those of deadbolt's commands that need its state.
+type ownUse struct {
+	name    string   // the subcommand; empty if none is used
+	changes bool     // it may change what is allowed, or read a file of its choosing
+	alone   bool     // it is the whole script, and its arguments are literal
+	args    []string // when alone, quoted for a shell
+}
+
+func (j judge) ownUse() ownUse {
+	var use ownUse
+	s := j.script
+	each(s.calls, func(c *call) {
+		if !j.isOwn(c) || use.changes {
+			return
+		}
+		use.name, use.changes = c.words[1].text, !onlyReports(c.words[1:])
+	})
+	if use.name == "" || !s.alone || s.assigns || s.indirect || s.obscure != "" || s.reads != "" || s.writes != "" {
+		return use
+	}
+	c := s.calls[0]
+	if !j.isOwn(c) || slices.ContainsFunc(c.words, func(w word) bool { return w.expands }) {
+		return use
+	}
+	use.alone = true
+	for _, w := range c.words[1:] {
+		use.args = append(use.args, requote(w))
+	}
+	return use
+}
+
+// isOwn leaves out other paths that end in "deadbolt": such a file is the
+// project's, and runs in the sandbox like any other.
+func (j judge) isOwn(c *call) bool {
+	return j.req.Self != "" && len(c.words) > 1 &&
+		(c.words[0].text == "deadbolt" || c.words[0].text == j.req.Self) &&
+		listed(c.words[1].text, "allow revoke trust mode status why log doctor")
+}
+
+// onlyReports accepts a few flags by name, because another, such as
+// --settings, would make deadbolt read a file that the sandbox hides.
+func onlyReports(args []word) bool {
+	name := args[0].text
+	if !listed(name, "status why log mode") {
+		return false
+	}
+	return !slices.ContainsFunc(args[1:], func(w word) bool {
+		if strings.HasPrefix(w.text, "-") {
+			return !listed(w.text, "--json -n --read --write -h --help")
+		}
+		return w.expands || name == "mode"
+	})
+}
+
+// requote keeps a wildcard literal, as in `deadbolt allow host *.example.com`,
+// and lets the shell expand only a leading "~/".
+func requote(w word) string {
+	if strings.HasPrefix(w.source, "~/") {
+		return "~/" + report.Quote(w.text[2:])
+	}
+	return report.Quote(w.text)
+}

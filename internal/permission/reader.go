@@ -1,0 +1,154 @@
+package permission
+
+import (
+	"cmp"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// reader turns the syntax tree of one text into calls.
+type reader struct {
+	*script
+	src      string
+	depth    int
+	calls    []*call
+	disputed bool // a shell may split the text differently from the parser
+}
+
+// visit lists the syntax that is understood. The rest is obscure: arithmetic,
+// subscripts and ${x@P}, for instance, run commands hidden in a variable.
+func (r *reader) visit(node syntax.Node) {
+	switch n := node.(type) {
+	case *syntax.File, *syntax.Word, *syntax.Lit, *syntax.DblQuoted, *syntax.Redirect,
+		*syntax.Subshell, *syntax.Block, *syntax.IfClause, *syntax.WhileClause, *syntax.ForClause,
+		*syntax.CaseClause, *syntax.CaseItem, *syntax.TimeClause, *syntax.BinaryCmd:
+	case *syntax.Stmt:
+		r.statement(n)
+	case *syntax.CallExpr:
+		r.simple(n)
+	case *syntax.DeclClause:
+		r.declaration(n)
+	case *syntax.WordIter:
+		r.assigns = true
+		r.obscureIf(!scratchVariable(n.Name.Value), "a loop that sets "+n.Name.Value)
+	case *syntax.Assign:
+		r.assigns = true
+		r.obscureIf(n.Index != nil || n.Array != nil, "an array")
+	case *syntax.ParamExp:
+		r.obscureIf(!plainParameter(n), "a complex expansion")
+	case *syntax.SglQuoted:
+		r.obscureIf(n.Dollar && strings.Contains(n.Value, `\`), "$'…' with escapes")
+	case *syntax.CmdSubst:
+		r.indirect = true
+		// Shells find the closing backquote before they look at quotes or comments.
+		r.obscureIf(n.TempFile || n.ReplyVar || n.Backquotes && strings.ContainsAny(sourceOf(r.src, n), `\#'"`),
+			"an unusual substitution")
+	case *syntax.ProcSubst:
+		r.indirect = true
+	case *syntax.Comment:
+		// The parser continues a command past such a comment; shells do not.
+		r.disputed = r.disputed || strings.HasSuffix(strings.TrimRight(n.Text, "\n"), `\`)
+	case *syntax.FuncDecl:
+		r.obscureIf(true, "a function")
+	default:
+		r.obscureIf(true, "arithmetic or other advanced syntax")
+	}
+}
+
+func (s *script) obscureIf(condition bool, construct string) {
+	if condition {
+		s.obscure = cmp.Or(s.obscure, construct)
+	}
+}
+
+func plainParameter(p *syntax.ParamExp) bool {
+	return p.Param != nil && !p.Excl && p.Index == nil && p.Slice == nil && p.Repl == nil && p.Exp == nil
+}
+
+func (r *reader) statement(stmt *syntax.Stmt) {
+	if _, compound := stmt.Cmd.(*syntax.BinaryCmd); compound || len(stmt.Redirs) > 0 {
+		r.statements = append(r.statements, strings.TrimRight(sourceOf(r.src, stmt), "; "))
+	}
+	for _, redirect := range stmt.Redirs {
+		r.redirect(redirect)
+		// dash reads `a &>/dev/null b` as two commands.
+		both := redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll
+		r.obscureIf(both && stmt.Cmd != nil && stmt.Cmd.End().After(redirect.Pos()), "&> before an argument")
+	}
+}
+
+func (r *reader) redirect(n *syntax.Redirect) {
+	r.obscureIf(n.N != nil && !digits(n.N.Value), "a named descriptor")
+	target := readWord(r.src, n.Word)
+	duplicate := n.Op == syntax.DplIn || n.Op == syntax.DplOut
+	switch {
+	case n.Op == syntax.Hdoc || n.Op == syntax.DashHdoc:
+		r.hereDocument(n, target)
+	case n.Op == syntax.WordHdoc:
+	case target.fixed() && target.text == "/dev/null":
+	case target.fixed() && duplicate && (target.text == "-" || digits(target.text)):
+	case duplicate:
+		// bash expands the word after >& a second time.
+		r.obscureIf(true, n.Op.String()+" with a file name")
+	case n.Op == syntax.RdrIn:
+		r.reads = cmp.Or(r.reads, target.source)
+	default:
+		r.writes = cmp.Or(r.writes, target.source)
+	}
+}
+
+// hereDocument notes the cases in which shells and the parser may disagree on
+// where the body ends: shells look for the end line first, after joining
+// continued lines, and only then for substitutions.
+func (r *reader) hereDocument(n *syntax.Redirect, end word) {
+	r.disputed = r.disputed || end.text == "" || strings.ContainsAny(end.text, "$`\\\n")
+	if n.Hdoc == nil {
+		return
+	}
+	lines := strings.Split(sourceOf(r.src, n.Hdoc), "\n")
+	for _, line := range lines[:len(lines)-1] {
+		// Inside $(…), bash also ends the body at "END)".
+		rest, starts := strings.CutPrefix(strings.TrimLeft(line, "\t"), end.text)
+		r.disputed = r.disputed || starts && (rest == "" || strings.Contains(rest, ")")) ||
+			end.source == end.text && strings.HasSuffix(line, `\`)
+	}
+}
+
+func digits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+func (r *reader) simple(n *syntax.CallExpr) {
+	var assigns []assignment
+	for _, a := range n.Assigns {
+		assigns = append(assigns, assignment{a.Name.Value, r.assignment(a)})
+	}
+	words := make([]word, len(n.Args))
+	for i, arg := range n.Args {
+		words[i] = readWord(r.src, arg)
+	}
+	r.calls = append(r.calls, r.newCall(assigns, words, r.depth))
+}
+
+func (r *reader) assignment(a *syntax.Assign) word {
+	w := literal(sourceOf(r.src, a))
+	if a.Value != nil {
+		value := readWord(r.src, a.Value)
+		w.expands, w.known = value.expands, 0
+	}
+	return w
+}
+
+// declaration reads `export` of plain variables as their assignment, and any
+// other declaration as a command that only deny and ask rules can match.
+func (r *reader) declaration(n *syntax.DeclClause) {
+	words := []word{literal(n.Variant.Value)}
+	variables := &call{}
+	for _, a := range n.Args {
+		words = append(words, r.assignment(a))
+		if a.Name != nil {
+			variables.assigns = append(variables.assigns, assignment{a.Name.Value, r.assignment(a)})
+		}
+	}
+	r.obscureIf(n.Variant.Value != "export" || len(n.Args) == 0 || len(variables.assigns) < len(n.Args), n.Variant.Value)
+	r.calls = append(r.calls, &call{words: words, runs: []*call{variables}, transparent: true})
+}

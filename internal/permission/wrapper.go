@@ -1,0 +1,175 @@
+package permission
+
+import (
+	"slices"
+	"strings"
+)
+
+// wrapper describes a program whose arguments end in another command.
+type wrapper struct {
+	valued      string // options that take the next word
+	operands    int    // words between the options and the command
+	transparent bool   // it only starts the command...
+	harmless    string // ...provided that it has no options but these
+}
+
+func wrapperNamed(name string) (wrapper, bool) {
+	switch name {
+	case "timeout":
+		const valued = "-k -s --kill-after --signal"
+		return wrapper{valued, 1, true, valued + " -v --verbose --foreground --preserve-status"}, true
+	case "nice":
+		return wrapper{"-n --adjustment", 0, true, "-n --adjustment"}, true
+	case "stdbuf":
+		const valued = "-i -o -e --input --output --error"
+		return wrapper{valued, 0, true, valued}, true
+	case "time":
+		return wrapper{"-o -f --output --format", 0, true, "-p"}, true
+	case "nohup", "command", "builtin", "noglob":
+		return wrapper{transparent: true}, true
+	case "env":
+		return wrapper{valued: "-u -C --unset --chdir", transparent: true}, true
+	case "xargs":
+		return wrapper{valued: "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs", transparent: true}, true
+	case "sudo", "doas":
+		return wrapper{valued: "-u -g -C -D -h -p -R -T -U --user --group --chdir"}, true
+	case "exec":
+		return wrapper{valued: "-a"}, true
+	case "setsid", "busybox", "unbuffer", "caffeinate":
+		return wrapper{}, true
+	case "ionice":
+		return wrapper{valued: "-c -n --class --classdata"}, true
+	case "watch":
+		return wrapper{valued: "-n -q --interval"}, true
+	case "flock":
+		return wrapper{valued: "-w -E --timeout", operands: 1}, true
+	case "chroot", "taskset", "chrt":
+		return wrapper{operands: 1}, true
+	case "strace", "ltrace":
+		return wrapper{valued: "-e -o -s -u -E -P"}, true
+	}
+	return wrapper{}, false
+}
+
+// newCall builds a command together with whatever it starts.
+func (s *script) newCall(assigns []assignment, words []word, depth int) *call {
+	c := &call{assigns: assigns, words: words}
+	if len(words) == 0 {
+		return c
+	}
+	s.obscureIf(!words[0].fixed(), "a program name that the shell expands")
+	if depth == maxDepth {
+		s.tooDeep, s.unparsed = true, true
+		return c
+	}
+	name, args := c.name(), words[1:]
+	if w, ok := wrapperNamed(name); ok {
+		s.unwrap(c, w, depth+1)
+	}
+	switch name {
+	case "sh", "bash", "dash", "zsh", "ksh", "ash":
+		s.innerShell(c, depth+1)
+	case "eval":
+		c.runs = s.readInner(args, depth+1)
+	case "trap":
+		c.runs = s.readInner(args[:min(1, len(args))], depth+1)
+	case "find":
+		c.runs = s.findActions(args, depth+1)
+	}
+	// ./timeout is whatever the project makes it.
+	c.transparent = c.transparent && name == words[0].text && len(c.runs) > 0
+	return c
+}
+
+func (s *script) unwrap(c *call, w wrapper, depth int) {
+	args, plain := w.skip(c.words[1:])
+	name := c.name()
+	if name == "command" && len(c.words) > 1 && listed(c.words[1].text, "-v -V") {
+		return
+	}
+	var assigns []assignment
+	for listed(name, "env sudo") && len(args) > 0 && strings.Contains(args[0].text[:args[0].known], "=") {
+		variable, _, _ := strings.Cut(args[0].text, "=")
+		assigns, args = append(assigns, assignment{variable, args[0]}), args[1:]
+		s.assigns = true
+	}
+	switch {
+	case len(args) == 0:
+	case name == "watch":
+		c.runs = s.readInner(args, depth)
+	case name == "flock" && listed(args[0].text, "-c --command"):
+		c.runs = s.readInner(args[1:], depth)
+	case name == "xargs":
+		c.runs = []*call{s.newCall(nil, append(slices.Clip(args), unknown()), depth)}
+	default:
+		c.runs = []*call{s.newCall(assigns, args, depth)}
+	}
+	c.transparent = w.transparent && plain
+}
+
+// skip drops the wrapper's own arguments, and reports whether all of them were
+// harmless and certain.
+func (w wrapper) skip(args []word) (rest []word, plain bool) {
+	plain = true
+	n := 0
+	for n < len(args) && strings.HasPrefix(args[n].text, "-") {
+		option := args[n].text
+		n++
+		if option == "--" {
+			break
+		}
+		if listed(option, w.valued) {
+			n++
+		}
+		name, _, _ := strings.Cut(option, "=")
+		attached := len(option) > 2 && listed(option[:2], w.valued) && listed(option[:2], w.harmless)
+		plain = plain && (listed(name, w.harmless) || attached)
+	}
+	n = min(n+w.operands, len(args))
+	return args[n:], plain && allFixed(args[:n])
+}
+
+func allFixed(words []word) bool {
+	return !slices.ContainsFunc(words, func(w word) bool { return !w.fixed() })
+}
+
+// innerShell reads the script of `sh -c SCRIPT`.
+func (s *script) innerShell(c *call, depth int) {
+	args, hasScript := c.words[1:], false
+	plain := listed(c.name(), "sh bash dash")
+	for len(args) > 1 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")) {
+		option := args[0].text
+		short := !strings.HasPrefix(option, "--")
+		hasScript = hasScript || short && strings.Contains(option, "c")
+		plain = plain && short && option[0] == '-' && strings.Trim(option[1:], "ceu") == ""
+		if args = args[1:]; short && strings.HasSuffix(strings.ToLower(option), "o") {
+			args = args[1:]
+		}
+	}
+	if hasScript && len(args) > 0 {
+		c.runs = s.readInner(args[:1], depth)
+		c.transparent = plain && len(args) == 1 && allFixed(c.words)
+	}
+}
+
+// readInner reads words that a shell will join and parse again.
+func (s *script) readInner(words []word, depth int) []*call {
+	s.indirect = true
+	return s.read(spell(words, unquoted), depth)
+}
+
+func (s *script) findActions(args []word, depth int) []*call {
+	var calls []*call
+	for {
+		start := slices.IndexFunc(args, func(w word) bool { return listed(w.text, "-exec -execdir -ok -okdir") })
+		if start < 0 {
+			return calls
+		}
+		args = args[start+1:]
+		end := slices.IndexFunc(args, func(w word) bool { return w.text == ";" || w.text == "+" })
+		if end < 0 {
+			end = len(args)
+		}
+		calls, args = append(calls, s.newCall(nil, args[:end], depth)), args[end:]
+	}
+}
