@@ -107,11 +107,15 @@ func (r *reader) hereDocument(n *syntax.Redirect, end word) {
 		return
 	}
 	lines := strings.Split(sourceOf(r.src, n.Hdoc), "\n")
-	for _, line := range lines[:len(lines)-1] {
+	for i, line := range lines[:len(lines)-1] {
+		line = strings.TrimLeft(line, "\t")
 		// Inside $(…), bash also ends the body at "END)".
-		rest, starts := strings.CutPrefix(strings.TrimLeft(line, "\t"), end.text)
-		r.disputed = r.disputed || starts && (rest == "" || strings.Contains(rest, ")")) ||
-			end.source == end.text && strings.HasSuffix(line, `\`)
+		if rest, ok := strings.CutPrefix(line, end.text); ok && (rest == "" || strings.Contains(rest, ")")) {
+			r.disputed = true
+		}
+		if start, ok := strings.CutSuffix(line, `\`); ok && (strings.HasPrefix(end.text, start) || strings.HasPrefix(start, end.text) || i == len(lines)-2) {
+			r.disputed = r.disputed || end.source == end.text
+		}
 	}
 }
 

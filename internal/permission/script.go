@@ -64,8 +64,7 @@ func (s *script) read(src string, depth int) []*call {
 	for node := range syntax.Preorder(file) {
 		r.visit(node)
 	}
-	// The parser takes a carriage return for a space and skips NUL; shells do not.
-	if r.disputed || strings.ContainsAny(src, "\r\x00") {
+	if r.disputed || misread(src) {
 		return append(r.calls, s.guess(src, depth)...)
 	}
 	if depth == 0 && len(file.Stmts) == 1 && len(r.calls) == 1 {
@@ -74,6 +73,14 @@ func (s *script) read(src string, depth int) []*call {
 		s.alone = simple && !stmt.Background && !stmt.Negated
 	}
 	return r.calls
+}
+
+// misread spots what the parser and the shells tokenise differently. It takes
+// a carriage return for a space, skips NUL, and does not join a token such as
+// $# or << across a continued line.
+func misread(src string) bool {
+	return strings.ContainsAny(src, "\r\x00") || strings.Contains(src, "$\\\n") ||
+		strings.Contains(src, "<\\\n") || strings.Contains(src, ">\\\n")
 }
 
 // guess finds the likely commands in text that cannot be parsed. A shell runs
