@@ -1,0 +1,5 @@
+package settings
+
+const managedDir = "/Library/Application Support/ClaudeCode"
+
+const onMacOS = true

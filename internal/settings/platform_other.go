@@ -1,0 +1,7 @@
+//go:build !darwin
+
+package settings
+
+const managedDir = "/etc/claude-code"
+
+const onMacOS = false

@@ -1,0 +1,80 @@
+package state
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+const (
+	redacted = "[redacted]"
+	// minSecret keeps values such as "true" from being taken for secrets.
+	minSecret = 8
+	maxField  = 1024
+)
+
+// redact removes from an entry what could be a secret: the password and query
+// of a URL, a command's arguments, and the value of any variable in env whose
+// name suggests one.
+func redact(e Entry, env []string) Entry {
+	if e.Kind == report.KindExec {
+		e.Target, e.Fix = program(e.Target), ""
+	}
+	secrets := secretValues(env)
+	for _, field := range []*string{&e.Target, &e.Rule, &e.Source, &e.Fix} {
+		text := stripURLs(*field)
+		for _, secret := range secrets {
+			text = strings.ReplaceAll(text, secret, redacted)
+		}
+		if text = report.Escape(text); len(text) > maxField {
+			text = strings.ToValidUTF8(text[:maxField], "") + "…"
+		}
+		*field = text
+	}
+	return e
+}
+
+// program returns a command's first word. After an assignment it gives up,
+// since the quoted value may go on for any number of words.
+func program(command string) string {
+	name, rest, _ := strings.Cut(strings.Join(strings.Fields(command), " "), " ")
+	if variable, _, assigns := strings.Cut(name, "="); assigns {
+		return variable + "=…"
+	}
+	if rest != "" {
+		return name + " …"
+	}
+	return name
+}
+
+func stripURLs(text string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		scheme, rest, isURL := strings.Cut(word, "://")
+		if !isURL {
+			continue
+		}
+		if end := strings.IndexAny(rest, "?#"); end >= 0 {
+			rest = rest[:end]
+		}
+		authority, _, _ := strings.Cut(rest, "/")
+		words[i] = scheme + "://" + rest[strings.LastIndexByte(authority, '@')+1:]
+	}
+	return strings.Join(words, " ")
+}
+
+func secretValues(env []string) []string {
+	var values []string
+	for _, assignment := range env {
+		name, value, _ := strings.Cut(assignment, "=")
+		name = strings.ToUpper(name)
+		named := slices.ContainsFunc([]string{"TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL"},
+			func(word string) bool { return strings.Contains(name, word) })
+		// A path says where a secret is, and denials need to name it.
+		if named && len(value) >= minSecret && value[0] != '/' {
+			values = append(values, value, strings.ToLower(value)) // host names are logged in lower case
+		}
+	}
+	return values
+}
