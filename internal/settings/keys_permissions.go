@@ -11,7 +11,7 @@ import (
 func permissionKeys() []key {
 	return []key{{
 		name: "permissions.allow", shape: listOf(text()),
-		doc: "Rules that spare a prompt. Edit(path) also makes the path writable, and WebFetch(domain:host) the host reachable.",
+		doc:  "Rules that spare a prompt. Edit(path) also makes the path writable, and WebFetch(domain:host) the host reachable.",
 		read: each(allowRule),
 	}, {
 		name: "permissions.ask", shape: listOf(text()),

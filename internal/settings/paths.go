@@ -76,7 +76,9 @@ func (r *reader) pathRules(n *jsonc.Node, how spelling) ([]policy.PathRule, erro
 	return r.rulesUnder(n, bases, rest, how.literal)
 }
 
-func singleSlash(entry string) bool { return strings.HasPrefix(entry, "/") && !strings.HasPrefix(entry, "//") }
+func singleSlash(entry string) bool {
+	return strings.HasPrefix(entry, "/") && !strings.HasPrefix(entry, "//")
+}
 
 // splitPrefix returns the trimmed entry, the folder that its prefix names
 // (empty if it has none) and what follows.

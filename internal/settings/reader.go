@@ -18,13 +18,13 @@ type layer struct {
 
 // change is one scalar or list entry, ready to be applied or held back.
 type change struct {
-	source policy.Source
-	value  string // for people, and what trust is tied to: it must say all that the change grants
-	who    who
-	topic  topic
-	scalar bool // a later change of the same key replaces it
-	writes *policy.PathRule // what it makes writable
-	permission bool // it comes from a permission rule
+	source     policy.Source
+	value      string // for people, and what trust is tied to: it must say all that the change grants
+	who        who
+	topic      topic
+	scalar     bool             // a later change of the same key replaces it
+	writes     *policy.PathRule // what it makes writable
+	permission bool             // it comes from a permission rule
 
 	// loosens says whether the change would allow more than d does. Nil means no.
 	loosens func(d *draft) bool
@@ -85,8 +85,8 @@ func set[T comparable](r *reader, n *jsonc.Node, value T, field func(*draft) *po
 }
 
 // The comparisons for set.
-func whenTrue(value, old bool) bool                { return value && !old }
-func whenFalse(value, old bool) bool               { return !value && old }
+func whenTrue(value, old bool) bool               { return value && !old }
+func whenFalse(value, old bool) bool              { return !value && old }
 func whenChanged[T comparable](value, old T) bool { return value != old }
 func never[T comparable](_, _ T) bool             { return false }
 

@@ -25,16 +25,16 @@ type field struct {
 	required bool
 }
 
-func boolean() shape                { return shape{kind: jsonc.Bool} }
-func text() shape                   { return shape{kind: jsonc.String} }
-func oneOf(values ...string) shape  { return shape{kind: jsonc.String, enum: values} }
-func integer(low, high int) shape   { return shape{kind: jsonc.Number, min: low, max: high} }
-func port() shape                   { return integer(1, 65535) }
-func listOf(item shape) shape       { return shape{kind: jsonc.List, item: &item} }
-func mapOf(item shape) shape        { return shape{kind: jsonc.Object, item: &item} }
-func object(fields ...field) shape  { return shape{kind: jsonc.Object, fields: fields} }
-func either(shapes ...shape) shape  { return shape{anyOf: shapes} }
-func oneOrMany(item shape) shape    { return either(item, listOf(item)) }
+func boolean() shape                      { return shape{kind: jsonc.Bool} }
+func text() shape                         { return shape{kind: jsonc.String} }
+func oneOf(values ...string) shape        { return shape{kind: jsonc.String, enum: values} }
+func integer(low, high int) shape         { return shape{kind: jsonc.Number, min: low, max: high} }
+func port() shape                         { return integer(1, 65535) }
+func listOf(item shape) shape             { return shape{kind: jsonc.List, item: &item} }
+func mapOf(item shape) shape              { return shape{kind: jsonc.Object, item: &item} }
+func object(fields ...field) shape        { return shape{kind: jsonc.Object, fields: fields} }
+func either(shapes ...shape) shape        { return shape{anyOf: shapes} }
+func oneOrMany(item shape) shape          { return either(item, listOf(item)) }
 func optional(name string, s shape) field { return field{name, s, false} }
 func required(name string, s shape) field { return field{name, s, true} }
 
