@@ -239,8 +239,8 @@ func TestOwnCommands(t *testing.T) {
 	c.Mode = set(policy.ModeOff)
 	expect(t, c, Ask, RouteOff, "deadbolt allow host a && curl a")
 
-	d := Decide(c, Request{Script: `deadbolt allow write ~/"a b" '~/c' *.d "it's"`, Self: "/d"})
-	if want := []string{"allow", "write", "~/'a b'", "'~/c'", "'*.d'", `'it'\''s'`}; !slices.Equal(d.Own, want) {
+	d := Decide(c, Request{Script: `deadbolt allow write ~/"a b" *.d "it's"`, Self: "/d"})
+	if want := []string{"allow", "write", "~/a b", "*.d", "it's"}; !slices.Equal(d.Own, want) {
 		t.Errorf("arguments %q, want %q", d.Own, want)
 	}
 	if d := Decide(policy.Commands{}, Request{Script: "deadbolt trust"}); !d.Sandboxed {

@@ -65,7 +65,7 @@ type Decision struct {
 	// Default marks an Ask that is one only because no allow rule matched.
 	Default bool
 
-	// Own holds, for RouteOwn, deadbolt's arguments, each quoted for a shell.
+	// Own holds, for RouteOwn, deadbolt's arguments. A leading ~ is not expanded.
 	Own []string
 
 	// Programs holds, for RouteExcluded, the programs that would be started.

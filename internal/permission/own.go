@@ -3,8 +3,6 @@ package permission
 import (
 	"slices"
 	"strings"
-
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // ownUse says how a script uses those of deadbolt's commands that need its state.
@@ -12,7 +10,7 @@ type ownUse struct {
 	name    string   // the subcommand; empty if none is used
 	changes bool     // it may change what is allowed, or read a file of its choosing
 	alone   bool     // it is the whole script, and its arguments are literal
-	args    []string // when alone, quoted for a shell
+	args    []string // when alone
 }
 
 func (j judge) ownUse() ownUse {
@@ -31,9 +29,10 @@ func (j judge) ownUse() ownUse {
 	if !j.isOwn(c) || slices.ContainsFunc(c.words, func(w word) bool { return w.expands }) {
 		return use
 	}
+	// A wildcard is taken literally, as in `deadbolt allow host *.example.com`.
 	use.alone = true
 	for _, w := range c.words[1:] {
-		use.args = append(use.args, requote(w))
+		use.args = append(use.args, w.text)
 	}
 	return use
 }
@@ -59,13 +58,4 @@ func onlyReports(args []word) bool {
 		}
 		return w.expands || name == "mode"
 	})
-}
-
-// requote keeps a wildcard literal, as in `deadbolt allow host *.example.com`,
-// and lets the shell expand only a leading "~/".
-func requote(w word) string {
-	if strings.HasPrefix(w.source, "~/") {
-		return "~/" + report.Quote(w.text[2:])
-	}
-	return report.Quote(w.text)
 }
