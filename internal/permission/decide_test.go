@@ -138,7 +138,7 @@ func TestAllowRules(t *testing.T) {
 		"$make", "mak? --version", "git log $((x))", "git log ${x@P}", "git log ${!x}", "[[ x -eq 1 ]]", "make() { git log; }",
 		"find . -delete", `find . -exec git log \;`, "find $x", "watch make",
 		"git $verb", "git pu?h", "git {push,x}", "xargs git",
-		"make\n(", "make\r", "git log $\\\n#$(curl x)", "git log <<E\nE\\\n\ncurl x\nE", "git log $(cat <<E\nE)\ncurl x\nE\n)")
+		"make\n(", "make\r", "git log \"$(git log ''#$(curl x)\n)\"", "make <<'E'#;curl x\nE", "git log $\\\n#$(curl x)", "git log <<E\nE\\\n\ncurl x\nE", "git log $(cat <<E\nE)\ncurl x\nE\n)")
 }
 
 func TestBlanketAllowNeedsAParse(t *testing.T) {

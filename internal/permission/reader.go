@@ -47,8 +47,7 @@ func (r *reader) visit(node syntax.Node) {
 	case *syntax.ProcSubst:
 		r.indirect = true
 	case *syntax.Comment:
-		// The parser continues a command past such a comment; shells do not.
-		r.disputed = r.disputed || strings.HasSuffix(strings.TrimRight(n.Text, "\n"), `\`)
+		r.comment(n)
 	case *syntax.FuncDecl:
 		r.obscureIf(true, "a function")
 	default:
@@ -60,6 +59,18 @@ func (s *script) obscureIf(condition bool, construct string) {
 	if condition {
 		s.obscure = cmp.Or(s.obscure, construct)
 	}
+}
+
+// comment notes two things that the parser does and shells do not: it starts a
+// comment in the middle of a word, as in ""#x, and continues a command past a
+// comment that ends in a backslash.
+func (r *reader) comment(n *syntax.Comment) {
+	before := r.src[:min(int(n.Hash.Offset()), len(r.src))]
+	for strings.HasSuffix(before, "\\\n") {
+		before = before[:len(before)-2]
+	}
+	midWord := before != "" && !strings.Contains(" \t\n;&|(", before[len(before)-1:])
+	r.disputed = r.disputed || midWord || strings.HasSuffix(strings.TrimRight(n.Text, "\n"), `\`)
 }
 
 func plainParameter(p *syntax.ParamExp) bool {
