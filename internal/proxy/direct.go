@@ -1,0 +1,99 @@
+package proxy
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// Programs that ignore the proxy variables get a stand-in address for each name,
+// from the start of 198.18.0.0/15, which is reserved for benchmarks. The engine
+// makes those addresses local to the sandbox.
+const (
+	firstStandIn = 198<<24 | 18<<16 | 1
+	maxNames     = 65000
+)
+
+var errTooManyNames = errors.New("a sandbox may look up 65000 different names")
+
+// ServeDirect serves the connections that programs make to l without knowing of
+// a proxy, until Close or until l is closed. It returns at once. The destination
+// of each is the address that it was made to: a stand-in from Lookup, or else
+// that very address as seen from the host.
+func (p *Proxy) ServeDirect(l net.Listener) {
+	p.listen(l, true, func(c *client) {
+		if p.tunnel(c, c.LocalAddr().String(), viaTunnel, nil) != nil {
+			reset(c.Conn)
+		}
+	})
+}
+
+// Lookup returns the address that stands for a name inside the sandbox. No query
+// leaves and nobody is asked; both wait for a connection. A name to which no
+// connection could be approved is refused and reported now.
+func (p *Proxy) Lookup(name string) (netip.Addr, error) {
+	host, err := policy.ParseHost(name)
+	if err != nil {
+		return netip.Addr{}, p.refuse(malformed(name, err))
+	}
+	t := policy.Target{Host: host}
+	if addr, literal := t.Addr(); literal {
+		return addr, nil
+	}
+	if t.Loopback() {
+		return loopback4(), nil
+	}
+	if refusal, askable := p.currentRules().judge(t); refusal != nil && (!askable || p.cfg.Ask == nil) {
+		return netip.Addr{}, p.refuse(refusal)
+	}
+	addr, err := p.names.assign(host)
+	if err != nil {
+		p.notice("refused a name lookup: " + err.Error())
+	}
+	return addr, err
+}
+
+// names maps names to stand-ins and back. One is never reused, since programs
+// keep addresses for as long as they like.
+type names struct {
+	mu     sync.RWMutex
+	list   []string
+	number map[string]uint32
+}
+
+func (n *names) assign(name string) (netip.Addr, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	number, known := n.number[name]
+	if !known {
+		if len(n.list) == maxNames {
+			return netip.Addr{}, errTooManyNames
+		}
+		if n.number == nil {
+			n.number = map[string]uint32{}
+		}
+		number = uint32(len(n.list))
+		n.list, n.number[name] = append(n.list, name), number
+	}
+	var addr [4]byte
+	binary.BigEndian.PutUint32(addr[:], firstStandIn+number)
+	return netip.AddrFrom4(addr), nil
+}
+
+// restore puts the name back in place of its stand-in.
+func (n *names) restore(t policy.Target) policy.Target {
+	addr, literal := t.Addr()
+	if !literal || !addr.Is4() {
+		return t
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if number := binary.BigEndian.Uint32(addr.AsSlice()) - firstStandIn; number < uint32(len(n.list)) {
+		t.Host = n.list[number]
+	}
+	return t
+}

@@ -1,0 +1,215 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// halfCloseGrace is how long a request outlives the end of its client's input.
+// net/http takes that end for a hang-up, but `nc -N` still wants its answer.
+const halfCloseGrace = 30 * time.Second
+
+// servePlain serves requests with absolute URLs. Each may name another host, so
+// each is decided on its own.
+func (p *Proxy) servePlain(c *client) {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	server := http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serveRequest(c, w, r) }),
+		Protocols:         &protocols,
+		ReadHeaderTimeout: p.limits.handshake,
+		MaxHeaderBytes:    maxHead,
+		ErrorLog:          log.New(io.Discard, "", 0),
+	}
+	_ = c.SetReadDeadline(time.Time{})
+	_ = server.Serve(&soleListener{conn: &watchedConn{stream: &c.stream, closed: make(chan struct{})}})
+}
+
+func (p *Proxy) serveRequest(c *client, w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodConnect {
+		p.hijackConnect(c, w, r)
+		return
+	}
+	t, err := p.approveRequest(c, r)
+	if err != nil {
+		replyError(w, err)
+		return
+	}
+	ctx, cancel := context.WithCancel(p.alive)
+	defer cancel()
+	defer context.AfterFunc(r.Context(), func() { time.AfterFunc(halfCloseGrace, cancel) })()
+	// ReverseProxy aborts a broken response only if it finds a server in the context.
+	r = r.WithContext(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey)))
+	r.Header.Del("Proxy-Authorization")
+	r.Header.Del("Proxy-Connection")
+	if p.inspects(t) {
+		p.cfg.Inspect.Request(w, r, t, upstream{p, t})
+		return
+	}
+	forward(w, r, upstream{p, t})
+}
+
+// hijackConnect serves a CONNECT that follows plain requests on one connection.
+func (p *Proxy) hijackConnect(c *client, w http.ResponseWriter, r *http.Request) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		replyError(w, err)
+		return
+	}
+	defer conn.Close()
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	c.ahead = append(early[:len(early):len(early)], c.ahead...)
+	p.serveConnect(c, r)
+}
+
+func (p *Proxy) approveRequest(c *client, r *http.Request) (policy.Target, error) {
+	if !c.authorised(r) {
+		return policy.Target{}, errNoToken
+	}
+	if r.URL.Scheme != "http" || r.URL.Host == "" {
+		return policy.Target{}, errors.New("this is a proxy: send it an absolute http:// URL, or CONNECT for anything else")
+	}
+	return p.approve(net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80")))
+}
+
+// forward relays one exchange, changing only what belongs to a single hop.
+func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	w.Header()["Content-Type"] = nil // or the server would guess one
+	(&httputil.ReverseProxy{
+		Rewrite: func(pr *httputil.ProxyRequest) {
+			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
+			for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				if values, ok := pr.In.Header[name]; ok {
+					pr.Out.Header[name] = values
+				}
+			}
+		},
+		Transport:     to,
+		FlushInterval: -1,
+		BufferPool:    bufferPool{},
+		ErrorLog:      log.New(io.Discard, "", 0),
+		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { replyError(w, err) },
+	}).ServeHTTP(w, r)
+}
+
+func replyError(w http.ResponseWriter, err error) {
+	status, header, body := explain(err)
+	maps.Copy(w.Header(), header)
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, body)
+}
+
+// upstream sends plain requests to one approved target, whatever their URL says.
+type upstream struct {
+	proxy  *Proxy
+	target policy.Target
+}
+
+// route tells the shared transport where one request goes.
+type route struct {
+	target policy.Target
+	parent *url.URL
+}
+
+type routeKey struct{}
+
+func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	parent, err := u.proxy.parentFor(u.target, viaPlainHTTP)
+	if err != nil {
+		return nil, u.proxy.failed(r.Context(), u.target, err)
+	}
+	out := r.WithContext(context.WithValue(r.Context(), routeKey{}, route{u.target, parent}))
+	location := *r.URL
+	location.Scheme, location.Host, location.User = "http", u.target.String(), nil
+	out.URL, out.Host = &location, cmp.Or(r.Host, r.URL.Host)
+	if parent != nil && parent.Scheme != "socks5" {
+		// An HTTP parent takes its destination from here, so it gets the checked spelling.
+		out.Host = hostHeader(u.target)
+	}
+	resp, err := u.proxy.transport().RoundTrip(out)
+	if err == nil && parent != nil && resp.StatusCode == http.StatusProxyAuthRequired {
+		_ = resp.Body.Close()
+		err = statusError(resp.StatusCode)
+	}
+	if err == nil {
+		return resp, nil
+	}
+	if parent != nil {
+		err = &parentError{parent.Host, err}
+	}
+	return nil, u.proxy.failed(r.Context(), u.target, err)
+}
+
+func hostHeader(t policy.Target) string {
+	if t.Port == 80 {
+		t.Port = 0
+	}
+	return t.String()
+}
+
+func (p *Proxy) newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			to, _ := r.Context().Value(routeKey{}).(route)
+			return to.parent, nil
+		},
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			to, _ := ctx.Value(routeKey{}).(route)
+			ctx, cancel := context.WithTimeout(ctx, p.limits.dial)
+			defer cancel()
+			if to.parent != nil {
+				return p.dialParent(ctx, to.parent.Host)
+			}
+			return p.dialChecked(ctx, to.target)
+		},
+		DisableCompression:     true,
+		MaxIdleConns:           128,
+		MaxIdleConnsPerHost:    32,
+		IdleConnTimeout:        30 * time.Second,
+		TLSHandshakeTimeout:    p.limits.dial,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 1 << 20,
+	}
+}
+
+// soleListener yields one connection, and ends when that is closed.
+type soleListener struct {
+	conn  *watchedConn
+	taken bool
+}
+
+func (l *soleListener) Accept() (net.Conn, error) {
+	if l.taken {
+		<-l.conn.closed
+		return nil, net.ErrClosed
+	}
+	l.taken = true
+	return l.conn, nil
+}
+
+func (l *soleListener) Close() error   { return nil }
+func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+
+type watchedConn struct {
+	*stream
+	once   sync.Once
+	closed chan struct{}
+}
+
+func (c *watchedConn) Close() error {
+	c.once.Do(func() { close(c.closed) })
+	return c.stream.Close()
+}

@@ -1,0 +1,150 @@
+// Package proxy is the only way from a sandbox to the network. It runs in the
+// supervisor: it reads where a client wants to go, decides, resolves the name
+// once, dials an address that it has checked, and relays the bytes.
+package proxy
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// Config says what a Proxy allows and whom it tells. Every function may be nil,
+// and is called from many goroutines.
+type Config struct {
+	Network policy.Network
+	Env     []string // the supervisor's own, which may name a parent proxy
+
+	// Ask decides about an unlisted host. It is called for one host at a time
+	// and at most once for each. Without it such hosts are refused.
+	Ask func(context.Context, policy.Target) bool
+
+	Deny   func(report.Denial)
+	Notice func(string) // one line for the user, such as why a host was unreachable
+
+	// Refresh is called before each decision. Rules that it returns with true
+	// take effect as by SetRules.
+	Refresh func() (policy.Network, bool)
+
+	Inspect Inspect
+
+	// Resolve and Dial replace the system's resolver and dialer.
+	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
+}
+
+// Inspect takes over the traffic to some approved targets.
+type Inspect struct {
+	// Wants picks those targets. If it is set, the other fields must be too.
+	Wants func(policy.Target) bool
+
+	// Tunnel serves a connection whose client has been told that it is open.
+	// Nothing has been dialled, and no server name checked. The proxy closes
+	// client afterwards; dial reports its own failures.
+	Tunnel func(ctx context.Context, client net.Conn, t policy.Target, dial func(context.Context) (net.Conn, error))
+
+	// Request serves a plain HTTP request that was sent to the proxy.
+	Request func(w http.ResponseWriter, r *http.Request, t policy.Target, upstream http.RoundTripper)
+}
+
+// limits bound what a sandbox can make the supervisor hold.
+type limits struct {
+	connections int64
+	handshake   time.Duration // to finish a greeting, a request head or a ClientHello
+	dial        time.Duration // to resolve, connect and get through a parent proxy
+	drain       time.Duration // for Close to deliver what clients have already sent
+}
+
+const (
+	maxHead    = 64 << 10 // a request head or a ClientHello
+	maxNotices = 100
+)
+
+// Proxy serves one sandbox.
+type Proxy struct {
+	cfg     Config
+	limits  limits
+	parents parents
+
+	running context.Context // ends when Close begins: no new clients or questions
+	stop    context.CancelFunc
+	alive   context.Context // ends when Close has drained: every connection is cut
+	kill    context.CancelFunc
+
+	rules     atomic.Pointer[rules]
+	refresh   sync.Mutex
+	questions questions
+	names     names
+	own       ownAddresses
+	pipes     pipes
+	transport func() *http.Transport
+
+	open      atomic.Int64
+	listening group // accept loops
+	sending   group // connections whose client may have sent something undelivered
+	serving   group // all connections
+
+	noticeMu sync.Mutex
+	noticed  map[string]bool
+}
+
+// New checks the configuration. It opens nothing and starts no goroutine.
+func New(cfg Config) (*Proxy, error) {
+	p := &Proxy{cfg: cfg, limits: limits{
+		connections: 4096, handshake: 10 * time.Second, dial: 30 * time.Second, drain: 2 * time.Second,
+	}}
+	if err := p.SetRules(cfg.Network); err != nil {
+		return nil, err
+	}
+	var err error
+	if p.parents, err = findParents(cfg.Network, cfg.Env); err != nil {
+		return nil, err
+	}
+	p.alive, p.kill = context.WithCancel(context.Background())
+	p.running, p.stop = context.WithCancel(p.alive)
+	p.questions.turn = make(chan struct{}, 1)
+	p.transport = sync.OnceValue(p.newTransport)
+	return p, nil
+}
+
+// Close stops listening and ends every connection. A command may exit with
+// bytes still in its sockets, so those are first given a moment to leave.
+func (p *Proxy) Close() error {
+	p.stop()
+	p.listening.wait(p.limits.drain)
+	p.sending.wait(p.limits.drain)
+	p.kill()
+	p.serving.wait(p.limits.drain)
+	p.transport().CloseIdleConnections()
+	p.pipes.close()
+	return nil
+}
+
+func (p *Proxy) deny(d report.Denial) {
+	if p.cfg.Deny != nil {
+		p.cfg.Deny(d)
+	}
+}
+
+// notice tells the user something once, however often a client retries.
+func (p *Proxy) notice(text string) {
+	p.noticeMu.Lock()
+	fresh := !p.noticed[text] && len(p.noticed) < maxNotices
+	if fresh {
+		if p.noticed == nil {
+			p.noticed = map[string]bool{}
+		}
+		p.noticed[text] = true
+	}
+	p.noticeMu.Unlock()
+	if fresh && p.cfg.Notice != nil {
+		p.cfg.Notice(report.Escape(text))
+	}
+}

@@ -1,0 +1,123 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// acceptPause is how long to wait for a descriptor to come free.
+const acceptPause = 50 * time.Millisecond
+
+// Serve answers HTTP, CONNECT and SOCKS5 on l until Close, which closes l. It
+// returns at once. A client must give the token as its password, unless the
+// token is empty.
+func (p *Proxy) Serve(l net.Listener, token string) {
+	p.listen(l, false, func(c *client) {
+		c.token = token
+		_ = c.SetReadDeadline(time.Now().Add(p.limits.handshake))
+		if c.need(1) != nil {
+			return
+		}
+		if c.ahead[0] == socksVersion {
+			p.serveSOCKS(c)
+		} else {
+			p.serveHTTP(c)
+		}
+	})
+}
+
+// pollable is a listener that can be woken and asked whether a client waits.
+type pollable interface {
+	syscall.Conn
+	SetDeadline(time.Time) error
+}
+
+// listen runs serve for each client of l. An eager client believes itself
+// connected from the start, so Close waits for it even while it is in the backlog.
+func (p *Proxy) listen(l net.Listener, eager bool, serve func(*client)) {
+	leave := p.listening.join()
+	queue, drainable := l.(pollable)
+	drainable = drainable && eager
+	unwatch := context.AfterFunc(p.running, func() {
+		if !drainable || queue.SetDeadline(time.Now()) != nil {
+			_ = l.Close()
+		}
+	})
+	go func() {
+		defer leave()
+		defer unwatch()
+		defer l.Close()
+		for {
+			conn, err := l.Accept()
+			switch {
+			case err == nil:
+				p.admit(conn, eager, serve)
+			case drainable && errors.Is(err, os.ErrDeadlineExceeded):
+				p.drainBacklog(l, queue, serve)
+				return
+			case errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.EINVAL) || p.running.Err() != nil:
+				return
+			default:
+				p.notice("the proxy cannot accept a connection: " + cause(err))
+				time.Sleep(acceptPause)
+			}
+		}
+	}()
+}
+
+func (p *Proxy) drainBacklog(l net.Listener, queue pollable, serve func(*client)) {
+	raw, err := queue.SyscallConn()
+	if err != nil || queue.SetDeadline(time.Now().Add(p.limits.drain)) != nil {
+		return
+	}
+	for {
+		waiting := 0
+		err := raw.Control(func(fd uintptr) {
+			waiting, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		})
+		if err != nil || waiting == 0 {
+			return
+		}
+		conn, err := l.Accept()
+		if err != nil {
+			return
+		}
+		p.admit(conn, true, serve)
+	}
+}
+
+func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
+	if p.open.Add(1) > p.limits.connections {
+		p.open.Add(-1)
+		p.notice(fmt.Sprintf("refused a connection: a sandbox may hold %d at once", p.limits.connections))
+		reset(conn)
+		return
+	}
+	c := &client{stream: stream{Conn: conn}, delivered: func() {}}
+	if eager {
+		c.delivered = p.sending.join()
+	}
+	leave := p.serving.join()
+	go func() {
+		defer leave()
+		defer c.delivered()
+		defer p.open.Add(-1)
+		defer conn.Close()
+		defer context.AfterFunc(p.alive, func() { _ = conn.Close() })()
+		serve(c)
+	}()
+}
+
+// client is one connection from the sandbox.
+type client struct {
+	stream
+	token     string // what it must present
+	delivered func() // tells Close not to wait for it any longer
+}
