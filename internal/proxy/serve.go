@@ -21,16 +21,20 @@ const acceptPause = 50 * time.Millisecond
 func (p *Proxy) Serve(l net.Listener, token string) {
 	p.listen(l, false, func(c *client) {
 		c.token = token
-		_ = c.SetReadDeadline(time.Now().Add(p.limits.handshake))
-		if c.need(1) != nil {
-			return
-		}
-		if c.ahead[0] == socksVersion {
-			p.serveSOCKS(c)
-		} else {
-			p.serveHTTP(c)
-		}
+		p.handshake(c)
 	})
+}
+
+// handshake tells the protocols apart by their first byte.
+func (p *Proxy) handshake(c *client) {
+	_ = c.SetReadDeadline(time.Now().Add(p.limits.handshake))
+	switch {
+	case c.need(1) != nil:
+	case c.ahead[0] == socksVersion:
+		p.serveSOCKS(c)
+	default:
+		p.serveHTTP(c)
+	}
 }
 
 // pollable is a listener that can be woken and asked whether a client waits.
