@@ -81,7 +81,7 @@ func explain(err error) (status int, header http.Header, body string) {
 	case errors.Is(err, errNoToken):
 		status = http.StatusProxyAuthRequired
 		header.Set("Proxy-Authenticate", `Basic realm="deadbolt"`)
-	case errors.Is(err, errOversized):
+	case errors.Is(err, errOversized), errors.Is(err, errCrowded):
 		status = http.StatusRequestHeaderFieldsTooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		status = http.StatusRequestTimeout

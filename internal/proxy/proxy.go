@@ -86,10 +86,11 @@ type Proxy struct {
 	pipes     pipes
 	transport func() *http.Transport
 
-	open      atomic.Int64
-	listening group // accept loops
-	sending   group // connections whose client may have sent something undelivered
-	serving   group // all connections
+	open       atomic.Int64
+	largeHeads atomic.Int32
+	listening  group // accept loops
+	sending    group // connections whose client may have sent something undelivered
+	serving    group // all connections
 
 	noticeMu sync.Mutex
 	noticed  map[string]bool

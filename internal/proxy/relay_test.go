@@ -213,6 +213,21 @@ func TestBadHandshakes(t *testing.T) {
 	f.wantNone("lookup", "dial")
 }
 
+func TestLargeHandshakesShareABudget(t *testing.T) {
+	f := newFixture(t, Config{}, "a.test")
+	f.serveTCP(80, echo)
+	large := "CONNECT a.test:80 HTTP/1.1\r\nX: " + strings.Repeat("x", 4*largeHead) + "\r\n\r\n"
+	f.proxy.largeHeads.Store(maxLargeHeads - 1)
+	for range 2 { // the first gives its share back
+		conn := f.send(large)
+		expect(t, conn, established)
+	}
+	f.proxy.largeHeads.Add(1)
+	refusal, _ := io.ReadAll(f.send(large))
+	contains(t, string(refusal), "too many large handshakes")
+	f.wantStatus("a.test:80", http.StatusOK)
+}
+
 func TestStalledHandshakesEnd(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.proxy.limits.handshake = 50 * time.Millisecond

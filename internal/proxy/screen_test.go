@@ -123,7 +123,7 @@ func TestStalledHelloIsRefused(t *testing.T) {
 	client, peer := net.Pipe()
 	defer peer.Close()
 	go io.Copy(io.Discard, peer)
-	s := screen{proxy: f.proxy, client: &stream{client, []byte(clientHello("a.test")[:20])}, server: &scripted{}}
+	s := screen{proxy: f.proxy, client: &stream{Conn: client, ahead: []byte(clientHello("a.test")[:20])}, server: &scripted{}}
 	if s.run() == nil {
 		t.Error("half a hello passed")
 	}

@@ -104,7 +104,7 @@ func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
 		reset(conn)
 		return
 	}
-	c := &client{stream: stream{Conn: conn}, delivered: func() {}}
+	c := &client{stream: stream{Conn: conn, large: &p.largeHeads}, delivered: func() {}}
 	if eager {
 		c.delivered = p.sending.join()
 	}
@@ -113,6 +113,7 @@ func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
 		defer leave()
 		defer c.delivered()
 		defer p.open.Add(-1)
+		defer c.release()
 		defer conn.Close()
 		defer context.AfterFunc(p.alive, func() { _ = conn.Close() })()
 		serve(c)

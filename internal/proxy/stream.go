@@ -6,16 +6,30 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
-var errOversized = errors.New("the handshake is larger than 64 KiB")
+// Most handshakes are small. Only so many may be large at one time, which
+// bounds the memory that stalled ones hold.
+const (
+	largeHead     = 8 << 10
+	maxLargeHeads = 256
+)
+
+var (
+	errOversized = errors.New("the handshake is larger than 64 KiB")
+	errCrowded   = errors.New("too many large handshakes are under way")
+)
 
 // stream is a connection with look-ahead. Unlike a bufio.Reader it holds no
 // buffer once the look-ahead is used up, and lets the socket be spliced.
 type stream struct {
 	net.Conn
 	ahead []byte // read from Conn and not yet consumed
+
+	large   *atomic.Int32 // counts the proxy's large look-aheads; nil for no limit
+	isLarge bool
 }
 
 func (s *stream) Read(b []byte) (int, error) {
@@ -32,8 +46,16 @@ func (s *stream) CloseWrite() error { return closeWrite(s.Conn) }
 
 func (s *stream) skip(n int) {
 	if s.ahead = s.ahead[n:]; len(s.ahead) == 0 {
-		s.ahead = nil
+		s.release()
 	}
+}
+
+// release drops the look-ahead.
+func (s *stream) release() {
+	if s.isLarge {
+		s.large.Add(-1)
+	}
+	s.ahead, s.isLarge = nil, false
 }
 
 // fill adds at least one byte to the look-ahead.
@@ -41,6 +63,11 @@ func (s *stream) fill() error {
 	have := len(s.ahead)
 	if have >= maxHead {
 		return errOversized
+	}
+	if have >= largeHead && s.large != nil && !s.isLarge {
+		if s.isLarge = true; s.large.Add(1) > maxLargeHeads {
+			return errCrowded
+		}
 	}
 	s.ahead = slices.Grow(s.ahead, 512)
 	n, err := io.ReadAtLeast(s.Conn, s.ahead[have:min(cap(s.ahead), maxHead)], 1)
@@ -95,6 +122,7 @@ func (s *stream) headEnd() (int, error) {
 // lastWords sends a refusal. Closing with unread input would send a reset,
 // which can overtake it, so the input is read for a moment.
 func (s *stream) lastWords(words []byte) {
+	s.release()
 	_ = s.SetDeadline(time.Now().Add(time.Second))
 	if _, err := s.Write(words); err == nil && s.CloseWrite() == nil {
 		_, _ = io.CopyN(io.Discard, s.Conn, 4*maxHead)
