@@ -75,9 +75,19 @@ func (l locks) forbidUnmanaged(c *change) string {
 	case l.managedFiles && c.topic == topicFiles:
 		return "managed settings restrict files"
 	case c.writes != nil && l.hidden != nil:
-		if v := l.hidden.Read(fspath.Real(c.writes.Base)); !v.Allowed() {
-			return "it lies inside " + v.Rule.String() + ", which " + v.Rule.Source.String() + " denies"
-		}
+		return l.forbidWrite(*c.writes)
+	}
+	return ""
+}
+
+// forbidWrite holds back a write grant that would reopen a sealed denial.
+func (l locks) forbidWrite(grant policy.PathRule) string {
+	base := fspath.Real(grant.Base)
+	if deny := l.hidden.Read(base).Rule; deny != nil {
+		return "it lies inside " + deny.String() + ", which " + deny.Source.String() + " denies"
+	}
+	if deny := l.hidden.Pinned(base); deny != nil && grant.Glob != "" && l.outer.onlyManagedRead.Value {
+		return "it could match inside " + deny.String() + ", which " + deny.Source.String() + " denies"
 	}
 	return ""
 }
