@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -35,8 +36,7 @@ func (p *process) launch(text, self string, spec engine.Spec, env []string) erro
 	defer control.Close()
 
 	r := request{Args: spec.Args, Env: env, Dir: spec.Dir}
-	files := make([]*os.File, max(3, len(spec.Files)))
-	copy(files, spec.Files)
+	files := slices.Concat(spec.Files, make([]*os.File, max(0, 3-len(spec.Files))))
 	for _, f := range files {
 		r.Open = append(r.Open, f != nil)
 	}

@@ -2,6 +2,7 @@ package seatbelt
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -130,7 +131,7 @@ func fakeLog(dir string) {
 	fmt.Printf("Filtering the log data using %q\n", predicate)
 	for {
 		var operation, target string
-		if _, err := fmt.Fscanln(kernel, &operation, &target); err == io.EOF {
+		if _, err := fmt.Fscanln(kernel, &operation, &target); errors.Is(err, io.EOF) {
 			os.Exit(1)
 		}
 		message := "Sandbox: sh(42) deny(1) " + operation + " " + target + "\n" + tag
