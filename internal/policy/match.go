@@ -82,6 +82,9 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 	case grant.Role == RoleProject || grant.Role == RoleGitFolder:
 		// Starting in a hidden folder is not a decision to reveal it.
 		return false
+	case grant.Role != RoleCredential && grant.Glob != "" && deny.Glob == "" && !Within(grant.Base, deny.Base):
+		// A pattern such as ~/**/*.json was not written with this place in mind.
+		return false
 	case deny.Role == RoleCredential:
 		return true
 	case grant.Role == RoleCredential:
@@ -89,7 +92,8 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 	case grant.Source.Scope == ScopeProject && deny.Source.Scope != ScopeProject:
 		return false
 	}
-	return narrower
+	// Of two rules for one path, **/.env.example is more particular than **/.env*.
+	return narrower || deny.Glob != "" && literalName(deny.Glob) == "" && (grant.Glob == "" || literalName(grant.Glob) != "")
 }
 
 // Write says whether p may be made, changed or removed: it must be readable,
@@ -109,6 +113,9 @@ func (m *Matcher) Write(p string) Verdict {
 	}
 	return Verdict{Cause: CauseOutside}
 }
+
+// Granted reports whether an allowWrite rule covers p, whatever else does.
+func (m *Matcher) Granted(p string) bool { return m.allowWrite.covering(p) != nil }
 
 // protecting returns the protection that covers p and that no rule at or
 // below it lifts.

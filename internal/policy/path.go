@@ -2,6 +2,7 @@ package policy
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -41,6 +42,35 @@ type Files struct {
 	DenyRead   []PathRule
 	Protect    []PathRule // built-in protected names
 	Unprotect  []PathRule // built-in exceptions inside them
+}
+
+// Roots returns the project, if it is writable, and each granted path that is
+// inside neither another one nor a git folder.
+func (f Files) Roots() []string {
+	granted := map[string]bool{}
+	for _, r := range f.AllowWrite {
+		if r.Glob == "" && (r.Role == RoleListed || r.Role == RoleProject) {
+			granted[r.Base] = true
+		}
+	}
+	var roots []string
+	for _, r := range f.AllowWrite {
+		if r.Role == RoleProject || granted[r.Base] && !Below(r.Base, granted) && !strings.Contains(r.Base+"/", "/.git/") {
+			roots = append(roots, r.Base)
+		}
+	}
+	slices.Sort(roots)
+	return slices.Compact(roots)
+}
+
+// Below reports whether a proper ancestor of p is in dirs.
+func Below(p string, dirs map[string]bool) bool {
+	for p != "/" {
+		if p = Parent(p); dirs[p] {
+			return true
+		}
+	}
+	return false
 }
 
 // Within reports whether p is dir or lies below it. Both must be clean.

@@ -101,3 +101,14 @@ func (s *pathSet) covering(p string) *PathRule {
 		}
 	}
 }
+
+// Naming returns a function that finds a rule which names exactly a path.
+func Naming(rules []PathRule) func(p string) *PathRule {
+	s := newPathSet(rules, false)
+	return func(p string) *PathRule {
+		if found := s.at(p); len(found) > 0 {
+			return found[0]
+		}
+		return nil
+	}
+}

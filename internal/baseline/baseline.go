@@ -1,0 +1,102 @@
+// Package baseline completes the user's rules with the built-in ones and
+// resolves their links, which gives the policy that an engine enforces.
+package baseline
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/repo"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+)
+
+// builder collects the complete path rules.
+type builder struct {
+	site    site.Site
+	policy  *policy.Policy
+	homes   []string // $HOME, and the account's home folder if it differs
+	paths   fspath.Resolver
+	files   policy.Files
+	notices []string
+}
+
+// Apply returns p with complete path rules, and what the user should be told
+// about them.
+func Apply(p *policy.Policy, s site.Site) (*policy.Policy, []string, error) {
+	b := &builder{site: s, policy: p, homes: []string{s.Home}}
+	if home := site.AccountHome(); home != "" && home != "/" {
+		if home, _ = b.paths.Resolve(home); home != s.Home {
+			b.homes = append(b.homes, home)
+		}
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, fmt.Errorf("find the running program, to protect it: %w", err)
+	}
+
+	b.grantProject()
+	sockets := b.addGrants()
+	for _, r := range p.Files.DenyWrite {
+		b.files.DenyWrite = append(b.files.DenyWrite, b.closed(r))
+	}
+	for _, r := range p.Files.DenyRead {
+		b.hide(r)
+	}
+	b.hideOwn()
+	if !p.Credentials.NoPreset.Value && !p.SRT {
+		b.hideStores()
+	}
+	b.protectOwn(self)
+	b.protectNames()
+	if err := b.hideAliases(); err != nil {
+		return nil, nil, err
+	}
+
+	complete := *p
+	complete.Files, complete.Network.UnixSockets = b.files, sockets
+	return &complete, b.notices, nil
+}
+
+func builtIn(role policy.Role, path, key string) policy.PathRule {
+	return policy.PathRule{Base: path, Role: role, Source: policy.Source{Key: key}}
+}
+
+// holdsHome reports whether dir is a home folder or above one.
+func (b *builder) holdsHome(dir string) bool {
+	return slices.ContainsFunc(b.homes, func(home string) bool { return policy.Within(home, dir) })
+}
+
+// grantProject makes the project, its git folder and the private folders writable.
+func (b *builder) grantProject() {
+	grant := func(role policy.Role, path, key string) {
+		b.files.AllowWrite = append(b.files.AllowWrite, builtIn(role, path, key))
+	}
+	grant(policy.RolePrivate, b.site.Temp, "private temp folder")
+	grant(policy.RolePrivate, b.site.Cache, "private cache folder")
+	project := b.site.Project
+	if b.policy.SRT {
+		return
+	}
+	if b.holdsHome(project) {
+		b.notices = append(b.notices, report.Escape(project)+" is your home folder or above it, so it is read-only: start in a project folder")
+		return
+	}
+	grant(policy.RoleProject, project, "project")
+
+	r, ok := repo.Find(project)
+	switch {
+	case !ok || policy.Within(r.Common, project):
+	case b.holdsHome(r.Top):
+		// Whoever writes the index of a dotfiles repository writes ~/.bashrc
+		// at the next checkout.
+	case r.Doubt != nil:
+		b.notices = append(b.notices, report.Escape(r.Doubt.Error())+
+			", so it is read-only; if it is this project's: deadbolt allow write "+report.Quote(r.Common))
+	default:
+		grant(policy.RoleGitFolder, r.Common, "git folder")
+	}
+}
