@@ -1,0 +1,107 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/mountinfo"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// facts is what can explain why a host makes no sandbox.
+type facts struct {
+	release      string // of the kernel
+	root         bool
+	filtered     bool   // a seccomp filter is in force
+	outer        string // the sandbox that this runs in
+	container    bool
+	maskedProc   bool
+	noNamespaces string // the sysctl that turns them off
+	appArmor     bool   // Ubuntu's restriction is on
+}
+
+func sysctl(name string) string {
+	value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/")) // absent on most kernels
+	return strings.TrimSpace(string(value))
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func gatherFacts() facts {
+	mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	mounts, _ := mountinfo.Read() // a diagnosis makes do with what it can learn
+	f := facts{
+		release: sysctl("kernel.osrelease"), root: os.Geteuid() == 0, filtered: mode > 0,
+		container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "" || os.Getenv("container") != "",
+		appArmor:  sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1",
+		maskedProc: slices.ContainsFunc(mounts, func(m mountinfo.Mount) bool {
+			return m.Point != "/proc" && policy.Within(m.Point, "/proc") && !policy.Within(m.Point, "/proc/sys/fs/binfmt_misc")
+		}),
+	}
+	for _, outer := range [...][2]string{{engine.Marker, "deadbolt"}, {"SANDBOX_RUNTIME", "Claude Code's or srt's"}, {"CODEX_SANDBOX_NETWORK_DISABLED", "Codex's"}, {"FLATPAK_ID", "Flatpak's"}} {
+		if f.outer == "" && os.Getenv(outer[0]) != "" {
+			f.outer = outer[1]
+		}
+	}
+	for _, name := range [...]string{
+		"user.max_user_namespaces", "user.max_mnt_namespaces", "user.max_pid_namespaces", "user.max_ipc_namespaces", "user.max_net_namespaces",
+	} {
+		if f.noNamespaces == "" && sysctl(name) == "0" {
+			f.noNamespaces = name
+		}
+	}
+	if name := "kernel.unprivileged_userns_clone"; !f.root && sysctl(name) == "0" {
+		f.noNamespaces = name
+	}
+	return f
+}
+
+// diagnose turns the engines' refusals into one cause and its narrowest fix.
+func diagnose(f facts, refusals []*refusal) error {
+	first := refusals[0]
+	e := &engine.UnavailableError{}
+	switch {
+	case strings.HasSuffix(f.release, "-Microsoft"):
+		e.Cause, e.Fix = "WSL1 has no Linux kernel to enforce one", "upgrade to WSL2: in PowerShell, wsl --set-version DISTRIBUTION 2"
+	case errors.Is(first, errNoBwrap):
+		e.Cause, e.Fix = "the bubblewrap engine was chosen", "install the bubblewrap package, or drop the choice of engine"
+	case f.outer != "":
+		e.Cause, e.Fix = "this is already inside a sandbox ("+f.outer+"), which forbids another", "run the command directly, or start deadbolt outside that sandbox"
+	case f.noNamespaces == "kernel.unprivileged_userns_clone":
+		e.Cause, e.Fix = "user namespaces are for root only ("+f.noNamespaces+" is 0)", "sudo sysctl "+f.noNamespaces+"=1"
+	case f.noNamespaces != "":
+		e.Cause, e.Fix = "user namespaces are disabled ("+f.noNamespaces+" is 0)", "sudo sysctl "+f.noNamespaces+"=10000"
+	case errors.Is(first, unix.ENOSPC):
+		// Passing, and within a command's power to bring about: no reason to go without.
+		return errors.New("cannot make a sandbox: the limit on namespaces is used up (sysctl user.max_user_namespaces and its siblings)")
+	case f.maskedProc && strings.Contains(first.Error(), "/proc"):
+		e.Cause = "parts of /proc are masked, as containers do, so the kernel refuses to mount a new one"
+		e.Fix = "start the container with --security-opt systempaths=unconfined (Kubernetes: procMount: Unmasked)"
+	case f.container && f.filtered:
+		e.Cause = "this container's seccomp profile forbids user namespaces"
+		e.Fix = "start the container with a profile that allows clone, unshare and the mount calls, and with --security-opt systempaths=unconfined"
+	case f.appArmor && !f.root:
+		e.Cause = "AppArmor denies user namespaces to programs that have no profile"
+		e.Fix = "give this one program a profile: deadbolt doctor --apparmor-profile | sudo tee /etc/apparmor.d/deadbolt && sudo apparmor_parser -r /etc/apparmor.d/deadbolt"
+	case errors.Is(first, unix.ENOSYS) && !f.filtered:
+		e.Cause, e.Fix = "Linux "+f.release+" is too old", "use Linux 5.12 or later"
+	case f.container:
+		e.Cause, e.Fix = "this container forbids user namespaces", "start the container with --security-opt apparmor=unconfined, or its runtime's equivalent"
+	case f.filtered:
+		e.Cause, e.Fix = "a seccomp filter forbids user namespaces", "start deadbolt outside the sandbox or service (RestrictNamespaces=) that set it"
+	default:
+		e.Cause, e.Fix = "the kernel refused the namespaces", "run deadbolt doctor"
+	}
+	e.Cause += " (" + first.Error() + ")"
+	return e
+}

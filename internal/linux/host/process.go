@@ -1,0 +1,274 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/placeholder"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/proctree"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+)
+
+// process is a running sandbox, seen from outside.
+type process struct {
+	spec  *engine.Spec
+	conn  *wire.Supervisor
+	child *child
+	held  placeholder.Set
+
+	asking  sync.Mutex // one order that needs an answer at a time
+	answers chan wire.Done
+	stops   chan syscall.Signal
+	started chan struct{}
+
+	done chan struct{} // closed once the fields below are final
+	exit engine.Exit
+	err  error
+}
+
+func start(spec *engine.Spec, features plan.Features, makePlan planner) (*process, error) {
+	p := &process{
+		spec: spec, answers: make(chan wire.Done, 1), stops: make(chan syscall.Signal, 1),
+		started: make(chan struct{}), done: make(chan struct{}),
+	}
+	built, err := p.launch(features, makePlan)
+	if p.child == nil {
+		p.held.Release()
+		return nil, err
+	}
+	if err == nil {
+		// If init has already failed, its own account follows.
+		if err = p.conn.Send(wire.Order{Plan: built}, descriptors(spec.Files)...); errors.Is(err, unix.EPIPE) {
+			err = nil
+		}
+		runtime.KeepAlive(spec.Files)
+	}
+	go p.serve()
+	if err != nil {
+		p.child.kill()
+		<-p.done
+		return nil, err
+	}
+	select {
+	case <-p.started:
+		return p, nil
+	case <-p.done:
+	}
+	select {
+	case <-p.started:
+		return p, nil
+	default:
+		return nil, p.whyNotStarted(features)
+	}
+}
+
+// launch starts init and makes the plan, in the order that the engine needs.
+func (p *process) launch(features plan.Features, makePlan planner) (*plan.Plan, error) {
+	if features.Engine == plan.Namespaces {
+		// Init gets going while the plan is made.
+		if err := p.spawn(namespaces(), features.Engine); err != nil {
+			return nil, err
+		}
+		return makePlan(p, features)
+	}
+	bwrap, err := findBwrap(p.spec.Policy, p.spec.Site.Getenv("PATH"))
+	if err != nil {
+		return nil, &refusal{features.Engine, err}
+	}
+	built, err := makePlan(p, features)
+	if err != nil {
+		return nil, err
+	}
+	l, err := bubblewrap(bwrap, built.Tree)
+	if err == nil {
+		err = p.spawn(l, features.Engine)
+	}
+	for _, f := range l.files {
+		f.Close()
+	}
+	return built, err
+}
+
+func (p *process) spawn(l launch, name plan.Engine) error {
+	conn, control, err := wire.Pair()
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	l.sys.Setsid = p.spec.Job == engine.JobDetached
+	if p.child, err = l.start(control); err != nil {
+		conn.Close()
+		if scarce(err) {
+			return fmt.Errorf("start the sandbox: %w", err)
+		}
+		return &refusal{name, os.NewSyscallError("clone", err)}
+	}
+	p.conn = conn
+	return nil
+}
+
+// scarce reports a passing shortage. It says nothing about what the host allows,
+// and must not open the way to a weaker engine or to none.
+func scarce(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM)
+}
+
+// whyNotStarted tells a host that refuses the engine from a fault in this one
+// plan, by whether an empty sandbox fails too.
+func (p *process) whyNotStarted(features plan.Features) error {
+	if _, ok := errors.AsType[*engine.ExecError](p.err); ok {
+		return p.err
+	}
+	if len(p.spec.Args) == 0 && !scarce(p.err) {
+		return &refusal{features.Engine, p.err}
+	}
+	if len(p.spec.Args) > 0 {
+		trial, err := start(&engine.Spec{Policy: p.spec.Policy, Site: p.spec.Site}, features, planTrial)
+		if err != nil {
+			return err
+		}
+		<-trial.done
+	}
+	return fmt.Errorf("build the sandbox: %w", p.err)
+}
+
+// serve handles init's events until it has gone, and then tidies up.
+func (p *process) serve() {
+	defer close(p.done)
+	err := p.receive()
+	if err != nil && !errors.Is(err, io.EOF) {
+		p.child.kill()
+	}
+	p.conn.Close()
+	<-p.child.ended
+	if p.err = err; errors.Is(err, io.EOF) {
+		p.err = p.child.lastWords()
+	}
+	p.child.output.Close()
+	p.held.Release()
+}
+
+func (p *process) receive() error {
+	for {
+		event, fds, err := p.conn.Receive()
+		files := make([]*os.File, len(fds))
+		for i, fd := range fds {
+			files[i] = os.NewFile(uintptr(fd), "from init")
+		}
+		if err == nil {
+			err = p.handle(event, files)
+		}
+		for _, f := range files {
+			f.Close()
+		}
+		if err != nil || event.Exit != nil {
+			return err
+		}
+	}
+}
+
+// handle acts on one event. The files are closed afterwards.
+func (p *process) handle(e wire.Event, files []*os.File) error {
+	switch {
+	case e.Proxy && len(files) == 1 && p.spec.Network != nil:
+		l, err := net.FileListener(files[0])
+		if err != nil {
+			return fmt.Errorf("listen for the proxy: %w", err)
+		}
+		p.spec.Network.Serve(l, "")
+	case e.Started:
+		close(p.started)
+	case e.Failed != nil:
+		return e.Failed.Err()
+	case e.Denial != nil:
+		p.spec.Deny(*e.Denial)
+	case e.Notice != "":
+		p.spec.Notice(e.Notice)
+	case e.Stopped != 0:
+		select {
+		case p.stops <- e.Stopped:
+		default:
+		}
+	case e.Done != nil:
+		p.answers <- *e.Done
+	case e.Exit != nil:
+		p.exit = *e.Exit
+	}
+	return nil
+}
+
+func (p *process) order(o wire.Order) error {
+	if p.conn.Send(o) != nil {
+		return os.ErrProcessDone
+	}
+	return nil
+}
+
+func (p *process) ask(o wire.Order) error {
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	if err := p.order(o); err != nil {
+		return err
+	}
+	select {
+	case done := <-p.answers:
+		if done.Error != "" {
+			return errors.New(done.Error)
+		}
+		return nil
+	case <-p.done:
+		return os.ErrProcessDone
+	}
+}
+
+func (p *process) Signal(sig syscall.Signal) error { return p.order(wire.Order{Signal: sig}) }
+
+func (p *process) Stops() <-chan syscall.Signal { return p.stops }
+
+func (p *process) Continue(foreground bool) error {
+	return p.order(wire.Order{Continue: &wire.Continue{Foreground: foreground}})
+}
+
+func (p *process) Owns(pgid int) bool {
+	inside, _ := proctree.Descendants(p.child.pid) // in doubt, it is not ours
+	return slices.ContainsFunc(inside, func(t proctree.Task) bool { return t.Group == pgid })
+}
+
+func (p *process) Freeze() (func() error, error) {
+	if err := p.ask(wire.Order{Freeze: true}); err != nil {
+		return nil, err
+	}
+	return func() error { return p.ask(wire.Order{Thaw: true}) }, nil
+}
+
+// Kill lets init do it, so that its last checks still run.
+func (p *process) Kill() error {
+	const patience = 5 * time.Second
+	go func() {
+		select {
+		case <-p.done:
+		case <-time.After(patience):
+			p.child.kill()
+		}
+	}()
+	return p.Signal(unix.SIGKILL)
+}
+
+func (p *process) Wait() (engine.Exit, error) {
+	<-p.done
+	return p.exit, p.err
+}

@@ -1,0 +1,127 @@
+//go:build linux
+
+// Package inside is the sandbox's init process. The supervisor starts the
+// running program again as PID 1 of the new namespaces, and this package takes
+// over while packages are still being initialised, so that neither the rest of
+// them nor main runs. It must import nothing that is slow to initialise.
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+)
+
+func init() {
+	if len(os.Args) < 2 || os.Args[1] != wire.InitFlag {
+		return
+	}
+	// The thread that starts the command has to end afterwards, and Go never
+	// ends the main thread. Keeping it here makes sure that it is another.
+	runtime.LockOSThread()
+	s := &sandbox{conn: wire.Inherited()}
+	s.fail(s.run(os.Args[2:]))
+}
+
+// sandbox is init's state.
+type sandbox struct {
+	conn  *wire.Init
+	plan  *plan.Plan
+	files []int // the command's descriptors, in the order of Command.Descriptors
+
+	// finish holds what to do once every process has ended.
+	finish []func()
+}
+
+// run returns only if something went wrong.
+func (s *sandbox) run(args []string) error {
+	// The command has the same user ID, and must not read or trace init.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
+	}
+	signals := watchSignals()
+	var err error
+	if len(args) == 0 {
+		err = s.build()
+	} else {
+		err = s.resume(args)
+	}
+	if err != nil {
+		return err
+	}
+	pid, err := s.startCommand()
+	if err != nil {
+		return err
+	}
+	s.send(wire.Event{Started: true})
+	if pid == 0 {
+		s.send(wire.Event{Exit: &engine.Exit{}})
+		unix.Exit(0)
+	}
+	exit, err := newJob(s, pid).supervise(signals())
+	if err != nil {
+		return err
+	}
+	for _, finish := range s.finish {
+		finish()
+	}
+	s.send(wire.Event{Exit: &exit})
+	unix.Exit(0)
+	return nil
+}
+
+// build sets up the sandbox while init still has its capabilities.
+func (s *sandbox) build() error {
+	// What leaked from the supervisor's own parent must not reach the command.
+	if err := closeInherited(); err != nil {
+		return err
+	}
+	// The supervisor is still making the plan, and this needs none.
+	if err := s.offerProxy(); err != nil {
+		return err
+	}
+	order, files, err := s.conn.Receive()
+	if err != nil {
+		return fmt.Errorf("receive the plan: %w", err)
+	}
+	if order.Plan == nil || len(files) != len(order.Plan.Command.Descriptors) {
+		return errors.New("receive the plan: unexpected message")
+	}
+	s.plan, s.files = order.Plan, files
+	if s.plan.Engine == plan.Bubblewrap {
+		err = checkTree(s.plan.Tree)
+	} else {
+		err = buildTree(s.plan.Tree)
+	}
+	if err != nil || !s.actsForCommand() {
+		return err
+	}
+	return s.shed()
+}
+
+// send tells the supervisor. Without one there is no reason to go on.
+func (s *sandbox) send(e wire.Event, fds ...int) {
+	if s.conn.Send(e, fds...) != nil {
+		s.abort()
+	}
+}
+
+// fail reports an error and ends the sandbox.
+func (s *sandbox) fail(err error) {
+	failure := wire.Failure{Message: err.Error()}
+	failure.Exec, _ = errors.AsType[*engine.ExecError](err)
+	failure.Errno, _ = errors.AsType[syscall.Errno](err)
+	s.send(wire.Event{Failed: &failure})
+	s.abort()
+}
+
+// abort ends init. The kernel then kills every process in its PID namespace.
+func (s *sandbox) abort() { unix.Exit(1) }

@@ -1,0 +1,160 @@
+//go:build linux
+
+package inside
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/proctree"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+)
+
+// job is the running command. One goroutine owns it.
+type job struct {
+	*sandbox
+	pid     int
+	changes chan change
+
+	heard       map[syscall.Signal]time.Time // signals that came to the whole group
+	groupPaused bool                         // the supervisor has been stopped along with the command
+	frozen      *freezer
+}
+
+// change is a child's new state. Its channel closes when no child is left.
+type change struct {
+	pid    int
+	status unix.WaitStatus
+}
+
+func newJob(s *sandbox, pid int) *job {
+	return &job{sandbox: s, pid: pid, changes: make(chan change), heard: map[syscall.Signal]time.Time{}}
+}
+
+// supervise returns when the command and all that it started have ended.
+func (j *job) supervise(signals <-chan os.Signal) (engine.Exit, error) {
+	go j.reap()
+	orders, due := make(chan wire.Order), make(chan syscall.Signal)
+	go j.listen(orders)
+	for {
+		select {
+		case sig := <-signals:
+			j.groupSignal(sig.(syscall.Signal))
+		case order := <-orders:
+			j.obey(order, due)
+		case sig := <-due:
+			j.deliver(sig)
+		case c, ok := <-j.changes:
+			switch {
+			case !ok:
+				return engine.Exit{}, errors.New("lost track of the command")
+			case c.pid != j.pid:
+			case c.status.Exited():
+				return engine.Exit{Code: c.status.ExitStatus(), Leftover: j.endRest()}, nil
+			case c.status.Signaled():
+				return engine.Exit{Signal: c.status.Signal(), Leftover: j.endRest()}, nil
+			default:
+				j.stopped(syscall.Signal(c.status >> 8 & 0xff))
+			}
+		}
+	}
+}
+
+func (j *job) reap() {
+	defer close(j.changes)
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
+		if err == nil {
+			j.changes <- change{pid, status}
+		} else if !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// listen passes on orders, and ends the sandbox when the supervisor has gone.
+func (j *job) listen(orders chan<- wire.Order) {
+	for {
+		order, _, err := j.conn.Receive()
+		if err != nil {
+			j.abort()
+		}
+		orders <- order
+	}
+}
+
+func (j *job) obey(order wire.Order, due chan<- syscall.Signal) {
+	var err error
+	switch {
+	case order.Signal == unix.SIGKILL:
+		j.signalAll(unix.SIGKILL)
+		return
+	case order.Signal != 0:
+		time.AfterFunc(signalDelay, func() { due <- order.Signal })
+		return
+	case order.Continue != nil:
+		j.resumeJob(order.Continue.Foreground)
+		return
+	case order.Freeze && j.frozen == nil:
+		j.frozen, err = freeze()
+	case order.Thaw && j.frozen != nil:
+		err, j.frozen = j.frozen.thaw(), nil
+	}
+	done := wire.Done{}
+	if err != nil {
+		done.Error = err.Error()
+	}
+	j.send(wire.Event{Done: &done})
+}
+
+// endRest ends what the command left running, and returns the names. A process
+// that is just finishing, like the tee in `make > >(tee log)`, gets to.
+func (j *job) endRest() []string {
+	const toFinish, toCleanUp = 100 * time.Millisecond, 400 * time.Millisecond
+	if j.allEnded(toFinish) {
+		return nil
+	}
+	var names []string
+	rest, _ := proctree.Descendants(os.Getpid()) // they are ended all the same
+	for _, t := range rest {
+		if t.State != 'Z' {
+			names = append(names, t.Name)
+		}
+	}
+	j.signalAll(unix.SIGTERM)
+	for patience := toCleanUp; !j.allEnded(patience); {
+		j.signalAll(unix.SIGKILL)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (j *job) allEnded(patience time.Duration) bool {
+	if errors.Is(unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil), unix.ECHILD) {
+		return true
+	}
+	for timeout := time.After(patience); ; {
+		select {
+		case _, ok := <-j.changes:
+			if !ok {
+				return true
+			}
+		case <-timeout:
+			return false
+		}
+	}
+}
+
+// signalAll reaches every other process of the PID namespace.
+func (j *job) signalAll(sig syscall.Signal) {
+	if os.Getpid() == 1 {
+		_ = unix.Kill(-1, sig) // fails only when nobody is left
+	}
+}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+)
+
+// buildTree makes the command's view of the file system. It changes the copy of
+// the host's tree in place: a new root would mean unmounting the old one, for
+// which the kernel waits out a grace period.
+func buildTree(t plan.Tree) error {
+	defer unix.Umask(unix.Umask(0))
+
+	// What the host mounts later would otherwise appear here, and writable.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make the mounts private: %w", err)
+	}
+	early, err := cloneEarly(t.Mounts)
+	if err != nil {
+		return err
+	}
+	devices, err := cloneDevices(t)
+	if err != nil {
+		return err
+	}
+	for _, dir := range t.Pins {
+		if err := bind(unix.AT_FDCWD, dir, dir, plan.Folder, attrWritable); err != nil {
+			return fmt.Errorf("pin %s: %w", dir, err)
+		}
+	}
+	attr := unix.MountAttr{Attr_set: attrReadOnly}
+	if t.Writable {
+		attr.Attr_set = attrWritable
+	}
+	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &attr); err != nil {
+		return fmt.Errorf("make the host's files read-only: mount_setattr: %w", err)
+	}
+	if err := mountProc(t.ReadOnlyProc); err != nil {
+		return err
+	}
+	scratch, err := mountDev(devices)
+	if err != nil {
+		return fmt.Errorf("set up /dev: %w", err)
+	}
+	defer unix.Close(scratch.fd)
+	for i, m := range t.Mounts {
+		if err := mount(m, early[i], scratch); err != nil {
+			return fmt.Errorf("mount %s as %s: %w", m.Path, m.Kind, err)
+		}
+	}
+	return nil
+}
+
+// cloneEarly copies the sources that will be read-only or concealed by the time
+// their turn comes. The others get -1.
+func cloneEarly(mounts []plan.Mount) ([]int, error) {
+	trees := make([]int, len(mounts))
+	for i, m := range mounts {
+		var err error
+		switch {
+		case m.Kind == plan.Writable:
+			trees[i], err = cloneTree(unix.AT_FDCWD, m.Source, attrWritable)
+		case m.Covered:
+			trees[i], err = cloneTree(unix.AT_FDCWD, m.Source, attrReadOnly)
+		default:
+			trees[i] = -1
+		}
+		if err != nil {
+			return nil, fmt.Errorf("open %s: %w", m.Source, err)
+		}
+	}
+	return trees, nil
+}
+
+func mount(m plan.Mount, early int, scratch *scratch) error {
+	if m.MakePoint {
+		if err := makeEntry(unix.AT_FDCWD, m.Path, m.Type, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+	}
+	if early >= 0 {
+		return attach(early, m.Path, m.Type)
+	}
+	dir, source := unix.AT_FDCWD, m.Source
+	if m.Kind != plan.ReadOnly {
+		var err error
+		if source, err = scratch.standIn(m); err != nil {
+			return err
+		}
+		dir = scratch.fd
+	}
+	// ENOENT also means that the host replaced the file between two calls, as
+	// git does with its config.
+	err := bind(dir, source, m.Path, m.Type, attrReadOnly)
+	for tries := 0; errors.Is(err, unix.ENOENT) && tries < 20; tries++ {
+		err = bind(dir, source, m.Path, m.Type, attrReadOnly)
+	}
+	if m.Kind == plan.Hidden && errors.Is(err, unix.ENOENT) {
+		return nil // gone, as if it had not existed when the plan was made
+	}
+	return err
+}
+
+// mountProc shows only the sandbox's own processes.
+func mountProc(readOnly bool) error {
+	var host unix.Statfs_t
+	if err := unix.Statfs("/proc", &host); err != nil {
+		return os.NewSyscallError("statfs /proc", err)
+	}
+	// The kernel insists on the host's way of keeping access times.
+	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC | host.Flags&(unix.ST_NOATIME|unix.ST_NODIRATIME))
+	if host.Flags&(unix.ST_NOATIME|unix.ST_RELATIME) == 0 {
+		flags |= unix.MS_STRICTATIME
+	}
+	if readOnly {
+		flags |= unix.MS_RDONLY
+	}
+	if err := unix.Mount("proc", "/proc", "proc", flags, ""); err != nil {
+		return fmt.Errorf("mount /proc: %w", err)
+	}
+	return nil
+}

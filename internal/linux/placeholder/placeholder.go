@@ -1,0 +1,220 @@
+//go:build linux
+
+// Package placeholder makes the folders and files that mounts need, and removes
+// them once no run uses them.
+//
+// Removing a mount point on the host detaches the mount in every sandbox, so
+// each run holds a shared lock on its placeholders and only the last one out
+// removes them. The sticky bit marks them, which lets any later run clear
+// what a crash left behind.
+package placeholder
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+const (
+	folderMode = unix.S_ISVTX | 0o755
+	fileMode   = unix.S_ISVTX | 0o644
+)
+
+// Shape is what stands in for a missing path.
+type Shape struct {
+	File    bool
+	Content string
+}
+
+// Set is the placeholders of one run. The zero value is empty.
+type Set struct {
+	held []held
+}
+
+type held struct {
+	path  string
+	shape Shape
+	fd    int
+	ours  bool
+}
+
+func marked(st *unix.Stat_t) bool {
+	return st.Mode&(unix.S_ISVTX|0o022) == unix.S_ISVTX && int(st.Uid) == os.Geteuid()
+}
+
+// Hold makes sure that path exists until Release. The path has no links, and
+// root, which is one of its ancestors, exists.
+func (s *Set) Hold(root, path string, shape Shape) error {
+	if parent := policy.Parent(path); parent != root {
+		if err := s.Hold(root, parent, Shape{}); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(s.held, func(h held) bool { return h.path == path }) {
+		return nil
+	}
+	// Each retry means that another run removed the placeholder just now.
+	for range 1000 {
+		if done, err := s.try(path, shape); done || err != nil {
+			return wrap(path, err)
+		}
+	}
+	return wrap(path, unix.EBUSY)
+}
+
+func wrap(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: "make", Path: path, Err: err}
+}
+
+func (s *Set) try(path string, shape Shape) (done bool, err error) {
+	var st unix.Stat_t
+	made := false
+	if err = unix.Lstat(path, &st); errors.Is(err, unix.ENOENT) {
+		if err = create(path, shape); errors.Is(err, unix.EEXIST) {
+			return false, nil
+		}
+		made = true
+	} else if err == nil && !marked(&st) && !modeless(&st) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	fd, err := lock(path, unix.LOCK_SH, &st)
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	s.held = append(s.held, held{path, shape, fd, made || marked(&st)})
+	return true, nil
+}
+
+// modeless reports a mode such as Windows drives show for everything. There the
+// mark does not stick, so the path may be another run's placeholder.
+func modeless(st *unix.Stat_t) bool {
+	kind := st.Mode & unix.S_IFMT
+	return st.Mode&0o7777 == 0o777 && (kind == unix.S_IFDIR || kind == unix.S_IFREG)
+}
+
+func openNoLinks(path string, flags uint64) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// inParent calls do with the folder of path, reached without following a link
+// that a running command may have planted since the path was resolved.
+func inParent(path string, do func(dir int, name string) error) error {
+	dir, err := openNoLinks(policy.Parent(path), unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return do(dir, filepath.Base(path))
+}
+
+func create(path string, shape Shape) error {
+	return inParent(path, func(dir int, name string) error {
+		if !shape.File {
+			return unix.Mkdirat(dir, name, folderMode)
+		}
+		// The host's git must never see the file without its content.
+		draft := name + ".deadbolt-" + strconv.FormatUint(rand.Uint64(), 36)
+		fd, err := unix.Openat(dir, draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, fileMode)
+		if err != nil {
+			return err
+		}
+		_, err = unix.Write(fd, []byte(shape.Content))
+		if err = errors.Join(err, unix.Close(fd)); err == nil {
+			err = unix.Linkat(dir, draft, dir, name, 0)
+		}
+		return errors.Join(err, unix.Unlinkat(dir, draft, 0))
+	})
+}
+
+// lock opens and locks path. It gives ENOENT if the path no longer leads to
+// what was locked.
+func lock(path string, how int, st *unix.Stat_t) (int, error) {
+	fd, err := openNoLinks(path, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return -1, err
+	}
+	if err := relock(fd, path, how, st); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func relock(fd int, path string, how int, st *unix.Stat_t) error {
+	err := unix.Flock(fd, how)
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Flock(fd, how)
+	}
+	if err != nil {
+		return err
+	}
+	var now unix.Stat_t
+	if err := errors.Join(unix.Fstat(fd, st), unix.Lstat(path, &now)); err != nil {
+		return err
+	}
+	if now.Dev != st.Dev || now.Ino != st.Ino {
+		return unix.ENOENT
+	}
+	return nil
+}
+
+// Release removes the placeholders that no other run holds and that nobody has
+// filled. What cannot be removed keeps its mark for the next run.
+func (s *Set) Release() {
+	for _, h := range slices.Backward(s.held) {
+		var st unix.Stat_t
+		if h.ours && relock(h.fd, h.path, unix.LOCK_EX|unix.LOCK_NB, &st) == nil {
+			h.remove(&st)
+		}
+		// A child between fork and exec shares the lock, so closing is not enough.
+		_ = unix.Flock(h.fd, unix.LOCK_UN)
+		unix.Close(h.fd)
+	}
+	s.held = nil
+}
+
+// Sweep removes path if it is a placeholder that no run holds.
+func Sweep(path string, shape Shape) {
+	var st unix.Stat_t
+	if unix.Lstat(path, &st) != nil || !marked(&st) {
+		return
+	}
+	if fd, err := lock(path, unix.LOCK_EX|unix.LOCK_NB, &st); err == nil {
+		(&Set{held: []held{{path, shape, fd, true}}}).Release()
+	}
+}
+
+func (h held) remove(st *unix.Stat_t) {
+	err := inParent(h.path, func(dir int, name string) error {
+		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+		}
+		content := make([]byte, len(h.shape.Content)+1)
+		n, err := unix.Pread(h.fd, content, 0)
+		if err != nil || !bytes.Equal(content[:n], []byte(h.shape.Content)) {
+			return unix.ENOTEMPTY
+		}
+		return unix.Unlinkat(dir, name, 0)
+	})
+	if errors.Is(err, unix.ENOTEMPTY) {
+		// It is the user's now. If the mark stays, the next run tries again.
+		_ = unix.Fchmod(h.fd, st.Mode&0o7777&^unix.S_ISVTX)
+	}
+}

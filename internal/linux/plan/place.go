@@ -1,0 +1,190 @@
+//go:build linux
+
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/placeholder"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// place adds the mount, if any, that p needs.
+func (b *builder) place(p string) error {
+	above := b.enclosing(p)
+	if content, ok := b.spec.Replace[p]; ok {
+		b.exclude(p, above, false)
+		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+	}
+	verdict := b.matcher.Write(p)
+	want := b.kind(p, verdict)
+	switch {
+	case want == above.Kind || want != Hidden && kernels(p):
+		return nil
+	case p == "/" && want == Hidden:
+		return fmt.Errorf("%s: hiding / would hide the command too; deny the folders that matter, such as ~", verdict.Rule.Source)
+	case p == "/":
+		above.Kind = want
+		return nil
+	case want == Writable:
+		return b.open(p, verdict.Rule, above)
+	case want == Hidden:
+		err := b.mount(Mount{Kind: Hidden, Path: p}, above)
+		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == Folder)
+		return err
+	case above.Kind == Writable:
+		return b.close(p, verdict.Rule, above)
+	}
+	return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+}
+
+func (b *builder) kind(p string, v policy.Verdict) Kind {
+	switch {
+	case v.Allowed():
+		return Writable
+	case v.Cause == policy.CauseHidden:
+		return Hidden
+	case v.Cause == policy.CauseOutside && (b.opened[p] || policy.Below(p, b.opened)):
+		return Writable
+	}
+	return ReadOnly
+}
+
+func (b *builder) exclude(p string, above *Mount, folder bool) {
+	if above.Kind == ReadOnly && !kernels(p) {
+		b.hidden[p] = folder
+	}
+}
+
+func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
+
+// mount adds m if its path exists.
+func (b *builder) mount(m Mount, above *Mount) error {
+	info, err := os.Lstat(m.Path)
+	switch {
+	case missing(err):
+		return nil
+	case errors.Is(err, fs.ErrPermission) && (above.Kind != Writable || !ownsWay(m.Path)):
+		return nil // out of the command's reach too
+	case err != nil:
+		return err
+	case info.IsDir():
+		m.Type = Folder
+	case info.Mode()&fs.ModeSymlink != 0:
+		if above.Kind != Writable {
+			return nil // only its target can be read or written
+		}
+		m.Kind, m.Type = ReadOnly, Link
+	}
+	if m.Kind == ReadOnly || m.Kind == Writable {
+		st := info.Sys().(*syscall.Stat_t)
+		m.Source, m.Identity, m.Covered = m.Path, Identity{st.Dev, st.Ino}, above.Kind == Hidden
+	}
+	b.mounts[m.Path] = &m
+	if above.Kind == Writable && (!b.features.Guard || b.private(above)) {
+		for dir := policy.Parent(m.Path); len(dir) > len(above.Path); dir = policy.Parent(dir) {
+			b.pins[dir] = true
+		}
+	}
+	return nil
+}
+
+// existing returns p or the nearest of its ancestors that can be seen.
+func existing(p string) (string, *unix.Stat_t) {
+	var st unix.Stat_t
+	for p != "/" && unix.Lstat(p, &st) != nil {
+		p = policy.Parent(p)
+	}
+	return p, &st
+}
+
+// ownsWay reports whether the command could unlock the folder that bars p.
+func ownsWay(p string) bool {
+	_, st := existing(p)
+	return int(st.Uid) == os.Geteuid()
+}
+
+func (b *builder) private(m *Mount) bool {
+	return m.Source == b.spec.Site.Temp || m.Source == b.spec.Site.Cache
+}
+
+// open makes p writable, first making it if it does not exist.
+func (b *builder) open(p string, rule *policy.PathRule, above *Mount) error {
+	if rule == nil || rule.Role == policy.RoleListed || b.matcher.Lifted(p) {
+		shape := placeholder.Shape{File: !b.opened[p] && !fspath.MeansFolder(p)}
+		if err := b.held.Hold("/", p, shape); err != nil {
+			b.spec.Notice(report.Escape(fmt.Sprintf("%s stays unwritable: %v", p, err)))
+			return nil
+		}
+	}
+	return b.mount(Mount{Kind: Writable, Path: p}, above)
+}
+
+// close makes p, which lies in a writable folder, read-only.
+func (b *builder) close(p string, rule *policy.PathRule, above *Mount) error {
+	if b.features.Guard && !b.private(above) {
+		if b.leftToGuard(p, rule) {
+			return nil
+		}
+		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+	}
+	err := b.held.Hold(above.Path, p, closedShape(p, rule))
+	if err == nil {
+		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+	}
+	// What stopped us need not stop the command, which can change a folder's
+	// mode or free some space. So the folder itself is closed.
+	dir, st := existing(p)
+	if errors.Is(err, fs.ErrPermission) && int(st.Uid) != os.Geteuid() || errors.Is(err, unix.EROFS) {
+		return nil
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		b.spec.Notice(report.Escape(fmt.Sprintf("%s is read-only, since a name in it cannot be protected otherwise: %v", dir, err)))
+	}
+	if dir == above.Path {
+		above.Kind = ReadOnly
+		return nil
+	}
+	return b.mount(Mount{Kind: ReadOnly, Path: dir}, above)
+}
+
+// leftToGuard reports whether p gets no mount: it is missing or a link, git
+// may replace it, or something in it may still be made.
+func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
+	if info, err := os.Lstat(p); err != nil || info.Mode()&fs.ModeSymlink != 0 || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
+		return true
+	}
+	return slices.ContainsFunc(slices.Concat(b.files.Unprotect, b.files.AllowWrite), func(r policy.PathRule) bool {
+		if !policy.Within(r.Base, p) || !b.matcher.Write(r.Base).Allowed() {
+			return false
+		}
+		_, err := os.Lstat(r.Base)
+		return err != nil
+	})
+}
+
+// closedShape picks a placeholder that the host's programs take for nothing.
+// That is an empty folder, which git ignores, unless they would try to read it.
+func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
+	switch {
+	case rule == nil:
+	case rule.Role == policy.RoleGitPointer && filepath.Base(p) == "commondir":
+		return placeholder.Shape{File: true, Content: ".\n"}
+	case rule.Role == policy.RoleGitConfig, filepath.Base(p) == ".gitconfig":
+		return placeholder.Shape{File: true}
+	case rule.Role == policy.RoleOwn && strings.HasSuffix(p, ".json"), filepath.Base(p) == ".claude.json":
+		return placeholder.Shape{File: true, Content: "{}\n"}
+	}
+	return placeholder.Shape{}
+}

@@ -1,0 +1,46 @@
+//go:build linux
+
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// rights derives the Landlock rules from the mounts.
+func (b *builder) rights(tree Tree) Landlock {
+	l := Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}}
+
+	// A mount falls off a file that the host replaces, and cannot be put on one
+	// that does not exist yet. Landlock only grants, so for those the folders on
+	// the way are split and everything else in them is granted.
+	split := map[string]bool{}
+	for p, covered := range b.hidden {
+		for !covered && p != "/" {
+			p = policy.Parent(p)
+			covered, split[p] = split[p], true
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(split)) {
+		if b.enclosing(dir).Kind != Hidden {
+			l.Split = append(l.Split, dir)
+		}
+	}
+	l.Excluded = slices.AppendSeq(slices.Collect(maps.Keys(b.hidden)), maps.Keys(split))
+	slices.Sort(l.Excluded)
+
+	root := *b.mounts["/"]
+	for _, m := range append([]Mount{root}, tree.Mounts...) {
+		if m.Kind == Writable && b.private(&m) {
+			l.Native = append(l.Native, m.Path)
+		} else if m.Kind == Writable {
+			l.Guarded = append(l.Guarded, m.Path)
+		}
+		if m.Kind != Hidden && m.Type != Link && !split[m.Path] {
+			l.Readable = append(l.Readable, m.Path)
+		}
+	}
+	return l
+}

@@ -1,0 +1,79 @@
+//go:build linux
+
+// Package proctree lists processes from /proc.
+package proctree
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Task is a process or one of its threads.
+type Task struct {
+	ID     int
+	Parent int
+	Group  int
+	State  byte // as in proc_pid_stat(5)
+	Name   string
+}
+
+// Descendants returns the processes below root, parents first.
+func Descendants(root int) ([]Task, error) {
+	all, err := list("/proc")
+	if err != nil {
+		return nil, err
+	}
+	children := map[int][]Task{}
+	for _, t := range all {
+		children[t.Parent] = append(children[t.Parent], t)
+	}
+	found := children[root]
+	delete(children, root)
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].ID]...)
+		delete(children, found[i].ID)
+	}
+	return found, nil
+}
+
+// Threads returns the threads of a process; none if it has gone.
+func Threads(pid int) []Task {
+	threads, _ := list("/proc/" + strconv.Itoa(pid) + "/task")
+	return threads
+}
+
+// Get returns one task, unless it has gone.
+func Get(id int) (Task, bool) { return read("/proc", strconv.Itoa(id)) }
+
+func list(dir string) ([]Task, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	var tasks []Task
+	for _, e := range entries {
+		if t, ok := read(dir, e.Name()); ok {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks, nil
+}
+
+func read(dir, name string) (Task, bool) {
+	id, err := strconv.Atoi(name)
+	if err != nil {
+		return Task{}, false
+	}
+	data, err := os.ReadFile(dir + "/" + name + "/stat")
+	// A process chooses its name, brackets and all.
+	stat := string(data)
+	open, shut := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
+	if err != nil || open < 0 || shut < open {
+		return Task{}, false
+	}
+	t := Task{ID: id, Name: stat[open+1 : shut]}
+	_, err = fmt.Sscanf(stat[shut+1:], " %c %d %d", &t.State, &t.Parent, &t.Group)
+	return t, err == nil
+}

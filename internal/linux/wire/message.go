@@ -1,0 +1,68 @@
+//go:build linux
+
+// Package wire carries messages and descriptors between the supervisor and init
+// over a socket pair.
+package wire
+
+import (
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// InitFlag, as the only argument, makes the program act as init.
+const InitFlag = "--deadbolt-sandbox-init"
+
+// ControlFD is init's end of the socket pair.
+const ControlFD = 3
+
+// Order is a message to init. One field is set.
+type Order struct {
+	Plan     *plan.Plan // with the command's descriptors
+	Signal   syscall.Signal
+	Continue *Continue
+	Freeze   bool // answered by Done
+	Thaw     bool // answered by Done
+}
+
+// Continue resumes a stopped command.
+type Continue struct {
+	Foreground bool
+}
+
+// Event is a message from init. One field is set.
+type Event struct {
+	Proxy   bool // with the listener that the proxy is to serve
+	Started bool
+	Failed  *Failure
+	Denial  *report.Denial
+	Notice  string
+	Stopped syscall.Signal
+	Done    *Done
+	Exit    *engine.Exit
+}
+
+// Failure says why the command did not start.
+type Failure struct {
+	Exec    *engine.ExecError // the sandbox stood, and the program would not run
+	Message string
+	Errno   syscall.Errno
+}
+
+// Err returns the failure as an error.
+func (f *Failure) Err() error {
+	if f.Exec != nil {
+		return f.Exec
+	}
+	return f
+}
+
+func (f *Failure) Error() string { return f.Message }
+func (f *Failure) Unwrap() error { return f.Errno }
+
+// Done answers an order.
+type Done struct {
+	Error string
+}
