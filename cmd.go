@@ -1,0 +1,165 @@
+package deadbolt
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+)
+
+// Cmd is a command to run in a sandbox. It cannot be reused.
+type Cmd struct {
+	// Args holds the program, which is looked up inside the sandbox, and its arguments.
+	Args []string
+
+	// Dir is the working directory. If it is empty, that is Config.Project, or
+	// else the calling process's.
+	Dir string
+
+	// Env is the environment before credentials are taken out. If it is nil,
+	// it is the calling process's, which in any case says where the home folder
+	// and the settings are.
+	Env []string
+
+	// These are as in os/exec. The command gets no other descriptor.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	ExtraFiles     []*os.File
+
+	Config Config
+
+	// Ask decides about a host that no rule covers, while the connection waits.
+	// If it is nil such a host is refused, unless Interactive finds a terminal.
+	Ask func(context.Context, Question) Answer
+
+	// OnDenial is called once for each distinct denial, one call at a time, and
+	// never after Wait has returned.
+	OnDenial func(Denial)
+
+	// Explain, if not nil, gets deadbolt's notices and denials as text.
+	Explain io.Writer
+
+	// Trace reports blocked reads too, at a cost for every file opened.
+	Trace bool
+
+	// Interactive makes the command the foreground job of the calling process:
+	// it gets its terminal and signals, and the user is asked there. Otherwise
+	// the command has no controlling terminal.
+	Interactive bool
+
+	ctx     context.Context
+	run     *session.Run
+	streams streams
+	used    bool
+	waited  bool
+}
+
+// Command returns the Cmd for a program and its arguments. When ctx ends, the
+// command and everything it started are killed.
+func Command(ctx context.Context, name string, arg ...string) *Cmd {
+	return &Cmd{Args: append([]string{name}, arg...), ctx: ctx}
+}
+
+// Start builds the sandbox and starts the command. After an error nothing has
+// run; otherwise Wait must be called.
+func (c *Cmd) Start() error {
+	if c.used {
+		return errors.New("deadbolt: Cmd was already started")
+	}
+	if c.used = true; c.ctx == nil {
+		c.ctx = context.Background()
+	}
+	s, err := session.Load(c.options())
+	if err != nil {
+		return err
+	}
+	command, err := c.command()
+	if err == nil {
+		c.run, err = s.Start(c.ctx, command)
+	}
+	c.streams.started(err == nil)
+	return publicError(err)
+}
+
+func (c *Cmd) command() (session.Command, error) {
+	files, explain, err := c.streams.open(c.Stdin, c.Stdout, c.Stderr, c.Explain)
+	command := session.Command{
+		Args: c.Args, Dir: c.Dir, Env: c.Env, Files: append(files, c.ExtraFiles...),
+		Interactive: c.Interactive, Trace: c.Trace, Explain: explain,
+	}
+	if c.Ask != nil {
+		command.Ask = func(ctx context.Context, q session.Question) session.Answer {
+			return session.Answer(c.Ask(ctx, Question{Host: q.Target.String(), Request: q.Request, Reason: q.Reason}))
+		}
+	}
+	if c.OnDenial != nil {
+		command.OnDenial = func(d report.Denial) { c.OnDenial(publicDenial(d)) }
+	}
+	return command, err
+}
+
+// Wait returns when the command and all that it started have ended. If the
+// command failed, the error is an [*ExitError]; if the context ended it, the
+// error also matches the context's.
+func (c *Cmd) Wait() error {
+	if c.run == nil || c.waited {
+		return errors.New("deadbolt: Cmd is not running")
+	}
+	c.waited = true
+	exit, err := c.run.Wait()
+	copyErr := c.streams.wait()
+	switch {
+	case err != nil:
+		return err
+	case exit.Signal == syscall.SIGKILL && c.ctx.Err() != nil:
+		return errors.Join(c.ctx.Err(), newExitError(exit))
+	case exit.Code != 0 || exit.Signal != 0:
+		return newExitError(exit)
+	}
+	return copyErr
+}
+
+// Run is Start and then Wait.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Output runs the command and returns its standard output.
+func (c *Cmd) Output() ([]byte, error) {
+	if c.Stdout != nil {
+		return nil, errors.New("deadbolt: Stdout is already set")
+	}
+	var out bytes.Buffer
+	c.Stdout = &out
+	err := c.Run()
+	return out.Bytes(), err
+}
+
+// CombinedOutput runs the command and returns its standard output and error.
+func (c *Cmd) CombinedOutput() ([]byte, error) {
+	if c.Stdout != nil || c.Stderr != nil {
+		return nil, errors.New("deadbolt: Stdout or Stderr is already set")
+	}
+	var out bytes.Buffer
+	c.Stdout, c.Stderr = &out, &out
+	err := c.Run()
+	return out.Bytes(), err
+}
+
+// Signal sends a signal to the started command. [os.Kill] ends every process in
+// the sandbox.
+func (c *Cmd) Signal(sig os.Signal) error {
+	number, ok := sig.(syscall.Signal)
+	if c.run == nil || !ok || number <= 0 {
+		return errors.New("deadbolt: Cmd is not running, or there is no such signal")
+	}
+	return c.run.Signal(number)
+}

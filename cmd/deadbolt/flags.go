@@ -1,0 +1,114 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deadbolt-sandbox/deadbolt"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+)
+
+// policyFlags are the flags that add to the settings.
+type policyFlags struct{ deadbolt.Config }
+
+func (f *policyFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.Settings, "settings", nil, "also read the settings in `FILE`")
+	flags.StringArrayVar(&f.AllowWrite, "allow-write", nil, "let the command write `PATH`")
+	flags.StringArrayVar(&f.DenyWrite, "deny-write", nil, "make `PATH` read-only")
+	flags.StringArrayVar(&f.AllowRead, "allow-read", nil, "let the command read `PATH`, which would be hidden")
+	flags.StringArrayVar(&f.DenyRead, "deny-read", nil, "hide `PATH`")
+	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let the command reach `HOST` (or *.HOST, with an optional :PORT)")
+	flags.StringArrayVar(&f.PassEnv, "env", nil, "pass the credential variable `NAME`")
+	flags.StringVar(&f.Engine, "engine", "", "use the engine `NAME` and no other")
+}
+
+// settings returns the flags for commands that load a session themselves.
+func (f *policyFlags) settings() settings.Flags {
+	return settings.Flags{
+		Settings: f.Settings, AllowWrite: f.AllowWrite, DenyWrite: f.DenyWrite, AllowRead: f.AllowRead, DenyRead: f.DenyRead,
+		AllowHosts: f.AllowHosts, PassEnv: f.PassEnv, Engine: f.Engine,
+	}
+}
+
+// runFlags are the flags of the commands that run something.
+type runFlags struct {
+	policyFlags
+	report       string
+	quiet, trace bool
+}
+
+func (f *runFlags) register(cmd *cobra.Command) {
+	f.policyFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVar(&f.report, "report", "", "write the denials to `FILE` as JSON lines")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no denials or notices")
+	flags.BoolVar(&f.trace, "trace", false, "report blocked reads too, and print every denial")
+}
+
+// attach sets c up as the foreground job, and returns what to call with the
+// result of running it.
+func (f *runFlags) attach(c *deadbolt.Cmd) (finish func(error) error, err error) {
+	c.Config, c.Trace, c.Interactive = f.Config, f.trace, true
+	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, namedDescriptors(c.Args)
+	if !f.quiet {
+		c.Explain = os.Stderr
+	}
+	if f.report == "" {
+		return func(err error) error { return err }, nil
+	}
+	file, err := createReport(f.report)
+	if err != nil {
+		return nil, fmt.Errorf("--report: %w", err)
+	}
+	var failed error
+	lines := json.NewEncoder(file)
+	lines.SetEscapeHTML(false)
+	c.OnDenial = func(d deadbolt.Denial) {
+		if failed == nil {
+			failed = lines.Encode(reportLine{Version: 1, Denial: d})
+		}
+	}
+	return func(result error) error {
+		if err := errors.Join(failed, file.Close()); err != nil {
+			fmt.Fprintf(os.Stderr, "deadbolt: the report is incomplete: %v\n", err)
+		}
+		return result
+	}, nil
+}
+
+type reportLine struct {
+	Version int `json:"version"`
+	deadbolt.Denial
+}
+
+// createReport does not follow a link out of the working directory: an earlier
+// command could have planted it there, to have this process overwrite its target.
+func createReport(path string) (*os.File, error) {
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC | os.O_APPEND
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) && dir != "/" {
+		path = rel
+	}
+	if !filepath.IsLocal(path) {
+		return os.OpenFile(path, flags, 0o666)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if info, err := root.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 {
+		return nil, fmt.Errorf("%s is a symbolic link", path)
+	}
+	return root.OpenFile(path, flags, 0o666)
+}

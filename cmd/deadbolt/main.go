@@ -1,0 +1,45 @@
+// Command deadbolt runs shell commands in an operating-system sandbox.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+)
+
+// commands holds the constructor of each command; its own file adds it.
+var commands []func() *cobra.Command
+
+// links maps the names under which the binary can be linked to what it then
+// does. Each gets all of os.Args.
+var links = map[string]func(args []string) error{}
+
+func main() {
+	if link := links[filepath.Base(os.Args[0])]; link != nil {
+		exit(link(os.Args))
+	}
+	exit(newRootCommand().Execute())
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "deadbolt",
+		Short: "Run shell commands in an operating-system sandbox",
+		Long: `Deadbolt runs shell commands in an operating-system sandbox. A command writes
+only in its project, cannot read credentials, and reaches only approved hosts.
+
+The exit status is the command's own. 125 means that deadbolt failed, 126 that
+the command was refused or is not executable, and 127 that it was not found.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}

@@ -1,0 +1,44 @@
+package deadbolt
+
+import (
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+)
+
+// Config adds to the managed, user and project settings files, with the rank of
+// command-line flags. The zero value adds nothing.
+type Config struct {
+	// Project is the folder that the command may write. If it is empty,
+	// Cmd.Dir is the project.
+	Project string
+
+	// Settings lists further settings files, or JSON objects. Later ones win.
+	Settings []string
+
+	// These hold paths or patterns. Relative ones start at the project.
+	AllowWrite, DenyWrite []string
+	AllowRead, DenyRead   []string
+
+	// AllowHosts holds "host" or "*.host", each with an optional ":port".
+	AllowHosts []string
+
+	// PassEnv names variables that are passed although they look like credentials.
+	PassEnv []string
+
+	// Engine names the engine to use. If it is empty, the first that works is.
+	Engine string
+}
+
+func (c *Cmd) options() session.Options {
+	project := c.Config.Project
+	if project == "" {
+		project = c.Dir
+	}
+	return session.Options{Project: project, Interactive: c.Interactive, Flags: settings.Flags{
+		Settings:   c.Config.Settings,
+		AllowWrite: c.Config.AllowWrite, DenyWrite: c.Config.DenyWrite,
+		AllowRead: c.Config.AllowRead, DenyRead: c.Config.DenyRead,
+		AllowHosts: c.Config.AllowHosts, PassEnv: c.Config.PassEnv, Engine: c.Config.Engine,
+		SandboxOnly: true,
+	}}
+}

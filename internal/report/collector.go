@@ -1,0 +1,158 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+const (
+	mostKept    = 1000 // distinct denials of each sort, minor and not, in one run
+	mostPrinted = 20   // likewise
+)
+
+// Collector folds the denials of one run and prints them. Its memory is
+// bounded. It is safe for concurrent use.
+type Collector struct {
+	Out   io.Writer    // nil prints nothing
+	Each  func(Denial) // called for each distinct denial, one call at a time
+	Muted []string     // paths, patterns and hosts; see Muted
+
+	mu       sync.Mutex
+	counts   map[Denial]int
+	major    tally
+	minor    tally
+	notices  map[string]bool
+	finished bool
+}
+
+// tally holds the denials of one sort.
+type tally struct {
+	kept    []Denial
+	dropped int
+}
+
+// Muted returns the targets that rules mute for a command line. A rule's key is
+// "*" or a part of the command line.
+func Muted(rules map[string][]string, commandLine string) []string {
+	var muted []string
+	for pattern, targets := range rules {
+		if pattern == "*" || strings.Contains(commandLine, pattern) {
+			muted = append(muted, targets...)
+		}
+	}
+	return muted
+}
+
+func (c *Collector) muted(d Denial) bool {
+	host, _, _ := net.SplitHostPort(d.Target) // empty for a path
+	for _, m := range c.Muted {
+		if m == "" {
+			continue
+		}
+		if policy.Within(d.Target, m) || m == host || doublestar.MatchUnvalidated(m, d.Target) ||
+			d.Kind == KindConnect && doublestar.MatchUnvalidated(m, host) {
+			return true
+		}
+	}
+	return false
+}
+
+// Add records a denial, and prints it now unless it is minor or a repeat.
+func (c *Collector) Add(d Denial) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished || c.muted(d) {
+		return
+	}
+	t := &c.major
+	if d.Minor {
+		t = &c.minor
+	}
+	switch {
+	case c.counts[d] > 0:
+		c.counts[d]++
+		return
+	case len(t.kept) == mostKept:
+		t.dropped++
+		return
+	case c.counts == nil:
+		c.counts = map[Denial]int{}
+	}
+	c.counts[d], t.kept = 1, append(t.kept, d)
+	if c.Each != nil {
+		c.Each(d)
+	}
+	if !d.Minor && len(t.kept) <= mostPrinted {
+		c.print(d.Text())
+	}
+}
+
+// AddOnce is Add for a guess, unless the target has been reported already.
+func (c *Collector) AddOnce(d Denial) {
+	c.mu.Lock()
+	same := func(other Denial) bool { return other.Target == d.Target }
+	known := slices.ContainsFunc(c.major.kept, same) || slices.ContainsFunc(c.minor.kept, same)
+	c.mu.Unlock()
+	if !known {
+		c.Add(d)
+	}
+}
+
+// Notice prints one line, once.
+func (c *Collector) Notice(line string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished || c.notices[line] || len(c.notices) == mostKept {
+		return
+	}
+	if c.notices == nil {
+		c.notices = map[string]bool{}
+	}
+	c.notices[line] = true
+	c.print("deadbolt: " + Escape(line) + "\n")
+}
+
+// Finish prints what has been held back: the minor denials if they may matter,
+// and how often each came again. Nothing is printed or passed on afterwards.
+func (c *Collector) Finish(withMinor bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.finished = true
+	for _, d := range c.major.kept[:min(len(c.major.kept), mostPrinted)] {
+		if n := c.counts[d]; n > 1 {
+			c.print(fmt.Sprintf("deadbolt: %s was blocked %d times\n", Escape(d.Target), n))
+		}
+	}
+	c.printRest(c.major)
+	if !withMinor {
+		return
+	}
+	// The last ones are the likeliest cause of the failure.
+	for _, d := range c.minor.kept[max(0, len(c.minor.kept)-mostPrinted):] {
+		if n := c.counts[d]; n > 1 {
+			d.Rule += fmt.Sprintf(", %d times", n)
+		}
+		c.print(d.Text())
+	}
+	c.printRest(c.minor)
+}
+
+func (c *Collector) printRest(t tally) {
+	if rest := len(t.kept) + t.dropped - mostPrinted; rest > 0 {
+		c.print(fmt.Sprintf("deadbolt: %d more denials are not shown; see deadbolt log\n", rest))
+	}
+}
+
+func (c *Collector) print(text string) {
+	if c.Out != nil {
+		_, _ = io.WriteString(c.Out, text) // a closed stderr must not disturb the command
+	}
+}

@@ -1,0 +1,83 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
+)
+
+// memory stores what outlasts a run: the log, and "always" answers. A failure
+// to store does not end the command, and is reported once.
+type memory struct {
+	site site.Site
+	log  *state.Log
+
+	mu  sync.Mutex
+	err error
+}
+
+func newMemory(s site.Site) memory { return memory{site: s, log: state.NewLog(s)} }
+
+func (m *memory) keep(what string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil && m.err == nil {
+		m.err = fmt.Errorf("could not %s: %w", what, err)
+	}
+}
+
+func (m *memory) failure() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
+func (m *memory) denied(d report.Denial) { m.keep("write the log", m.log.Denied(d)) }
+
+func (m *memory) approved(q Question, always bool) {
+	if q.Request != "" {
+		m.keep("write the log", m.log.Approved(report.KindRequest, q.Request, false))
+		return
+	}
+	if always {
+		m.keep("remember "+q.Target.String(), state.AllowHost(m.site, q.Target.String()))
+	}
+	m.keep("write the log", m.log.Approved(report.KindConnect, q.Target.String(), always))
+}
+
+// offerTrust asks once whether the project's settings may loosen the sandbox.
+func offerTrust(loaded *settings.Result) (*settings.Result, error) {
+	if !loaded.ShouldAsk() {
+		return loaded, nil
+	}
+	var text strings.Builder
+	text.WriteString("deadbolt: this project's settings ask for:\n")
+	for _, g := range loaded.Grants() {
+		fmt.Fprintf(&text, "  %s %s (%s)\n", g.Source.Key, g.Value, report.Escape(g.Source.String()))
+	}
+	text.WriteString("Trust them? y = yes, anything else runs without them: ")
+	t := terminal.Open()
+	defer t.Close()
+	line, err := t.Ask(context.Background(), nil, text.String())
+	switch {
+	case errors.Is(err, terminal.ErrNobody):
+		return loaded, nil
+	case err != nil:
+	case line == "y" || line == "yes":
+		err = loaded.Trust()
+	default:
+		err = loaded.Decline()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return loaded.Reload()
+}

@@ -1,0 +1,31 @@
+//go:build !linux && !darwin
+
+// Package terminal has no terminal to offer on systems that have no sandbox.
+package terminal
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+)
+
+// ErrNobody means that there is no terminal.
+var ErrNobody = errors.New("there is no terminal to ask on")
+
+// Terminal is always nil here.
+type Terminal struct{}
+
+// Follower has no command to follow here.
+type Follower struct{}
+
+func Open() *Terminal                        { return nil }
+func (*Terminal) Close()                     {}
+func (*Terminal) InForeground() bool         { return false }
+func (*Terminal) Job([]*os.File) engine.Job  { return engine.JobDetached }
+func (*Terminal) Catch(engine.Job) *Follower { return nil }
+func (*Follower) Follow(engine.Process)      {}
+func (*Follower) Close()                     {}
+
+func (*Terminal) Ask(context.Context, engine.Process, string) (string, error) { return "", ErrNobody }
