@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// distinctive is the length from which a value is unlikely to occur by chance.
-const distinctive = 8
+// Distinctive is the length from which a value is unlikely to occur by chance.
+const Distinctive = 8
 
 // Concealing returns the swaps that turn each secret back into its stand-in:
 // as it is, and escaped for a URL or JSON or encoded in base64.
@@ -20,7 +20,7 @@ func Concealing(secrets []Secret) (pairs []Pair) {
 		} {
 			pairs = append(pairs, Pair{escape(s.Real), s.StandIn})
 		}
-		if len(s.Real) < distinctive {
+		if len(s.Real) < Distinctive {
 			continue
 		}
 		for _, encoding := range [...]*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
@@ -37,7 +37,7 @@ func Concealing(secrets []Secret) (pairs []Pair) {
 func (v *Vault) Copies() *Replacer {
 	var long []Secret
 	for _, s := range v.secrets {
-		if len(s.Real) >= distinctive {
+		if len(s.Real) >= Distinctive {
 			long = append(long, s)
 		}
 	}
