@@ -1,0 +1,99 @@
+package gitcheck
+
+import (
+	"maps"
+	"slices"
+)
+
+// remotes is what a config file says about pushing.
+type remotes struct {
+	urls   map[string][]entry // the url or else pushurl entries, by remote
+	chosen []entry            // those whose value a plain `git push` may use as its remote
+}
+
+func newRemotes(entries []entry) remotes {
+	r := remotes{urls: map[string][]entry{}}
+	pushURLs := map[string][]entry{}
+	for _, e := range entries {
+		switch {
+		case !e.steersPushes():
+		case e.name == "url":
+			r.urls[e.subsection] = append(r.urls[e.subsection], e)
+		case e.name == "pushurl":
+			pushURLs[e.subsection] = append(pushURLs[e.subsection], e)
+		default:
+			r.chosen = append(r.chosen, e)
+		}
+	}
+	for name, list := range pushURLs {
+		// An empty value clears the list, and git falls back to the plain URLs.
+		if slices.ContainsFunc(list, func(e entry) bool { return e.value == "" }) {
+			list = append(list, r.urls[name]...)
+		}
+		r.urls[name] = list
+	}
+	return r
+}
+
+// defaults returns the URLs that a push without arguments may use, each under
+// the key that makes it so.
+func (r remotes) defaults() []entry {
+	var found []entry
+	for name, urls := range r.urls {
+		if name == "origin" || len(r.urls) == 1 {
+			found = slices.Clone(urls)
+		}
+	}
+	for _, choice := range r.chosen {
+		urls, known := r.urls[choice.value]
+		if !known && choice.value != "." {
+			found = append(found, choice)
+		}
+		for _, url := range urls {
+			choice.value = url.value
+			found = append(found, choice)
+		}
+	}
+	return found
+}
+
+// checkPushes lets a remote be added with any URL, since nothing is pushed there
+// unless the user names it. The remotes that existed, and the default, keep
+// their URLs or get approved ones. A repository without remotes has no pushes.
+func (c Change) checkPushes(old, next remotes) *Refusal {
+	usual := map[string]bool{}
+	for _, e := range old.defaults() {
+		usual[e.value] = true
+	}
+	if len(old.urls)+len(usual) == 0 {
+		return nil
+	}
+	suspects := next.defaults()
+	for _, name := range slices.Sorted(maps.Keys(old.urls)) {
+		for _, e := range next.urls[name] {
+			if !slices.ContainsFunc(old.urls[name], func(o entry) bool { return o.value == e.value }) {
+				suspects = append(suspects, e)
+			}
+		}
+	}
+	for _, e := range suspects {
+		if usual[e.value] {
+			continue
+		}
+		if d, _ := parseURL(e.value); d == (Destination{}) || !c.MayPush(d) {
+			return &Refusal{Key: e.key(), Why: "would send pushes to " + d.describe(), Destination: d}
+		}
+	}
+	return nil
+}
+
+// describe leaves out the URL, which may hold a password.
+func (d Destination) describe() string {
+	switch {
+	case d.Host != "":
+		return d.Host + ", which is not an approved host"
+	case d.Path != "":
+		return d.Path + ", where hooks are not protected"
+	}
+	return "a URL that cannot be checked"
+}
