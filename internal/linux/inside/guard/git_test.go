@@ -1,0 +1,138 @@
+//go:build linux
+
+package guard
+
+import (
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+const (
+	harmless = "[user]\n\tname = A\n"
+	harmful  = "[core]\n\tfsmonitor = ./run\n"
+)
+
+// caughtUp makes a call, which the guard serves only after judging closed drafts.
+func (b *bed) caughtUp() { b.must(put("/dev/null", "")) }
+
+func TestHooksAtAnyDepth(t *testing.T) {
+	b := newBed(t)
+	b.must(put("a/b/.git/hooks/pre-push", "host"), put("a/bare/HEAD", ""), os.Mkdir("a/bare/hooks", 0o755))
+	b.confine(func() {
+		for _, hooks := range []string{"a/b/.git/hooks", "a/bare/hooks"} {
+			b.fails(unix.EACCES, routes(b, hooks+"/pre-commit")...)
+			b.must(put(hooks+"/pre-commit.sample", ""), os.Chmod(hooks+"/pre-commit.sample", 0o755))
+			b.fails(unix.EACCES, os.Rename(hooks+"/pre-commit.sample", hooks+"/pre-commit"))
+		}
+		const hook = "a/b/.git/hooks/pre-push"
+		fd, err := unix.Open(hook, unix.O_RDONLY, 0)
+		b.must(err)
+		defer unix.Close(fd)
+		b.fails(unix.EACCES, put(hook, "x"), put(ownFD(fd), "x"), os.Chmod(hook, 0o755), unix.Fchmod(fd, 0o755),
+			os.Chmod(ownFD(fd), 0o755), os.Link(hook, "alias"), os.Truncate(hook, 0))
+		b.holds(hook, "host")
+
+		b.must(os.RemoveAll("a/bare/hooks"), put("src/hooks/pre-commit", ""))
+		b.fails(unix.EXDEV, os.Rename("src/hooks", "a/bare/hooks"))
+		b.fails(unix.EACCES, os.Symlink("../../src/hooks", "a/bare/hooks"))
+		b.must(os.Rename("a/b", "moved"), os.RemoveAll("moved"))
+	})
+}
+
+func TestBecomingAGitFolder(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		b.must(put("hooked/hooks/post-checkout", ""), put("configured/config", harmful), put("pointed/commondir", "../configured"),
+			os.Mkdir("linked", 0o755), os.Symlink("../configured/config", "linked/config"), os.Mkdir("top", 0o755))
+		for _, dir := range []string{"hooked", "configured", "pointed", "linked"} {
+			b.must(put("file", ""))
+			b.fails(unix.EACCES, put(dir+"/HEAD", ""), os.Rename("file", dir+"/HEAD"), os.Link("file", dir+"/HEAD"),
+				os.Symlink("refs/heads/main", dir+"/HEAD"), os.Rename(dir, "top/.git"), os.Symlink("../"+dir, "top/.git"))
+			b.absent(dir+"/HEAD", "top/.git")
+		}
+		b.reported("core.fsmonitor")
+
+		// A descriptor or a second name from before gives no way in afterwards.
+		b.must(put("clean/config", harmless), os.Link("clean/config", "alias"), put("clean/HEAD", ""), put("alias", harmful))
+		b.holds("clean/config", harmless)
+
+		b.must(put("r/refs/remotes/origin/HEAD", ""), put("r/refs/remotes/origin/hooks/branch", ""))
+		b.fails(unix.EXDEV, os.Rename("r/refs/remotes/origin", "out"), os.Rename("r/refs", "out"))
+	})
+}
+
+func TestConfigReplacement(t *testing.T) {
+	b := newBed(t)
+	b.config.Files.Protect = append(b.config.Files.Protect, policy.PathRule{Base: b.project + "/.git/config", Role: policy.RoleGitConfig})
+	b.must(put(".git/config", ""))
+	b.confine(func() {
+		lock, err := os.Create(".git/config.lock")
+		b.must(err)
+		defer lock.Close()
+		_, err = lock.WriteString(harmless)
+		b.must(err, os.Rename(lock.Name(), ".git/config"))
+		_, err = lock.WriteString(harmful)
+		b.must(err, put("next", harmful), os.Symlink("next", "link"))
+		b.fails(unix.EACCES, os.Rename("next", ".git/config"), exchange("next", ".git/config"), os.Rename("link", ".git/config"),
+			put(".git/config", harmless), os.Remove(".git/config"), os.Rename(".git", "away"), put(".git/remotes/origin", ""))
+		b.absent(".git/config.lock")
+	})
+	b.holds(".git/config", harmless)
+	b.reported("git config core.fsmonitor")
+}
+
+func TestConfigWrittenInPlace(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		b.must(put("good/.git/config", harmless), os.MkdirAll("bad/.git", 0o755))
+		file, err := os.Create("bad/.git/config")
+		b.must(err)
+		_, err = file.WriteString(harmful)
+		b.caughtUp()
+		b.holds("bad/.git/config", "")
+		b.must(err, file.Close())
+		b.caughtUp()
+	})
+	b.holds("good/.git/config", harmless)
+	b.absent("bad/.git/config")
+	b.reported("core.fsmonitor")
+}
+
+func TestPointers(t *testing.T) {
+	b := newBed(t)
+	const module = "gitdir: ../.git/modules/sub\n"
+	away := "gitdir: " + b.temp + "\n"
+	b.must(put("old/.git", module), put(".git/HEAD", ""))
+	b.confine(func() {
+		b.must(put("sub/.git", module), put(".git/worktrees/w/HEAD", ""), put(".git/worktrees/w/commondir", "../..\n"))
+		b.must(put("new/.git", away), put("old/.git", away), put(".git/commondir", "../sub"))
+		b.must(os.Symlink("sub", "link"), put("linked/.git", "gitdir: ../link\n"), put("file", away), os.Mkdir("moved", 0o755))
+		b.fails(unix.EACCES, os.Rename("file", "moved/.git"), os.Link("file", "moved/.git"), os.Symlink(b.temp, ".git/modules"))
+		b.absent("new/.git", ".git/commondir", "linked/.git")
+		b.holds("old/.git", module)
+
+		b.must(put("swapped/.git", "gitdir: ../later\n"), os.Symlink(b.temp, "later"), os.Mkdir("open", 0o755))
+		file, err := os.Create("open/.git")
+		b.must(err)
+		t.Cleanup(func() { file.Close() })
+		_, err = file.WriteString(away)
+		b.must(err, os.Chmod("open", 0o555))
+	})
+	b.Finish()
+	b.absent("open/.git", "swapped/.git")
+	b.holds("sub/.git", module)
+	b.holds(".git/worktrees/w/commondir", "../..\n")
+}
+
+func TestExactGrantLiftsAGitProtection(t *testing.T) {
+	b := newBed(t)
+	b.config.Files.AllowWrite = append(b.config.Files.AllowWrite, policy.PathRule{Base: b.project + "/a/.git/hooks/pre-commit"})
+	b.confine(func() {
+		b.must(put("a/.git/hooks/pre-commit", ""), os.Chmod("a/.git/hooks/pre-commit", 0o755))
+		b.fails(unix.EACCES, put("a/.git/hooks/pre-push", ""))
+	})
+}

@@ -1,0 +1,86 @@
+//go:build linux
+
+package guard
+
+import (
+	"bytes"
+	"path"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/gitcheck"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// maxHistories bounds the memory for repositories that were not known at the start.
+const maxHistories = 32
+
+// configHistory tells the command's changes to a config file from the host's.
+type configHistory struct {
+	original []byte // as the host last left it
+	latest   []byte // as the command last left it
+	known    bool
+}
+
+func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, bool) {
+	history, ok := g.original[e.path]
+	if !ok || !bytes.Equal(history.latest, old) {
+		history = configHistory{original: old, known: at.known}
+	}
+	dir := policy.Parent(e.path)
+	refusal := gitcheck.Change{
+		Old: old, New: next, Original: history.original, Overlay: at.part == gitcheck.Overlay,
+		MayPush:     func(d gitcheck.Destination) bool { return g.mayPush(dir, d) },
+		MayCheckOut: func(worktree string) bool { return g.mayCheckOut(dir, worktree) },
+	}.Check()
+	if refusal == nil {
+		history.latest = next
+		g.remember(e.path, history)
+		return report.Denial{}, false
+	}
+	d := g.gitDenial(e.path, refusal.String())
+	d.Fix = "make that change outside the sandbox"
+	if host, err := policy.ParseHost(refusal.Destination.Host); err == nil {
+		d.Fix = "deadbolt allow host " + report.Quote(host)
+	}
+	return d, true
+}
+
+func (g *Guard) remember(path string, history configHistory) {
+	if g.original == nil {
+		g.original = map[string]configHistory{}
+	}
+	for other, h := range g.original {
+		if len(g.original) >= maxHistories && !h.known {
+			delete(g.original, other)
+		}
+	}
+	g.original[path] = history
+}
+
+// mayPush wants an approved host, or a local repository whose hooks, which a push
+// runs, the command cannot write.
+func (g *Guard) mayPush(gitDir string, d gitcheck.Destination) bool {
+	if d.Host != "" {
+		host, err := policy.ParseHost(d.Host)
+		return err == nil && policy.NewHosts(g.config.Network).Decide(policy.Target{Host: host, Port: d.Port}).Standing == policy.HostAllowed
+	}
+	from := gitDir
+	if path.Base(gitDir) == ".git" {
+		from = policy.Parent(gitDir)
+	}
+	target, fixed := g.fixedPath(from, d.Path)
+	return fixed && !strings.HasPrefix(d.Path, "~") && !gitcheck.HoldsBranches(fold(target))
+}
+
+// mayCheckOut wants a work tree in which the command could write everything
+// itself, as a submodule's is. The host's git would write there for it.
+func (g *Guard) mayCheckOut(gitDir, worktree string) bool {
+	target, fixed := g.fixedPath(gitDir, worktree)
+	if path.Base(gitDir) == ".git" && target == policy.Parent(gitDir) {
+		return fixed
+	}
+	inGit := policy.Within(target, gitDir) || strings.Contains(fold(target)+"/", "/.git/")
+	root, _ := g.rules.root(target)
+	return fixed && !inGit && target != root && g.rules.write(target).Allowed()
+}
