@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,7 +29,7 @@ func scriptPack(ts *testscript.TestScript, neg bool, args []string) {
 	var archive bytes.Buffer
 	if slices.Contains([]string{".zip", ".whl", ".jar"}, filepath.Ext(file)) {
 		w := zip.NewWriter(&archive)
-		ts.Check(errors.Join(w.AddFS(content), w.Close()))
+		ts.Check(errors.Join(zipFiles(w, content), w.Close()))
 	} else {
 		compressor := gzip.NewWriter(&archive)
 		w := tar.NewWriter(compressor)
@@ -38,4 +39,22 @@ func scriptPack(ts *testscript.TestScript, neg bool, args []string) {
 	ts.Check(os.WriteFile(file, archive.Bytes(), 0o644))
 	ts.Setenv("sha1", fmt.Sprintf("%x", sha1.Sum(archive.Bytes())))
 	ts.Setenv("sha256", fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())))
+}
+
+// zipFiles is AddFS without entries for folders, which Go's modules may not have.
+func zipFiles(w *zip.Writer, content fs.FS) error {
+	return fs.WalkDir(content, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(content, name)
+		if err != nil {
+			return err
+		}
+		file, err := w.Create(name)
+		if err == nil {
+			_, err = file.Write(data)
+		}
+		return err
+	})
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // hostQuestion matches the end of the question about a new host.
-const hostQuestion = `\[y.*\] ?`
+const hostQuestion = `anything else refuses: `
 
 func TestRunParallelConnectionsShareAQuestion(t *testing.T) {
 	t.Parallel()

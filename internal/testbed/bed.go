@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +18,7 @@ import (
 )
 
 // Timeout bounds each wait. It is generous because only a failure reaches it.
-const Timeout = 2 * time.Minute
+const Timeout = time.Minute
 
 // suite is what the tests of one pass share.
 type suite struct {
@@ -84,7 +85,7 @@ func newBed(t testing.TB, work string) *Bed {
 	}
 	b.Env = []string{
 		"WORK=" + b.Work, "HOME=" + b.Home, "PROJECT=" + b.Project, "TMPDIR=" + b.Temp, "DOMAIN=" + b.Domain,
-		"PATH=" + searchPath(), "SHELL=/bin/sh", "TERM=dumb", "LANG=C.UTF-8",
+		"PATH=" + searchPath(), "SHELL=/bin/sh", "TERM=dumb", "LANG=" + locale(),
 		"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.test",
 		"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.test",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
@@ -104,6 +105,13 @@ func newBed(t testing.TB, work string) *Bed {
 		}
 	}
 	return b
+}
+
+func locale() string {
+	if runtime.GOOS == "darwin" {
+		return "en_US.UTF-8" // C.UTF-8 came with macOS 15
+	}
+	return "C.UTF-8"
 }
 
 // Must ends the test if err is not nil.

@@ -66,6 +66,9 @@ func Main(m *testing.M) {
 func coordinate() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	for fd := 3; fd < 1024; fd++ {
+		syscall.CloseOnExec(fd) // whatever started the suite may have left some open
+	}
 	uids, err := users()
 	if err != nil {
 		return err
