@@ -3,6 +3,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"path/filepath"
 
@@ -17,6 +19,8 @@ var commands []func() *cobra.Command
 var links = map[string]func(args []string) error{}
 
 func main() {
+	// net/http logs stray bytes of a response, which would land on the command's stderr.
+	log.SetOutput(io.Discard)
 	if link := links[filepath.Base(os.Args[0])]; link != nil {
 		exit(link(os.Args))
 	}
@@ -32,6 +36,7 @@ only in its project, cannot read credentials, and reaches only approved hosts.
 
 The exit status is the command's own. 125 means that deadbolt failed, 126 that
 the command was refused or is not executable, and 127 that it was not found.`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -55,7 +55,7 @@ type bed struct {
 func (b *bed) Serve(l net.Listener, token string) { b.proxy, b.token = l, token }
 
 func (b *bed) Env(addr, token string) []string {
-	return []string{"HTTPS_PROXY=http://" + token + "@" + addr}
+	return []string{"HTTPS_PROXY=http://" + token + "@" + addr, "no_proxy=localhost"}
 }
 
 func bedIn(sys system, dir, script string) *bed {

@@ -34,7 +34,7 @@ func TestWholeProfileArrives(t *testing.T) {
 	text, err := os.ReadFile(b.standInFile("profile"))
 	must(t, err)
 	for _, want := range []string{
-		`4199")`, `(subpath "/Users/u/.npmrc")`, ".outside",
+		`4199")`, `(subpath "/Users/u/.npmrc")`, ".outside", b.spec.Dir + `/.git")`,
 		fmt.Sprintf(`"localhost:%d"`, b.proxy.Addr().(*net.TCPAddr).Port),
 		`(allow file-write-data (literal "` + out.Name() + `"))`,
 	} {

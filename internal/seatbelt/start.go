@@ -19,6 +19,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/seatbelt/profile"
 	"github.com/deadbolt-sandbox/deadbolt/internal/seatbelt/sbpl"
 )
@@ -65,16 +66,20 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 		return nil, err
 	}
 	p.log = sys.startLog(p.watcher.group(), in.Tag, newExplainer(in.Policy, spec).report)
-	// mktemp, xcrun and Foundation ignore TMPDIR and ask confstr, which adds this suffix.
-	env := setEnv(spec.Env, append(spec.Network.Env(listener.Addr().String(), token), "DIRHELPER_USER_DIR_SUFFIX="+suffix))
-	if err := p.launch(text, in.Self, spec, preferIPv4(env)); err != nil {
+	if err := p.launch(text, in.Self, spec, environment(spec, listener.Addr().String(), token, suffix)); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
 func adapt(p *policy.Policy, suffix string, masked []string) *policy.Policy {
-	return profile.Adapt(p, profile.Host{UserDirSuffix: suffix, Masked: masked, Exists: new(fspath.Resolver).Exists})
+	host := profile.Host{UserDirSuffix: suffix, Masked: masked, Exists: new(fspath.Resolver).Exists}
+	if !p.SRT {
+		for _, root := range p.Files.Roots() {
+			host.Repositories = append(host.Repositories, repo.RulesBelow(root)...)
+		}
+	}
+	return profile.Adapt(p, host)
 }
 
 func compile(in profile.Input) (string, error) {
@@ -111,22 +116,20 @@ func (sys system) streams(files []*os.File) (terminals, outputs []string) {
 	return terminals, outputs
 }
 
-// setEnv replaces, since of two assignments getenv finds the first and a shell the last.
-func setEnv(env, assignments []string) []string {
-	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(assignments, func(a string) bool { return strings.HasPrefix(a, name+"=") })
-	})
-	return append(kept, assignments...)
-}
-
-// preferIPv4 keeps a JVM from reaching the proxy as ::ffff:127.0.0.1, which
-// Seatbelt does not take for localhost.
-func preferIPv4(env []string) []string {
+func environment(spec engine.Spec, proxy, token, suffix string) []string {
+	// mktemp, xcrun and Foundation ignore TMPDIR and ask confstr, which adds this suffix.
+	env := engine.MergeEnv(spec.Env, append(spec.Network.Env(proxy, token), "DIRHELPER_USER_DIR_SUFFIX="+suffix))
 	for i, variable := range env {
+		// A JVM would reach the proxy as ::ffff:127.0.0.1, which Seatbelt does
+		// not take for localhost.
 		if strings.HasPrefix(variable, "JAVA_TOOL_OPTIONS=") {
 			env[i] += " -Djava.net.preferIPv4Stack=true"
 		}
 	}
-	return env
+	if spec.Policy.Network.LocalBinding.Value {
+		return env
+	}
+	// The command has no servers of its own, so loopback is the host's, and the
+	// proxy explains a refusal better than the system log does.
+	return slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(strings.ToUpper(variable), "NO_PROXY=") })
 }

@@ -46,6 +46,14 @@ func TestEnvironment(t *testing.T) {
 	}
 }
 
+func TestOwnServersAreReachedDirectly(t *testing.T) {
+	b := newBed(t, "echo $no_proxy")
+	b.spec.Policy.Network.LocalBinding.Value = true
+	if out, _ := b.run(t); out != "localhost\n" {
+		t.Errorf("no_proxy is %q", out)
+	}
+}
+
 func TestOnlyListedDescriptorsAreOpen(t *testing.T) {
 	b := newBed(t, `for n in 0 1 2 3 4 5 6 7 8 9; do if (true >&$n); then echo $n >&4; fi; done`)
 	out, err := os.Create(b.spec.Dir + "/out")

@@ -13,6 +13,9 @@ type Host struct {
 	// folders that confstr returns.
 	UserDirSuffix string
 
+	// Repositories protects the work trees and submodules that exist now.
+	Repositories []policy.PathRule
+
 	Masked []string // files whose content should be replaced, which Seatbelt cannot do
 	Exists func(path string) bool
 }
@@ -22,6 +25,7 @@ type Host struct {
 func Adapt(p *policy.Policy, host Host) *policy.Policy {
 	adapted := *p
 	f := &adapted.Files
+	f.Protect = slices.Concat(f.Protect, host.Repositories)
 	for _, list := range []*[]policy.PathRule{
 		&f.AllowWrite, &f.DenyWrite, &f.AllowRead, &f.DenyRead, &f.Protect, &f.Unprotect, &adapted.Network.UnixSockets,
 	} {

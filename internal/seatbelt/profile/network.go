@@ -13,7 +13,7 @@ import (
 func writeNetwork(w *sbpl.Writer, in Input, files *fileRules) error {
 	network := in.Policy.Network
 	w.Comment("The proxy, and listed ports of this host")
-	for _, port := range append([]uint16{in.ProxyPort}, localPorts(network)...) {
+	for _, port := range append([]uint16{in.ProxyPort}, localPorts(in.Policy)...) {
 		w.Allow("network-outbound", sbpl.Match("remote tcp", "localhost:"+strconv.Itoa(int(port))))
 	}
 	if network.LocalBinding.Value {
@@ -54,13 +54,14 @@ func writeNetwork(w *sbpl.Writer, in Input, files *fileRules) error {
 	return nil
 }
 
-func localPorts(network policy.Network) []uint16 {
-	hosts := policy.NewHosts(network)
+// localPorts returns the listed ports of this host that need not go through the proxy.
+func localPorts(p *policy.Policy) []uint16 {
+	hosts := policy.NewHosts(p.Network)
 	var ports []uint16
-	for _, rule := range network.Allow {
+	for _, rule := range p.Network.Allow {
 		target := policy.Target{Host: rule.Pattern, Port: rule.Port}
 		local := rule.Pattern == policy.Localhost || rule.Pattern == "127.0.0.1" || rule.Pattern == "::1"
-		if local && rule.Port != 0 && hosts.Decide(target).Standing == policy.HostAllowed {
+		if local && rule.Port != 0 && hosts.Decide(target).Standing == policy.HostAllowed && p.Inspect.Requests.On(target).Empty() {
 			ports = append(ports, rule.Port)
 		}
 	}

@@ -201,6 +201,9 @@ func TestSettings(t *testing.T) {
 	allServices := edited(func(p *policy.Policy) { p.MacOS.MachLookup = []policy.Entry{{Value: "*"}} })
 	ports := edited(func(p *policy.Policy) {
 		p.Network.Allow = []policy.HostRule{{Pattern: "127.0.0.1", Port: 1}, {Pattern: policy.Localhost, Port: 2}, {Pattern: "*", Port: 3}}
+		inspected := policy.HostRule{Pattern: policy.Localhost, Port: 4}
+		p.Network.Allow = append(p.Network.Allow, inspected)
+		p.Inspect.Requests.Deny = []policy.RequestRule{{Place: policy.Place{Host: inspected}}}
 		p.Network.Deny = []policy.HostRule{{Pattern: policy.Localhost, Port: 2}}
 	})
 	lifted := edited(func(p *policy.Policy) {
@@ -229,6 +232,7 @@ func TestSettings(t *testing.T) {
 		{ports, "network-outbound", remote("tcp localhost 1"), true},
 		{ports, "network-outbound", remote("tcp localhost 2"), false},
 		{ports, "network-outbound", remote("tcp localhost 3"), false},
+		{ports, "network-outbound", remote("tcp localhost 4"), false},
 		{hiddenRoot, "file-read-data", folder("/"), true},
 		{hiddenRoot, "file-read-data", file(home + "/bin/deadbolt"), true},
 		{hiddenRoot, "file-read-data", file(home + "/bin/other"), false},

@@ -1,0 +1,18 @@
+package main
+
+import "runtime/debug"
+
+// release is set by the linker in packaged builds.
+var release string
+
+// version falls back on what Go recorded: the module's version for `go install`,
+// and the commit for a build in a checkout.
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
