@@ -15,7 +15,7 @@ func TestBuiltInRulesAreEnforced(t *testing.T) {
 		Config: home + "/.config/deadbolt", State: home + "/.local/state/deadbolt", Cache: home + "/.cache/deadbolt/id",
 	}
 	for _, srt := range []bool{false, true} {
-		p, _, err := baseline.Apply(&policy.Policy{SRT: srt}, s, nil)
+		p, _, err := baseline.Apply(&policy.Policy{SRT: srt}, s)
 		if err != nil {
 			t.Fatal(err)
 		}
