@@ -32,12 +32,12 @@ func Concealing(secrets []Secret) (pairs []Pair) {
 	return pairs
 }
 
-// Copies returns a replacer for the secrets that are long enough to be told
-// from ordinary text, for use on variables that no mask names.
+// Copies returns a replacer for text that no mask names. It leaves out short
+// secrets: a password "postgres" is also a user's name and a part of PATH.
 func (v *Vault) Copies() *Replacer {
 	var long []Secret
 	for _, s := range v.secrets {
-		if len(s.Real) >= Distinctive {
+		if len(s.Real) >= 2*Distinctive {
 			long = append(long, s)
 		}
 	}

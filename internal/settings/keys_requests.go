@@ -56,7 +56,7 @@ func (l requestList) read(r *reader, n *jsonc.Node) error {
 		return err
 	}
 	rule := policy.RequestRule{
-		Write: l.write, Reason: n.Get("reason").Value(), Once: n.Get("yesLasts").Value() == "request", Source: r.source(n),
+		Write: l.write, Reason: n.Get("reason").Value(), Source: r.source(n),
 	}
 	if access := n.Get("access"); access != nil {
 		rule.Write = access.Text == "write"
@@ -72,6 +72,8 @@ func (l requestList) read(r *reader, n *jsonc.Node) error {
 		rule.Unless = append(rule.Unless, spared...)
 	}
 	for _, rule.Place = range places {
+		lasts := n.Get("yesLasts").Value()
+		rule.Once = lasts == "request" || lasts == "" && !rule.RestrictsAll()
 		l.add(r, n, rule)
 	}
 	return nil

@@ -56,7 +56,7 @@ func (x *exchange) concealResponse(response *http.Response) error {
 	case "gzip", "x-gzip":
 		body, unpacked = &lazyReader{open: openGzip, src: body}, true
 	case "deflate":
-		body, unpacked = &lazyReader{open: openDeflate, src: body}, true
+		body, unpacked = io.MultiReader(&lazyReader{open: openDeflate, src: body}, &lazyReader{open: skipRest, src: body}), true
 	default:
 		return x.refuse(http.StatusBadGateway, "the answer has a Content-Encoding that cannot be searched for secrets")
 	}
@@ -133,6 +133,12 @@ func (r *lazyReader) Read(p []byte) (int, error) {
 }
 
 func openGzip(src io.Reader) (io.Reader, error) { return gzip.NewReader(src) }
+
+// skipRest reads on to the trailers, which a decompressor stops short of.
+func skipRest(src io.Reader) (io.Reader, error) {
+	_, err := io.Copy(io.Discard, src)
+	return http.NoBody, err
+}
 
 // openDeflate takes the zlib wrapping as optional, as browsers do.
 func openDeflate(src io.Reader) (io.Reader, error) {

@@ -36,7 +36,7 @@ type Config struct {
 // Question is what a rule wants the user to decide.
 type Question struct {
 	Target  policy.Target
-	Request string // "POST https://host/path"; empty if it is about the whole host
+	Request string // "POST https://host/path", or "anything to host:port"
 	Reason  string
 }
 

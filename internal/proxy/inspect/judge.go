@@ -66,14 +66,14 @@ func (x *exchange) judge() *refusal {
 		r = x.refuse(http.StatusForbidden, explain(v.Rule))
 		r.Fix = "add " + strconv.Quote(x.place()) + ` to that rule's "unless"`
 	case policy.RequestAsked:
-		if x.approves(x.request.Context(), x.question(v.Rule), v.Rule.Once) {
+		if x.approved(v.Rule) {
 			return nil
 		}
 		r = x.refuse(http.StatusForbidden, "not approved, as required by "+explain(v.Rule))
 		r.Fix = "answer yes on a terminal, or add " + strconv.Quote(x.place()) + ` to that rule's "unless"`
 	case policy.RequestUnlisted:
 		r = x.refuse(http.StatusForbidden, "goes beyond "+explain(v.Rule))
-		if x.approves(x.request.Context(), Question{x.target, x.describeFully(), r.Rule}, false) {
+		if x.approvedFor("it "+r.Rule, true) {
 			return nil
 		}
 		if r.Fix = addTo("network.allowRead", x.place()); write {
@@ -143,19 +143,32 @@ func (x *exchange) place() string {
 		"%5B", "?", "%5b", "?", "%7B", "?", "%7b", "?").Replace(path))
 }
 
-// describeFully is for the user's eyes only: the query is part of what is sent.
-func (x *exchange) describeFully() string {
-	if query := x.request.URL.RawQuery; query != "" {
-		return x.describe() + "?" + x.concealer.Replace(query)
+// approved asks about this request, or about all to its host if that is what
+// the rule covers.
+func (x *exchange) approved(rule *policy.RequestRule) bool {
+	if rule.RestrictsAll() && !rule.Once {
+		return x.approves(x.request.Context(), x.hostQuestion(rule), false)
 	}
-	return x.describe()
+	return x.approvedFor(explain(rule), rule.Once)
 }
 
-func (x *exchange) question(rule *policy.RequestRule) Question {
-	if rule.RestrictsAll() && !rule.Once {
-		return Question{x.target, "", explain(rule)}
+// approvedFor shows the query in the reason, since the request's name is logged.
+func (x *exchange) approvedFor(reason string, once bool) bool {
+	if query := x.request.URL.RawQuery; query != "" {
+		reason += "; its query is " + x.concealer.Replace(query)
 	}
-	return Question{x.target, x.describeFully(), explain(rule)}
+	if !once {
+		reason += "; a yes covers repeats until the command ends"
+	}
+	return x.approves(x.request.Context(), Question{x.target, x.describe(), reason}, once)
+}
+
+func (h *host) hostQuestion(rule *policy.RequestRule) Question {
+	q := Question{h.target, "anything to " + h.target.String(), explain(rule)}
+	if !rule.Once {
+		q.Reason += "; a yes lasts until the command ends"
+	}
+	return q
 }
 
 // judgeUnread returns why a connection may not pass without its requests being
@@ -174,7 +187,7 @@ func (h *host) judgeUnread(ctx context.Context, kind protocol) *report.Denial {
 			d.Rule = "its TLS is not inspected, which hides its requests from " + explain(v.Rule)
 			d.Fix = "take the host out of sandbox.network.tlsTerminate.excludeDomains, or out of that rule"
 		}
-	case v.Action == policy.RequestAsked && !h.approves(ctx, Question{h.target, "", explain(v.Rule)}, v.Rule.Once):
+	case v.Action == policy.RequestAsked && !h.approves(ctx, h.hostQuestion(v.Rule), v.Rule.Once):
 		d = h.connectionDenial("not approved, as required by " + explain(v.Rule))
 		d.Fix = "answer yes on a terminal, or remove that rule"
 	default:
@@ -198,8 +211,8 @@ func explain(rule *policy.RequestRule) string {
 
 func addTo(key, entry string) string { return "add " + strconv.Quote(entry) + " to sandbox." + key }
 
-// answers remembers what the user has said, so that a client's retries and
-// parallel requests raise one question.
+// answers remembers each no and each lasting yes, so that a client's retries
+// and parallel requests raise one question.
 type answers struct {
 	turn  chan struct{} // held while a question is open
 	given sync.Map      // from the digest of a question to its answer
@@ -223,7 +236,7 @@ func (in *Inspector) approves(ctx context.Context, q Question, once bool) bool {
 		return answer == true
 	}
 	yes := in.Ask(ctx, q)
-	if !once && ctx.Err() == nil {
+	if (!once || !yes) && ctx.Err() == nil {
 		in.answers.given.Store(key, yes)
 	}
 	return yes

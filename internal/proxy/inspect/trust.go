@@ -92,19 +92,18 @@ func (t *Trust) Roots() func() *x509.CertPool {
 // variables that point at them. getenv gives the command's own variables, so
 // that what it trusted before stays trusted.
 func (t *Trust) Write(dir string, a *Authority, getenv func(string) string) (env []string, err error) {
-	added := append([][]byte{a.root.Raw}, t.extra...)
-	seen := map[string]bool{"": true, t.getenv("SSL_CERT_FILE"): true}
-	for _, name := range append(bundleVariables(), "NODE_EXTRA_CA_CERTS") {
+	// A file that cannot be read was of no use to its tool either.
+	own, _ := readCertificates(getenv("NODE_EXTRA_CA_CERTS"))
+	added := slices.Concat([][]byte{a.root.Raw}, t.extra, own)
+	all := slices.Concat(added, t.system)
+	seen := map[string]bool{"": true}
+	for _, name := range bundleVariables() {
 		if file := getenv(name); !seen[file] {
-			seen[file] = true
-			own, _ := readCertificates(file) // then the tool could not use it either
-			added = append(added, own...)
+			own, _ = readCertificates(file)
+			all, seen[file] = append(all, own...), true
 		}
 	}
-	all := unique(slices.Concat(added, t.system))
-	if t.getenv("SSL_CERT_FILE") != "" {
-		added = all // Node ignores that variable, and may have been given the same file
-	}
+	all = unique(all)
 	java, err := encodeJKS(all)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,114 @@
+package inspect
+
+import (
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+func mirror(w http.ResponseWriter, request *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	w.Header().Set("Content-Type", request.Header.Get("Content-Type"))
+	_ = control.Flush()
+	for buf := make([]byte, 32<<10); ; {
+		n, err := request.Body.Read(buf)
+		if _, _ = w.Write(buf[:n]); control.Flush() != nil || err != nil {
+			return
+		}
+	}
+}
+
+// Each piece must come back before the next is sent.
+func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
+	r := newRig(t)
+	r.secret("TOKEN", token, policy.PartHeaders|policy.PartBody)
+	r.start(mirror)
+	r.bothVersions(func(c *http.Client) {
+		for kind, piece := range map[string]string{"text/event-stream": "data: 1\n\n", "application/grpc": "\x00\x00\x00\x00\x02" + "\x01\x02"} {
+			reader, writer := io.Pipe()
+			response, err := c.Post("https://api.test", kind, reader)
+			must(t, err)
+			for range 3 {
+				_, err = io.WriteString(writer, piece)
+				must(t, err)
+				got := make([]byte, len(piece))
+				_, err = io.ReadFull(response.Body, got)
+				must(t, err)
+				equal(t, string(got), piece)
+			}
+			writer.Close()
+			_, err = io.Copy(io.Discard, response.Body)
+			must(t, err)
+			response.Body.Close()
+		}
+	})
+}
+
+func TestGRPCMessageIsNotHeldBack(t *testing.T) {
+	r := newRig(t)
+	standIn := r.secret("TOKEN", token, policy.PartHeaders)
+	head := "\x00\x00\x00\x00" + string(rune(len(token)+2))
+	r.start(func(w http.ResponseWriter, request *http.Request) {
+		w.Header().Set("Content-Type", "application/grpc")
+		_, _ = io.WriteString(w, head+token+token[:2])
+		_ = http.NewResponseController(w).Flush()
+		<-request.Context().Done()
+	})
+	response, err := r.client(true).Get("https://api.test")
+	must(t, err)
+	defer response.Body.Close()
+	got := make([]byte, len(head)+len(token)+2)
+	_, err = io.ReadFull(response.Body, got)
+	must(t, err)
+	equal(t, string(got), head+standIn+token[:2])
+}
+
+// BenchmarkTransfer sends 1 GiB up and then down, and reports the memory that
+// client, proxy and server together have taken from the system.
+func BenchmarkTransfer(b *testing.B) {
+	const size = 1 << 30
+	block := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(block)
+	noise := func() io.Reader { return io.LimitReader(&cycle{block: block}, size) }
+	for _, host := range []string{"spliced", "ruled", "api"} {
+		b.Run(host, func(b *testing.B) {
+			r := newRig(b)
+			r.secret("TOKEN", token, policy.PartHeaders)
+			r.policy.Inspect.Requests.Deny = []policy.RequestRule{r.rule("denyWrite", "ruled.test/x")}
+			r.start(func(w http.ResponseWriter, request *http.Request) {
+				n, _ := io.Copy(io.Discard, request.Body)
+				w.Header().Set("Content-Length", strconv.FormatInt(n, 10))
+				_, _ = io.Copy(w, noise())
+			})
+			b.SetBytes(2 * size)
+			for b.Loop() {
+				response, err := r.client(false).Post("https://"+host+".test", "", noise())
+				must(b, err)
+				n, err := io.Copy(io.Discard, response.Body)
+				must(b, err)
+				equal(b, n, size)
+				response.Body.Close()
+			}
+			var memory runtime.MemStats
+			runtime.ReadMemStats(&memory)
+			b.ReportMetric(float64(memory.Sys>>20), "MiB")
+		})
+	}
+}
+
+type cycle struct {
+	block []byte
+	at    int
+}
+
+func (c *cycle) Read(p []byte) (int, error) {
+	n := copy(p, c.block[c.at:])
+	c.at = (c.at + n) % len(c.block)
+	return n, nil
+}
