@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 )
@@ -52,15 +53,30 @@ type Cmd struct {
 	// the command has no controlling terminal.
 	Interactive bool
 
+	// Confirm decides, for a Cmd from [Gate], about a command that the rules
+	// want approved. If it is nil such a command is refused, unless Interactive
+	// finds a terminal.
+	Confirm func(context.Context, Decision) bool
+
+	// DangerouslyDisableSandbox makes a Cmd from [Gate] ask to run unconfined.
+	DangerouslyDisableSandbox bool
+
 	ctx     context.Context
-	run     *session.Run
+	gated   bool
+	script  string
+	run     process
 	streams streams
 	used    bool
 	waited  bool
 }
 
-// Command returns the Cmd for a program and its arguments. When ctx ends, the
-// command and everything it started are killed.
+type process interface {
+	Signal(syscall.Signal) error
+	Wait() (engine.Exit, error)
+}
+
+// Command returns the Cmd for a program and its arguments, which always runs in
+// the sandbox. When ctx ends, it and everything it started are killed.
 func Command(ctx context.Context, name string, arg ...string) *Cmd {
 	return &Cmd{Args: append([]string{name}, arg...), ctx: ctx}
 }
@@ -74,13 +90,22 @@ func (c *Cmd) Start() error {
 	if c.used = true; c.ctx == nil {
 		c.ctx = context.Background()
 	}
+	if c.DangerouslyDisableSandbox && !c.gated {
+		return errors.New("deadbolt: DangerouslyDisableSandbox needs a Cmd from Gate")
+	}
 	s, err := session.Load(c.options())
 	if err != nil {
 		return err
 	}
 	command, err := c.command()
+	var run process
+	if err == nil && c.gated {
+		run, err = c.startGated(s, command)
+	} else if err == nil {
+		run, err = s.Start(c.ctx, command)
+	}
 	if err == nil {
-		c.run, err = s.Start(c.ctx, command)
+		c.run = run
 	}
 	c.streams.started(err == nil)
 	return publicError(err)
@@ -112,7 +137,7 @@ func (c *Cmd) Wait() error {
 	}
 	c.waited = true
 	exit, err := c.run.Wait()
-	copyErr := c.streams.wait()
+	copyErr := c.streams.wait(c.ctx)
 	switch {
 	case err != nil:
 		return err

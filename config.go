@@ -39,6 +39,6 @@ func (c *Cmd) options() session.Options {
 		AllowWrite: c.Config.AllowWrite, DenyWrite: c.Config.DenyWrite,
 		AllowRead: c.Config.AllowRead, DenyRead: c.Config.DenyRead,
 		AllowHosts: c.Config.AllowHosts, PassEnv: c.Config.PassEnv, Engine: c.Config.Engine,
-		SandboxOnly: true,
+		SandboxOnly: !c.gated,
 	}}
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
 )
 
 // ErrUnavailable is matched by the error of Start when this host can make no
@@ -16,6 +17,10 @@ import (
 // A program that does not exist matches [exec.ErrNotFound], and one that cannot
 // be run gives an [*exec.Error].
 var ErrUnavailable = errors.New("no sandbox is available")
+
+// ErrRefused is matched by the error of Start when the permission rules or the
+// user did not let a Cmd from [Gate] run. That error's text gives the reason.
+var ErrRefused = errors.New("the command was refused")
 
 // ExitError reports a command that ran and failed.
 type ExitError struct {
@@ -44,6 +49,9 @@ func (e matchingError) Error() string   { return e.internal.Error() }
 func (e matchingError) Unwrap() []error { return []error{e.internal, e.public} }
 
 func publicError(err error) error {
+	if _, ok := errors.AsType[*gate.RefusedError](err); ok {
+		return matchingError{err, ErrRefused}
+	}
 	if _, ok := errors.AsType[*engine.UnavailableError](err); ok {
 		return matchingError{err, ErrUnavailable}
 	}

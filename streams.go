@@ -1,12 +1,14 @@
 package deadbolt
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"reflect"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // streams connects readers and writers that are not files through pipes.
@@ -114,7 +116,15 @@ func (s *streams) started(running bool) {
 	}
 }
 
-func (s *streams) wait() error {
+// wait gives up on the pipes soon after ctx ends, since a daemon that an
+// unconfined command left behind may hold them for good.
+func (s *streams) wait(ctx context.Context) error {
+	const grace = 2 * time.Second
+	defer context.AfterFunc(ctx, func() {
+		for _, f := range s.parentEnds {
+			_ = f.SetDeadline(time.Now().Add(grace)) // fails if it is closed already
+		}
+	})()
 	s.running.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()

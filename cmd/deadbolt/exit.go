@@ -51,7 +51,7 @@ func exit(err error) {
 	fmt.Fprintln(os.Stderr, "deadbolt: "+strings.Join(lines, "\n"))
 	if e, ok := errors.AsType[*engine.ExecError](err); ok && e.NotFound {
 		os.Exit(exitNotFound)
-	} else if ok {
+	} else if ok || errors.Is(err, deadbolt.ErrRefused) {
 		os.Exit(exitRefused)
 	}
 	os.Exit(exitFailed)

@@ -106,6 +106,9 @@ func (j judge) act(d *Decision, own ownUse) (Action, string) {
 	case auto:
 		return Allow, "the mode is auto-allow"
 	}
+	if j.req.Doubt != "" {
+		return Ask, j.req.Doubt
+	}
 	if rule, ok := j.suspected(); ok {
 		d.Rule = rule
 		return Ask, "after expansion it could match " + ruleName(rule)

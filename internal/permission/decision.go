@@ -17,6 +17,10 @@ type Request struct {
 	// Unavailable says why this host has no working engine, if it has none.
 	Unavailable string
 
+	// Doubt is the caller's reason to ask about a command that allow rules
+	// would let out of the sandbox.
+	Doubt string
+
 	// Self is the absolute path of the deadbolt binary. Empty turns off the
 	// handling of deadbolt's own commands.
 	Self string

@@ -1,0 +1,116 @@
+//go:build unix
+
+package gate
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
+)
+
+// outside is a command that runs with no sandbox. An interactive one shares
+// this process's group, so that the terminal treats the two as one job. Any
+// other leads a session of its own.
+type outside struct {
+	process *os.Process
+	leader  bool
+	cleanUp []func()
+
+	mu    sync.Mutex
+	ended bool
+}
+
+func startOutside(ctx context.Context, c session.Command) (process, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	o := &outside{leader: !c.Interactive}
+	signals := make(chan os.Signal, 16)
+	if c.Interactive {
+		for _, sig := range [...]syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2} {
+			if !signal.Ignored(sig) {
+				signal.Notify(signals, sig)
+			}
+		}
+	}
+	var err error
+	o.process, err = os.StartProcess(c.Args[0], c.Args, &os.ProcAttr{
+		Dir: c.Dir, Env: engine.MergeEnv(c.Env, nil), Files: c.Files, Sys: &syscall.SysProcAttr{Setsid: o.leader},
+	})
+	if err != nil {
+		signal.Stop(signals)
+		return nil, fmt.Errorf("start the command in %s: %w", c.Dir, err)
+	}
+	go o.forward(signals)
+	stop := context.AfterFunc(ctx, func() { _ = o.Signal(syscall.SIGKILL) }) // fails only if it has ended
+	o.cleanUp = []func(){func() { stop() }, func() { signal.Stop(signals); close(signals) }}
+	return o, nil
+}
+
+func (o *outside) forward(signals <-chan os.Signal) {
+	for sig := range signals {
+		t := terminal.Open()
+		typed := t.InForeground() && (sig == syscall.SIGINT || sig == syscall.SIGQUIT)
+		t.Close()
+		if !typed { // the terminal has sent those to the command too
+			_ = o.process.Signal(sig) // fails only if it has ended
+		}
+	}
+}
+
+func (o *outside) Signal(sig syscall.Signal) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if sig == syscall.SIGKILL && !o.ended {
+		killTree(o.process.Pid)
+	}
+	return o.process.Signal(sig)
+}
+
+// killTree reaches descendants in other groups, such as those of timeout(1),
+// where /proc lists them. Each is stopped first, so that it neither forks nor
+// reaps meanwhile. Errors mean that a process has gone or is not ours to end.
+func killTree(pid int) {
+	_ = syscall.Kill(pid, syscall.SIGSTOP)
+	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(children)) {
+			if child, err := strconv.Atoi(field); err == nil && child > 0 {
+				killTree(child)
+			}
+		}
+	}
+	_ = syscall.Kill(pid, syscall.SIGKILL)
+}
+
+func (o *outside) Wait() (engine.Exit, error) {
+	state, err := o.process.Wait()
+	o.mu.Lock()
+	o.ended = true
+	o.mu.Unlock()
+	if o.leader {
+		// As in the sandbox, background jobs end with the command.
+		_ = syscall.Kill(-o.process.Pid, syscall.SIGKILL)
+	}
+	for _, f := range o.cleanUp {
+		f()
+	}
+	if err != nil {
+		return engine.Exit{}, err
+	}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return engine.Exit{Signal: status.Signal()}, nil
+	}
+	return engine.Exit{Code: state.ExitCode()}, nil
+}

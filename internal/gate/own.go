@@ -1,0 +1,74 @@
+package gate
+
+import (
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+)
+
+// self returns the path of this program if it is deadbolt's command line, and
+// not a program that embeds the library.
+func self() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Path != "github.com/deadbolt-sandbox/deadbolt/cmd/deadbolt" {
+		return ""
+	}
+	path, _ := os.Executable() // without it, such commands stay in the sandbox
+	return path
+}
+
+// ownScript runs this very binary for the session's project, whatever PATH
+// holds and wherever the agent has gone.
+func ownScript(binary string, args []string, dir string, s site.Site, flags settings.Flags) string {
+	words := []string{binary, args[0]}
+	if args[0] == "status" || args[0] == "why" {
+		words = append(words, flagArgs(flags)...)
+	}
+	paths := false
+	for _, arg := range args[1:] {
+		switch {
+		case arg == "~" || strings.HasPrefix(arg, "~/"):
+			arg = s.Home + arg[1:]
+		case dir == s.Project || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "-"):
+		case paths || args[0] == "why" && meansPath(arg, dir):
+			arg = dir + "/" + arg
+		}
+		paths = paths || args[0] != "why" && slices.Contains([]string{"write", "read", "socket"}, arg)
+		words = append(words, arg)
+	}
+	for i, word := range words {
+		words[i] = report.Quote(word)
+	}
+	return "(cd " + report.Quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
+}
+
+// meansPath tells `why ./x` from `why example.com`.
+func meansPath(arg, dir string) bool {
+	_, err := os.Lstat(dir + "/" + arg)
+	return err == nil || strings.HasPrefix(arg, ".") || strings.Contains(arg, "/") && !strings.Contains(arg, "://")
+}
+
+func flagArgs(f settings.Flags) []string {
+	var args []string
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	add("settings", f.Settings...)
+	add("allow-write", f.AllowWrite...)
+	add("deny-write", f.DenyWrite...)
+	add("allow-read", f.AllowRead...)
+	add("deny-read", f.DenyRead...)
+	add("allow-host", f.AllowHosts...)
+	add("env", f.PassEnv...)
+	if f.Engine != "" {
+		add("engine", f.Engine)
+	}
+	return args
+}
