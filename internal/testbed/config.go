@@ -42,7 +42,9 @@ func Landlock() int {
 }
 
 // Guard reports whether the binary under test uses the guard.
-func Guard() bool { return limit("guard") != "off" && Landlock() >= 3 }
+func Guard() bool {
+	return limit("guard") != "off" && limit("listener") != "off" && Landlock() >= 3
+}
 
 // Isolated reports whether the suite has its own network, with names, a
 // resolver and addresses. Otherwise a Host is a port on loopback.

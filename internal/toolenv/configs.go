@@ -27,7 +27,24 @@ type config struct {
 	copy, variable string
 }
 
-func configs(s site.Site) []config {
+// configs lists the files that tools will read, and then those that they would
+// read if no variable had moved them, whose secrets are no less secret.
+func configs(s site.Site, accountHome string) []config {
+	list := configsInUse(s)
+	for _, home := range slices.Compact([]string{s.Home, accountHome}) {
+		if home == "" || home != s.Home && fspath.Real(home) == s.Home {
+			continue
+		}
+		for _, c := range configsInUse(site.Site{Home: home, Project: s.Project}) {
+			if !slices.ContainsFunc(list, func(listed config) bool { return listed.path == c.path }) {
+				list = append(list, config{path: c.path, redact: c.redact})
+			}
+		}
+	}
+	return list
+}
+
+func configsInUse(s site.Site) []config {
 	home := func(name string) string { return filepath.Join(s.Home, name) }
 	xdg := func(name string) string { return filepath.Join(s.Dir("XDG_CONFIG_HOME", ".config"), name) }
 	cargo := s.Dir("CARGO_HOME", ".cargo")
@@ -42,13 +59,11 @@ func configs(s site.Site) []config {
 		config{path: goEnvFile(s), redact: redactURLs, copy: "config/go.env", variable: "GOENV"},
 	)
 	for _, path := range [...]string{
-		home(".npmrc"), pnpmrc(s), home(".yarnrc"), home(".yarnrc.yml"), home(".bunfig.toml"),
+		pnpmrc(s), home(".yarnrc"), home(".yarnrc.yml"), home(".bunfig.toml"),
 		xdg("uv/uv.toml"), s.Getenv("UV_CONFIG_FILE"), "/etc/pip.conf",
 		filepath.Join(cargo, "config.toml"), filepath.Join(cargo, "config"),
 	} {
-		if path != npm.path {
-			list = append(list, config{path: path, redact: redactLines})
-		}
+		list = append(list, config{path: path, redact: redactLines})
 	}
 	return list
 }
@@ -150,7 +165,11 @@ func hideRule(path string) policy.PathRule {
 // Hidden returns what Prepare would put in Result.Hide, and the files it would
 // put in Result.Replace, without changing anything.
 func Hidden(s site.Site, p *policy.Policy) (hide []policy.PathRule, replaced []string) {
-	for _, c := range configs(s) {
+	return hidden(s, p, site.AccountHome())
+}
+
+func hidden(s site.Site, p *policy.Policy, accountHome string) (hide []policy.PathRule, replaced []string) {
+	for _, c := range configs(s, accountHome) {
 		switch f := c.inspect(p); {
 		case f.state == redacted && c.copy == "":
 			replaced = append(replaced, f.resolved)
@@ -161,8 +180,8 @@ func Hidden(s site.Site, p *policy.Policy) (hide []policy.PathRule, replaced []s
 	return hide, replaced
 }
 
-func (b *builder) redactConfigs() {
-	for _, c := range configs(b.site) {
+func (b *builder) redactConfigs(accountHome string) {
+	for _, c := range configs(b.site, accountHome) {
 		switch f := c.inspect(b.policy); {
 		case f.state == open && c.copy != "" && c.variable == "":
 			b.check(b.cache.link(c.copy, c.path))

@@ -2,7 +2,9 @@ package toolenv
 
 import (
 	"cmp"
+	"io/fs"
 	"net/url"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -27,6 +29,7 @@ func (b *builder) golang() {
 			proxy = b.toolchainGoProxy()
 		}
 		b.set("GOPROXY", fileURL(downloads)+","+proxy)
+		b.sharePrivateModules(downloads, cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")))
 	}
 
 	b.set("GOCACHE", b.private("go-build"))
@@ -41,6 +44,62 @@ func (b *builder) golang() {
 	// process behind that tries to upload. This is its only switch by variable.
 	b.set("TEST_TELEMETRY_DIR", b.private("go-telemetry"))
 	b.check(b.cache.file("go-telemetry/mode", []byte("off")))
+}
+
+// sharePrivateModules links to the user's downloads of the project's private
+// modules. Go asks no proxy for those, and fetching them takes a credential.
+func (b *builder) sharePrivateModules(downloads, patterns string) {
+	if patterns == "" {
+		return
+	}
+	sums, _ := readConfig(filepath.Join(b.site.Project, "go.sum")) // not every project has one
+	for line := range strings.Lines(string(sums)) {
+		module, rest, _ := strings.Cut(line, " ")
+		if !matchesModule(patterns, module) {
+			continue
+		}
+		version, _, _ := strings.Cut(rest, " ")
+		version, onlyMod := strings.CutSuffix(version, "/go.mod")
+		extensions := []string{".zip", ".ziphash", ".info"}
+		if onlyMod {
+			extensions = []string{".mod"}
+		}
+		for _, extension := range extensions {
+			file := escapeModule(module+"/@v/"+version) + extension
+			if name := "go/pkg/mod/cache/download/" + file; fs.ValidPath(file) && !exists(b.private(name)) {
+				b.check(b.cache.share(name, filepath.Join(downloads, file)))
+			}
+		}
+	}
+}
+
+// matchesModule reports whether one of a list of globs matches the first
+// elements of a module's path.
+func matchesModule(patterns, module string) bool {
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		pattern = strings.TrimSuffix(pattern, "/")
+		prefix := module
+		for strings.Count(prefix, "/") > strings.Count(pattern, "/") {
+			prefix = prefix[:strings.LastIndexByte(prefix, '/')]
+		}
+		if matched, _ := path.Match(pattern, prefix); matched && pattern != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// escapeModule spells capitals as the module cache does: "!a" for "A".
+func escapeModule(name string) string {
+	var escaped strings.Builder
+	for _, c := range name {
+		if 'A' <= c && c <= 'Z' {
+			escaped.WriteByte('!')
+			c += 'a' - 'A'
+		}
+		escaped.WriteRune(c)
+	}
+	return escaped.String()
 }
 
 // toolchainGoProxy returns the default of the go on PATH, which some
@@ -81,6 +140,6 @@ func goEnvValue(file []byte, name string) (value string) {
 }
 
 // fileURL also escapes the comma, which separates the entries of GOPROXY.
-func fileURL(path string) string {
-	return strings.ReplaceAll((&url.URL{Scheme: "file", Path: path}).String(), ",", "%2C")
+func fileURL(dir string) string {
+	return strings.ReplaceAll((&url.URL{Scheme: "file", Path: dir}).String(), ",", "%2C")
 }

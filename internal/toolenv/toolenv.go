@@ -32,6 +32,10 @@ type Result struct {
 // variables that point tools there. p must have its built-in rules. It runs
 // before every command, so it starts no process and writes only what changed.
 func Prepare(s site.Site, p *policy.Policy) (Result, error) {
+	return prepare(s, p, site.AccountHome())
+}
+
+func prepare(s site.Site, p *policy.Policy, accountHome string) (Result, error) {
 	root, err := os.OpenRoot(s.Cache)
 	if err != nil {
 		return Result{}, fmt.Errorf("open the tool caches: %w", err)
@@ -45,7 +49,7 @@ func Prepare(s site.Site, p *policy.Policy) (Result, error) {
 	b.python()
 	b.cargo()
 	b.java()
-	b.redactConfigs()
+	b.redactConfigs(accountHome)
 	if err := errors.Join(b.errs...); err != nil {
 		return Result{}, fmt.Errorf("prepare the tool caches in %s (which may be deleted): %w", s.Cache, err)
 	}

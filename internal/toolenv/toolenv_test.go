@@ -36,9 +36,9 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func prepare(t testing.TB, s site.Site, p *policy.Policy) (Result, func(string) string) {
+func mustPrepare(t testing.TB, s site.Site, p *policy.Policy) (Result, func(string) string) {
 	t.Helper()
-	result, err := Prepare(s, p)
+	result, err := prepare(s, p, s.Home)
 	must(t, err)
 	return result, site.Site{Env: result.Env}.Getenv
 }
@@ -65,12 +65,12 @@ func secretHome() map[string]string {
 func TestSecretsStayOut(t *testing.T) {
 	s := newSite(t, secretHome())
 	p := &policy.Policy{}
-	hide, replaced := Hidden(s, p)
+	hide, replaced := hidden(s, p, s.Home)
 	if entries, _ := os.ReadDir(s.Cache); len(entries) != 0 {
 		t.Errorf("Hidden made %v", entries)
 	}
 	p.Files.DenyRead = hide
-	result, getenv := prepare(t, s, p)
+	result, getenv := mustPrepare(t, s, p)
 
 	if !slices.Equal(result.Hide, hide) || len(hide) != 4 || len(replaced) != 2 {
 		t.Errorf("Prepare hides %v; Hidden says %v and %v", result.Hide, hide, replaced)
@@ -90,6 +90,26 @@ func TestSecretsStayOut(t *testing.T) {
 	}
 }
 
+func TestMovedFilesLeaveNoSecretBehind(t *testing.T) {
+	s := newSite(t, secretHome())
+	for _, name := range []string{"NPM_CONFIG_USERCONFIG", "XDG_CONFIG_HOME", "GRADLE_USER_HOME", "CARGO_HOME"} {
+		s.Env = append(s.Env, name+"="+s.Home+"/elsewhere")
+	}
+	result, _ := mustPrepare(t, s, &policy.Policy{})
+	for _, name := range []string{".npmrc", ".config/pip/pip.conf", ".gradle/gradle.properties", ".cargo/config.toml"} {
+		if content := string(result.Replace[s.Home+"/"+name]); content == "" || strings.Contains(content, "HUSH") {
+			t.Errorf("%s is shown as %q", name, content)
+		}
+	}
+}
+
+func TestAccountHomeIsCheckedToo(t *testing.T) {
+	account := newSite(t, secretHome()).Home
+	if _, replaced := hidden(newSite(t, nil), &policy.Policy{}, account); !slices.Contains(replaced, account+"/.m2/settings.xml") {
+		t.Errorf("only %q are replaced", replaced)
+	}
+}
+
 func TestGrantsAndPresets(t *testing.T) {
 	s := newSite(t, secretHome())
 	granted := &policy.Policy{Files: policy.Files{AllowRead: []policy.PathRule{{Base: s.Home + "/.npmrc"}}}}
@@ -98,7 +118,7 @@ func TestGrantsAndPresets(t *testing.T) {
 		"no preset": {Credentials: policy.Credentials{NoPreset: policy.Setting[bool]{Value: true}}},
 		"srt":       {SRT: true},
 	} {
-		result, getenv := prepare(t, s, p)
+		result, getenv := mustPrepare(t, s, p)
 		if getenv("npm_config_userconfig") != "" || slices.Contains(result.Hide, hideRule(s.Home+"/.npmrc")) {
 			t.Errorf("%s: npm does not get the user's own file", name)
 		}
@@ -110,7 +130,7 @@ func TestClosedFileIsNotCopied(t *testing.T) {
 	must(t, os.Symlink(".aws/credentials", s.Home+"/.npmrc"))
 	must(t, os.Symlink(".aws/credentials", s.Home+"/.yarnrc"))
 	p := &policy.Policy{Files: policy.Files{DenyRead: []policy.PathRule{{Base: s.Home + "/.aws", Role: policy.RoleCredential}}}}
-	result, getenv := prepare(t, s, p)
+	result, getenv := mustPrepare(t, s, p)
 	if got := read(t, getenv("npm_config_userconfig")); got != "" || len(result.Replace) != 0 {
 		t.Errorf("the copy holds %q, and %q is replaced", got, result.Replace)
 	}
@@ -133,7 +153,7 @@ func TestPlantedCache(t *testing.T) {
 				must(t, os.MkdirAll(filepath.Dir(s.Cache+"/"+name), 0o700))
 				must(t, plant(s.Cache+"/"+name, outside))
 
-				_, getenv := prepare(t, s, &policy.Policy{})
+				_, getenv := mustPrepare(t, s, &policy.Policy{})
 				if got := read(t, getenv("npm_config_userconfig")); !strings.HasPrefix(got, "registry=") {
 					t.Errorf("the copy holds %q", got)
 				}
@@ -150,7 +170,7 @@ func TestOverlappingRuns(t *testing.T) {
 	var runs sync.WaitGroup
 	for range 20 {
 		runs.Go(func() {
-			if _, err := Prepare(s, &policy.Policy{}); err != nil {
+			if _, err := prepare(s, &policy.Policy{}, s.Home); err != nil {
 				t.Error(err)
 			}
 			if copied, _ := os.ReadFile(s.Cache + "/config/npmrc"); !strings.HasSuffix(string(copied), removed+"\n") {
@@ -171,7 +191,7 @@ func TestWrappersAreShared(t *testing.T) {
 		".gradle/" + dist + "gradle-9-bin.zip.lck": "",
 		"../project/gradlew":                       "",
 	})
-	_, getenv := prepare(t, s, &policy.Policy{})
+	_, getenv := mustPrepare(t, s, &policy.Policy{})
 	private := getenv("GRADLE_USER_HOME") + "/" + dist
 	if read(t, private+"gradle-9/bin/gradle") != "program" || exists(private+"gradle-9-bin.zip.lck") {
 		t.Error("want the distribution without its lock")
@@ -181,7 +201,7 @@ func TestWrappersAreShared(t *testing.T) {
 func TestUsersVariables(t *testing.T) {
 	s := newSite(t, nil)
 	s.Env = append(s.Env, "NPM_CONFIG_CACHE=/real", "MAVEN_OPTS=-Xmx1g", "UV_LINK_MODE=symlink", "PATH=/bin:"+s.Home+"/go/bin")
-	_, getenv := prepare(t, s, &policy.Policy{})
+	_, getenv := mustPrepare(t, s, &policy.Policy{})
 	for name, want := range map[string]string{
 		"NPM_CONFIG_CACHE": s.Cache + "/npm",
 		"MAVEN_OPTS":       "-Xmx1g -Dmaven.repo.local=" + s.Cache + "/maven/repository",
@@ -199,7 +219,7 @@ func BenchmarkPrepare(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			s := newSite(b, files)
 			for b.Loop() {
-				prepare(b, s, &policy.Policy{})
+				mustPrepare(b, s, &policy.Policy{})
 			}
 		})
 	}
