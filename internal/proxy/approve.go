@@ -165,6 +165,9 @@ func (p *Proxy) approveClaim(t policy.Target, what, claim string) error {
 		return nil
 	}
 	refusal := p.decide(named)
+	if refusal == nil && p.inspects(named) {
+		refusal = denied(named, "its requests must be inspected", policy.Source{}, "connect to it by its own name")
+	}
 	if refusal != nil {
 		refusal.Rule += fmt.Sprintf(", given as the %s in a tunnel to %s", what, t)
 	}

@@ -1,16 +1,20 @@
 package proxy
 
 import (
+	"cmp"
+	"net"
+	"os"
 	"slices"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
 )
 
-// Env returns the variables that point programs at a proxy on addr.
-func (p *Proxy) Env(addr, token string) []string {
-	location := "http://" + addr
-	if token != "" {
-		location = "http://deadbolt:" + token + "@" + addr
-	}
+// RoutedEnv returns the usual proxy variables. They are enough where the
+// programs that ignore them are served by ServeDirect.
+func (p *Proxy) RoutedEnv(addr, token string) []string {
+	location := proxyURL(addr, token)
 	var env []string
 	// ALL_PROXY is HTTP too: some clients fail at start on a SOCKS URL unless
 	// an optional package is installed.
@@ -22,6 +26,33 @@ func (p *Proxy) Env(addr, token string) []string {
 	env = append(env, "NO_PROXY="+local, "no_proxy="+local)
 	// npm prefers a proxy in .npmrc to the variables above, but not to these.
 	return append(env, "npm_config_proxy="+location, "npm_config_https_proxy="+location)
+}
+
+// Env returns the variables that point programs at a proxy on addr, including
+// those for Node, Java and git over SSH, which ignore the usual ones.
+func (p *Proxy) Env(addr, token string) []string {
+	getenv := site.Site{Env: p.cfg.CommandEnv}.Getenv
+	env := append(p.RoutedEnv(addr, token), "NODE_USE_ENV_PROXY=1")
+	// Java has no property for a proxy's password.
+	if host, port, err := net.SplitHostPort(addr); err == nil && token == "" {
+		options := "-Dhttp.proxyHost=" + host + " -Dhttp.proxyPort=" + port + " -Dhttps.proxyHost=" + host + " -Dhttps.proxyPort=" + port +
+			" -Daether.connector.http.useSystemProperties=true" // Maven 3.9
+		env = append(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(getenv("JAVA_TOOL_OPTIONS")+" "+options))
+	}
+	if self, err := os.Executable(); err == nil && getenv("GIT_SSH") == "" {
+		// git gives this to a shell; ssh expands % in the option and gives it to another.
+		helper := strings.ReplaceAll(report.Quote(self), "%", "%%") + " " + helperArgument + " '%h' %p"
+		ssh := cmp.Or(getenv("GIT_SSH_COMMAND"), "ssh") + " -o ControlPath=none -o " + report.Quote("ProxyCommand="+helper)
+		env = append(env, "GIT_SSH_COMMAND="+ssh)
+	}
+	return env
+}
+
+func proxyURL(addr, token string) string {
+	if token == "" {
+		return "http://" + addr
+	}
+	return "http://deadbolt:" + token + "@" + addr
 }
 
 // Scrub returns env without the host's proxy variables. They are of no use

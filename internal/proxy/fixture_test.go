@@ -203,6 +203,11 @@ func (f *fixture) send(text string) *net.TCPConn {
 	return conn
 }
 
+func sendOn(conn net.Conn, text string) net.Conn {
+	io.WriteString(conn, text)
+	return conn
+}
+
 func connectRequest(hostport string) string { return "CONNECT " + hostport + " HTTP/1.1\r\n\r\n" }
 
 // status returns the answer to a CONNECT.

@@ -96,6 +96,9 @@ func TestInspectTakesOverOnlyWhatItWants(t *testing.T) {
 	f.serveHTTP(80, sayHost)
 	contains(t, get(f.client("http", nil), "http://a.test/"), "200 a.test/inspected")
 	contains(t, get(f.client("http", nil), "http://plain.test/x"), "200 plain.test/x")
+	if status := readStatus(t, sendOn(f.tunnel("plain.test:80"), "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n")); status != http.StatusForbidden {
+		t.Errorf("an inspected site, named in a tunnel to another, answered %d", status)
+	}
 	f.wantStatus("other.test:80", http.StatusForbidden)
 	expect(t, f.send(connectRequest("local.test:80")+"early"), established+"earlyblocked connection to local.test:80")
 }

@@ -22,12 +22,15 @@ type Config struct {
 	Network policy.Network
 	Env     []string // the supervisor's own, which may name a parent proxy
 
+	// CommandEnv is the command's environment, on which Env builds.
+	CommandEnv []string
+
 	// Ask decides about an unlisted host. It is called for one host at a time
 	// and at most once for each. Without it such hosts are refused.
 	Ask func(context.Context, policy.Target) bool
 
 	Deny   func(report.Denial)
-	Notice func(string) // one line for the user, such as why a host was unreachable
+	Notice func(string) // why a host was unreachable, say; unescaped, and repeated each time
 
 	// Refresh is called before each decision. Rules that it returns with true
 	// take effect as by SetRules.
@@ -62,10 +65,8 @@ type limits struct {
 	drain       time.Duration // for Close to deliver what clients have already sent
 }
 
-const (
-	maxHead    = 64 << 10 // a request head or a ClientHello
-	maxNotices = 100
-)
+// maxHead is the size of the largest request head or ClientHello.
+const maxHead = 64 << 10
 
 // Proxy serves one sandbox.
 type Proxy struct {
@@ -91,9 +92,6 @@ type Proxy struct {
 	listening  group // accept loops
 	sending    group // connections whose client may have sent something undelivered
 	serving    group // all connections
-
-	noticeMu sync.Mutex
-	noticed  map[string]bool
 }
 
 // New checks the configuration. It opens nothing and starts no goroutine.
@@ -134,18 +132,8 @@ func (p *Proxy) deny(d report.Denial) {
 	}
 }
 
-// notice tells the user something once, however often a client retries.
 func (p *Proxy) notice(text string) {
-	p.noticeMu.Lock()
-	fresh := !p.noticed[text] && len(p.noticed) < maxNotices
-	if fresh {
-		if p.noticed == nil {
-			p.noticed = map[string]bool{}
-		}
-		p.noticed[text] = true
-	}
-	p.noticeMu.Unlock()
-	if fresh && p.cfg.Notice != nil {
-		p.cfg.Notice(report.Escape(text))
+	if p.cfg.Notice != nil {
+		p.cfg.Notice(text)
 	}
 }

@@ -106,7 +106,7 @@ func copyOnce(dst net.Conn, from syscall.RawConn, limit int64) (int, error) {
 	var readErr error
 	err := from.Read(func(fd uintptr) bool {
 		buf = bufferPool{}.Get()
-		n, readErr = uninterrupted(func() (int, error) { return syscall.Read(int(fd), buf[:min(bufferSize, limit)]) })
+		n, readErr = readSocket(fd, buf[:min(bufferSize, limit)])
 		if errors.Is(readErr, syscall.EAGAIN) {
 			bufferPool{}.Put(buf)
 			return false
@@ -147,12 +147,4 @@ func send(dst net.Conn, b []byte) error {
 		return writeError{err}
 	}
 	return nil
-}
-
-func uninterrupted(call func() (int, error)) (int, error) {
-	for {
-		if n, err := call(); !errors.Is(err, syscall.EINTR) {
-			return n, err
-		}
-	}
 }

@@ -113,9 +113,6 @@ func TestUpstreamFailuresNameTheirCause(t *testing.T) {
 	f.want("notice", "cannot reach gone.test:80: the name lookup failed: no such host")
 	contains(t, get(f.client("http", nil), "http://a.test/"), "502 deadbolt: cannot reach a.test:80: connection refused")
 	contains(t, get(f.client("socks5", nil), "http://a.test/"), "connection refused")
-	if notices := f.seen("notice"); len(notices) != 2 {
-		t.Errorf("want each cause once: %q", notices)
-	}
 	f.wantNone("denial")
 
 	slow := newFixture(t, Config{Dial: func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {

@@ -8,8 +8,6 @@ import (
 	"os"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // acceptPause is how long to wait for a descriptor to come free.
@@ -82,11 +80,8 @@ func (p *Proxy) drainBacklog(l net.Listener, queue pollable, serve func(*client)
 		return
 	}
 	for {
-		waiting := 0
-		err := raw.Control(func(fd uintptr) {
-			waiting, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		})
-		if err != nil || waiting == 0 {
+		waiting := false
+		if raw.Control(func(fd uintptr) { waiting = readable(fd) }) != nil || !waiting {
 			return
 		}
 		conn, err := l.Accept()
