@@ -127,6 +127,10 @@ func TestRunCallersGroupIsOutOfReach(t *testing.T) {
 	cmd := b.Command("sh", "-c", `deadbolt run -c 'kill -KILL 0'; echo "survived $?"`)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	b.Start(cmd).Wait().OK().Out("survived 137")
+
+	// In a pipeline on a terminal, the command has to stay in the caller's group.
+	b.Terminal(b.Command("sh", "-c", `deadbolt run -c 'echo tried; kill -KILL 0' | cat; echo "survived $?"`)).
+		Wait().OK().Out("tried").Out("survived 0")
 }
 
 func TestRunDescriptors(t *testing.T) {

@@ -101,7 +101,7 @@ type state uint8
 
 const (
 	absent   state = iota
-	open           // it holds no secret, or the user has granted it
+	open           // it holds no secret, or the user has granted or masked it
 	redacted       // the command gets its content without the secrets
 	closed         // the command gets nothing of it
 )
@@ -122,6 +122,9 @@ func (c config) inspect(p *policy.Policy) finding {
 	// A command may have put a link here in a run that could write the folder.
 	// So the path is resolved, judged, and only then read for use.
 	resolved := fspath.Real(c.path)
+	if slices.ContainsFunc(p.Credentials.Files, func(m policy.Mask) bool { return fspath.Real(m.Name) == resolved }) {
+		return finding{state: open} // the tool is to read the stand-ins
+	}
 	if !readable(p, resolved) {
 		return finding{resolved: resolved, state: closed}
 	}

@@ -116,6 +116,7 @@ func TestGrantsAndPresets(t *testing.T) {
 	for name, p := range map[string]*policy.Policy{
 		"allowRead": granted,
 		"no preset": {Credentials: policy.Credentials{NoPreset: policy.Setting[bool]{Value: true}}},
+		"masked":    {Credentials: policy.Credentials{Files: []policy.Mask{{Name: s.Home + "/.npmrc"}}}},
 		"srt":       {SRT: true},
 	} {
 		result, getenv := mustPrepare(t, s, p)

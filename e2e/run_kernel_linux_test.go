@@ -99,6 +99,17 @@ func TestRunForeignSystemCalls(t *testing.T) {
 	b.Deadbolt("run", "probe", "getpid32").Fails()
 }
 
+func TestRunHostSharedMemoryIsOutOfReach(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, 4096, 0o600)
+	testbed.Must(t, err)
+	t.Cleanup(func() { _, _ = unix.SysvShmCtl(id, unix.IPC_RMID, nil) })
+	attach := fmt.Sprint(unix.SYS_SHMAT, ",", id)
+	b.Run("probe", "syscall", attach).OK().Out("^ok$")
+	b.Deadbolt("run", "probe", "syscall", attach).OK().Out("^EINVAL$")
+}
+
 func TestRunWithoutNamespaces(t *testing.T) {
 	t.Parallel()
 	testbed.Needs(t, "testnet") // where that works, so do user namespaces
