@@ -24,8 +24,11 @@ func (p *Proxy) RoutedEnv(addr, token string) []string {
 	// Loopback means the sandbox's own servers, which the proxy cannot reach.
 	const local = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
 	env = append(env, "NO_PROXY="+local, "no_proxy="+local)
-	// npm prefers a proxy in .npmrc to the variables above, but not to these.
-	return append(env, "npm_config_proxy="+location, "npm_config_https_proxy="+location)
+	// These tools prefer a proxy in their own configuration to the variables above.
+	for _, name := range [...]string{"npm_config_proxy", "npm_config_https_proxy", "PIP_PROXY", "CARGO_HTTP_PROXY"} {
+		env = append(env, name+"="+location)
+	}
+	return env
 }
 
 // Env returns the variables that point programs at a proxy on addr, including
