@@ -117,6 +117,12 @@ func (m *Matcher) Write(p string) Verdict {
 // Granted reports whether an allowWrite rule covers p, whatever else does.
 func (m *Matcher) Granted(p string) bool { return m.allowWrite.covering(p) != nil }
 
+// Sealed reports whether a denyWrite rule or a protection covers p, whether or
+// not it is hidden too.
+func (m *Matcher) Sealed(p string) bool {
+	return m.denyWrite.covering(p) != nil || m.protecting(p) != nil
+}
+
 // protecting returns the protection that covers p and that no rule at or
 // below it lifts.
 func (m *Matcher) protecting(p string) *PathRule {

@@ -27,7 +27,7 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 	if !failed {
 		return
 	}
-	words := commandWords(r.spec.Args)
+	words := commandWords(r.command.written())
 	r.explainReads(words)
 	explainPlatform(r, exit, words)
 }

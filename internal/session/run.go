@@ -26,6 +26,10 @@ type Command struct {
 	Env   []string   // the site's if nil; credentials are taken out
 	Files []*os.File // by descriptor number; nil is closed
 
+	// Text is the command as its author wrote it, where Args wraps it in more.
+	// Explanations and ignoreViolations go by it.
+	Text string
+
 	// Interactive makes the command this process's foreground job: it shares the
 	// terminal and gets the signals. Questions go to the terminal unless Ask is set.
 	Interactive bool
@@ -34,6 +38,13 @@ type Command struct {
 	Ask      func(context.Context, Question) Answer
 	OnDenial func(report.Denial) // once for each distinct denial
 	Explain  io.Writer           // gets notices and denials as text
+}
+
+func (c Command) written() []string {
+	if c.Text != "" {
+		return []string{c.Text}
+	}
+	return c.Args
 }
 
 // Run is a started command.
@@ -62,7 +73,7 @@ func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
 		return nil, err
 	}
 	r := &Run{session: s, command: c, memory: newMemory(s.Site), started: make(chan struct{})}
-	r.report = report.Collector{Out: c.Explain, Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.Args, " "))}
+	r.report = report.Collector{Out: c.Explain, Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
 	for _, line := range s.Notices {
 		r.report.Notice(line)
 	}
@@ -162,7 +173,7 @@ func (r *Run) prepareEnv() error {
 	if !sameFolder(forTools.Getenv("PWD"), r.spec.Dir) {
 		added = append(added, "PWD="+r.spec.Dir)
 	}
-	r.spec.Env = engine.MergeEnv(proxy.Scrub(toolenv.Filter(env, p)), added)
+	r.spec.Env = engine.MergeEnv(toolenv.Filter(env, p), added)
 	return nil
 }
 

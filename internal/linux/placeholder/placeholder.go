@@ -10,7 +10,6 @@
 package placeholder
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -33,7 +32,16 @@ const (
 type Shape struct {
 	File    bool
 	Content string
+
+	// Ignored puts a .gitignore in a folder. Without it `git clean` and
+	// `git stash -u` fail on the mount inside, and remove it from outside.
+	Ignored bool
 }
+
+const (
+	ignoreName = ".gitignore"
+	ignoreAll  = "# This folder is deadbolt's, and goes when the last sandboxed command ends.\n*\n"
+)
 
 // Set is the placeholders of one run. The zero value is empty.
 type Set struct {
@@ -99,6 +107,9 @@ func (s *Set) try(path string, shape Shape) (done bool, err error) {
 		return false, err
 	}
 	s.held = append(s.held, held{path, shape, fd, made || marked(&st)})
+	if made && shape.Ignored {
+		_ = writeNew(fd, ignoreName, ignoreAll, 0o644) // a courtesy to git; the folder does its job without
+	}
 	return true, nil
 }
 
@@ -131,16 +142,37 @@ func create(path string, shape Shape) error {
 		}
 		// The host's git must never see the file without its content.
 		draft := name + ".deadbolt-" + strconv.FormatUint(rand.Uint64(), 36)
-		fd, err := unix.Openat(dir, draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, fileMode)
-		if err != nil {
+		if err := writeNew(dir, draft, shape.Content, fileMode); err != nil {
 			return err
 		}
-		_, err = unix.Write(fd, []byte(shape.Content))
-		if err = errors.Join(err, unix.Close(fd)); err == nil {
-			err = unix.Linkat(dir, draft, dir, name, 0)
-		}
-		return errors.Join(err, unix.Unlinkat(dir, draft, 0))
+		return errors.Join(unix.Linkat(dir, draft, dir, name, 0), unix.Unlinkat(dir, draft, 0))
 	})
+}
+
+func writeNew(dir int, name, content string, mode uint32) error {
+	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+	if err != nil {
+		return err
+	}
+	_, err = unix.Write(fd, []byte(content))
+	if err = errors.Join(err, unix.Close(fd)); err != nil {
+		return errors.Join(err, unix.Unlinkat(dir, name, 0))
+	}
+	return nil
+}
+
+// removeUnchanged removes a file if it still holds content.
+func removeUnchanged(dir int, name, content string) error {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	found := make([]byte, len(content)+1)
+	if n, err := unix.Read(fd, found); err != nil || string(found[:n]) != content {
+		return unix.ENOTEMPTY
+	}
+	return unix.Unlinkat(dir, name, 0)
 }
 
 // lock opens and locks path. It gives ENOENT if the path no longer leads to
@@ -204,14 +236,10 @@ func Sweep(path string, shape Shape) {
 func (h held) remove(st *unix.Stat_t) {
 	err := inParent(h.path, func(dir int, name string) error {
 		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			_ = removeUnchanged(h.fd, ignoreName, ignoreAll) // the next call tells
 			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 		}
-		content := make([]byte, len(h.shape.Content)+1)
-		n, err := unix.Pread(h.fd, content, 0)
-		if err != nil || !bytes.Equal(content[:n], []byte(h.shape.Content)) {
-			return unix.ENOTEMPTY
-		}
-		return unix.Unlinkat(dir, name, 0)
+		return removeUnchanged(dir, name, h.shape.Content)
 	})
 	if errors.Is(err, unix.ENOTEMPTY) {
 		// It is the user's now. If the mark stays, the next run tries again.

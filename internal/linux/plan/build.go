@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/repo"
@@ -97,7 +98,9 @@ func (b *builder) expandRules() {
 	} else {
 		f.AllowWrite, f.DenyWrite, f.Protect = search(f.AllowWrite, false), search(f.DenyWrite, true), search(f.Protect, true)
 		for _, root := range f.Roots() {
-			f.Protect = append(f.Protect, repo.RulesBelow(root)...)
+			if fspath.MeansFolder(root) {
+				f.Protect = append(f.Protect, repo.RulesBelow(root)...)
+			}
 		}
 	}
 	b.files, b.matcher = f, policy.NewMatcher(f, false)
@@ -122,7 +125,7 @@ func (b *builder) points() []string {
 // sweep clears what a crashed run without the guard has left.
 func (b *builder) sweep(points []string) {
 	for _, p := range slices.Backward(points) {
-		if v := b.matcher.Write(p); v.Cause != policy.CauseHidden && b.matcher.Granted(p) {
+		if v := b.matcher.Write(p); b.matcher.Granted(p) && (v.Cause != policy.CauseHidden || b.matcher.Sealed(p)) {
 			placeholder.Sweep(p, closedShape(p, v.Rule))
 		}
 	}

@@ -39,6 +39,9 @@ func (b *builder) place(p string) error {
 		return nil
 	case want == Writable:
 		return b.open(p, verdict.Rule, above)
+	case want == Hidden && above.Kind == Writable && !b.features.Guard && b.matcher.Sealed(p):
+		// It must not come into being either.
+		return b.hold(Mount{Kind: Hidden, Path: p}, verdict.Rule, above)
 	case want == Hidden:
 		err := b.mount(Mount{Kind: Hidden, Path: p}, above)
 		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == Folder)
@@ -139,13 +142,21 @@ func (b *builder) close(p string, rule *policy.PathRule, above *Mount) error {
 		}
 		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
 	}
-	err := b.held.Hold(above.Path, p, closedShape(p, rule))
+	return b.hold(Mount{Kind: ReadOnly, Path: p}, rule, above)
+}
+
+// hold adds m, on a placeholder if its path does not exist.
+func (b *builder) hold(m Mount, rule *policy.PathRule, above *Mount) error {
+	err := b.held.Hold(above.Path, m.Path, closedShape(m.Path, rule))
 	if err == nil {
-		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+		return b.mount(m, above)
 	}
 	// What stopped us need not stop the command, which can change a folder's
 	// mode or free some space. So the folder itself is closed.
-	dir, st := existing(p)
+	dir, st := existing(m.Path)
+	if dir == m.Path {
+		return b.mount(m, above)
+	}
 	if errors.Is(err, fs.ErrPermission) && int(st.Uid) != os.Geteuid() || errors.Is(err, unix.EROFS) {
 		return nil
 	}
@@ -175,7 +186,7 @@ func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
 }
 
 // closedShape picks a placeholder that the host's programs take for nothing.
-// That is an empty folder, which git ignores, unless they would try to read it.
+// That is a folder that git ignores, unless they would try to read it.
 func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
 	switch {
 	case rule == nil:
@@ -186,5 +197,5 @@ func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
 	case rule.Role == policy.RoleOwn && strings.HasSuffix(p, ".json"), filepath.Base(p) == ".claude.json":
 		return placeholder.Shape{File: true, Content: "{}\n"}
 	}
-	return placeholder.Shape{}
+	return placeholder.Shape{Ignored: true}
 }
