@@ -40,3 +40,10 @@ func (r HostRule) names(t Target) bool {
 func (r HostRule) Includes(other HostRule) bool {
 	return r.names(Target{other.Pattern, other.Port})
 }
+
+// Meets reports whether the hosts of one rule are among those of the other,
+// whatever their ports.
+func (r HostRule) Meets(other HostRule) bool {
+	r.Port, other.Port = 0, 0
+	return r.Includes(other) || other.Includes(r)
+}

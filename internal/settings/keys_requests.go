@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -37,17 +38,16 @@ func requestKeys() []key {
 		list("askWrite", restrictions, requestList{action: ask, write: true}, "host/path entries where all but reads needs a yes."),
 		list("denyRead", restrictions, requestList{action: deny}, "host/path entries where any request is refused."),
 		list("denyWrite", restrictions, requestList{action: deny, write: true}, "host/path entries where all but reads is refused."),
-		list("allow", domainGrants, requestList{action: allow, write: true, byDomain: true}, `allowWrite, or with access "read" allowRead, by domain and path.`),
-		list("ask", domainRestrictions, requestList{action: ask, byDomain: true}, `askRead, or with access "write" askWrite, by domain and path.`),
-		list("deny", domainRestrictions, requestList{action: deny, byDomain: true}, `denyRead, or with access "write" denyWrite, by domain and path.`),
+		list("allow", domainGrants, requestList{action: allow, write: true}, `allowWrite, or with access "read" allowRead, by domain and path.`),
+		list("ask", domainRestrictions, requestList{action: ask}, `askRead, or with access "write" askWrite, by domain and path.`),
+		list("deny", domainRestrictions, requestList{action: deny}, `denyRead, or with access "write" denyWrite, by domain and path.`),
 	}
 }
 
 // requestList says how to read the entries of one list.
 type requestList struct {
-	action   policy.Action
-	write    bool // unless an entry has an access
-	byDomain bool
+	action policy.Action
+	write  bool // unless an entry has an access
 }
 
 func (l requestList) read(r *reader, n *jsonc.Node) error {
@@ -86,7 +86,7 @@ func (l requestList) places(r *reader, n *jsonc.Node, outer []policy.Place) (pla
 			return nil, r.fail(condition, "%q is unsupported, so this rule cannot be enforced as written", name)
 		}
 	}
-	texts, err := l.spell(r, n, outer)
+	texts, err := spellPlaces(r, n, outer)
 	if err != nil {
 		return nil, err
 	}
@@ -98,15 +98,18 @@ func (l requestList) places(r *reader, n *jsonc.Node, outer []policy.Place) (pla
 		if err != nil {
 			return nil, r.fail(n, "%v", err)
 		}
+		if outer != nil && !slices.ContainsFunc(outer, func(p policy.Place) bool { return p.Host.Meets(place.Host) }) {
+			r.warn(n, `the exception "`+place.String()+`" is on none of the rule's hosts; a path alone starts with a slash`)
+		}
 		place.Host.Source = r.source(n)
 		places = append(places, place)
 	}
 	return places, nil
 }
 
-// spell gives each place of an entry as "host/path". In an exception, a path
+// spellPlaces gives each place of an entry as "host/path". In an exception, a path
 // alone stands for that path on all the hosts of the rule.
-func (l requestList) spell(r *reader, n *jsonc.Node, outer []policy.Place) (texts []string, err error) {
+func spellPlaces(r *reader, n *jsonc.Node, outer []policy.Place) (texts []string, err error) {
 	paths, domains := n.Get("path").Each(), n.Get("domain").Each()
 	if n.Kind == jsonc.String {
 		paths = n.Each()
@@ -126,15 +129,12 @@ func (l requestList) spell(r *reader, n *jsonc.Node, outer []policy.Place) (text
 		return texts, nil
 	}
 	for _, path := range paths {
-		switch {
-		case outer != nil && strings.HasPrefix(path.Text, "/"):
-			for _, place := range outer {
-				texts = append(texts, place.Host.String()+path.Text)
-			}
-		case outer != nil && l.byDomain:
-			return nil, r.fail(path, "the path %q must start with a slash", path.Text)
-		default:
+		if outer == nil || !strings.HasPrefix(path.Text, "/") {
 			texts = append(texts, path.Text)
+			continue
+		}
+		for _, place := range outer {
+			texts = append(texts, place.Host.String()+path.Text)
 		}
 	}
 	return texts, nil

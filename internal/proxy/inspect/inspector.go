@@ -92,7 +92,7 @@ func (in *Inspector) host(t policy.Target) *host {
 	for _, s := range in.Secrets {
 		// On any port: another may serve the same content.
 		for _, rule := range s.Mask.Hosts {
-			h.entrusted = h.entrusted || policy.HostRule{Pattern: rule.Pattern}.Includes(policy.HostRule{Pattern: t.Host})
+			h.entrusted = h.entrusted || rule.Meets(policy.HostRule{Pattern: t.Host})
 		}
 	}
 	return h
