@@ -19,16 +19,7 @@ func credentialKeys() []key {
 			optional("decode", oneOf("jwt")), optional("maskClaims", listOf(text())),
 		))
 	}
-	unsignable := func(name, what string, field func(*policy.SigV4) *policy.Setting[bool]) key {
-		return key{
-			name: "credentials.sigv4." + name, shape: oneOf("deny", "passthrough"), who: notProject,
-			doc: `"passthrough" forwards ` + what + ", which cannot be signed again, as they are.",
-			read: func(r *reader, n *jsonc.Node) error {
-				set(r, n, n.Text == "passthrough", func(d *draft) *policy.Setting[bool] { return field(&d.Credentials.SigV4) }, whenTrue)
-				return nil
-			},
-		}
-	}
+	unsignable := oneOf("deny", "passthrough")
 	return []key{{
 		name: "credentials.envVars", shape: entries("name"),
 		doc: "Variables that are withheld, or masked: the command gets a stand-in, and injectHosts the real value.", read: each(readVariable),
@@ -43,11 +34,25 @@ func credentialKeys() []key {
 		name: "credentials.awsPairs", who: notProject,
 		shape: listOf(object(required("accessKeyIdVar", text()), required("secretAccessKeyVar", text()), optional("sessionTokenVar", text()))),
 		doc:   "Masked variables with unusual names that make up one AWS key.", read: each(readAWSPair),
-	},
-		unsignable("streaming", "AWS uploads with signed chunks", func(s *policy.SigV4) *policy.Setting[bool] { return &s.Streaming }),
-		unsignable("presigned", "presigned AWS URLs", func(s *policy.SigV4) *policy.Setting[bool] { return &s.Presigned }),
-		unsignable("sigv4a", "SigV4A requests", func(s *policy.SigV4) *policy.Setting[bool] { return &s.Asymmetric }),
+	}, {
+		name: "credentials.sigv4", who: notProject,
+		shape: object(optional("streaming", unsignable), optional("presigned", unsignable), optional("sigv4a", unsignable)),
+		doc:   `"passthrough" forwards AWS requests of a kind that cannot be signed again, as they are.`, read: readSigV4,
+	}}
+}
+
+func readSigV4(r *reader, n *jsonc.Node) error {
+	section := r.key.name
+	read := func(name string, field func(*draft) *policy.Setting[bool]) {
+		if member := n.Get(name); member != nil {
+			r.key.name = section + "." + name
+			set(r, member, member.Text == "passthrough", field, whenTrue)
+		}
 	}
+	read("streaming", func(d *draft) *policy.Setting[bool] { return &d.Credentials.SigV4.Streaming })
+	read("presigned", func(d *draft) *policy.Setting[bool] { return &d.Credentials.SigV4.Presigned })
+	read("sigv4a", func(d *draft) *policy.Setting[bool] { return &d.Credentials.SigV4.Asymmetric })
+	return nil
 }
 
 // A mask is two changes: a denial of the real value, which needs no trust, and

@@ -77,7 +77,7 @@ func TestNamesMustAgree(t *testing.T) {
 	c := r.client(false)
 	equal(t, r.do(c, "GET", "https://api.test", "", "Host", "other.test").StatusCode, 421)
 	equal(t, r.do(c, "GET", "https://api.test", "", "Host", "api.test:8443").StatusCode, 421)
-	for _, hosts := range [][2]string{{"api.test", "other.test"}} {
+	for _, hosts := range [][2]string{{"api.test", "other.test"}, {"other.test", "api.test"}} {
 		if tls.Client(r.tunnel(hosts[0]+":443"), &tls.Config{ServerName: hosts[1], RootCAs: r.roots()}).Handshake() == nil {
 			t.Errorf("a tunnel to %s served %s", hosts[0], hosts[1])
 		}
