@@ -26,7 +26,7 @@ func self() string {
 // holds and wherever the agent has gone.
 func ownScript(binary string, args []string, dir string, s site.Site, flags settings.Flags) string {
 	words := []string{binary, args[0]}
-	if args[0] == "status" || args[0] == "why" {
+	if slices.Contains([]string{"status", "why", "mode"}, args[0]) {
 		words = append(words, flagArgs(flags)...)
 	}
 	paths := false
