@@ -33,6 +33,10 @@ type Request struct {
 	Escape     bool     // dangerouslyDisableSandbox
 	Background bool
 
+	// SkipProbe says that the caller knows the engine to work, and fails closed
+	// if it does not.
+	SkipProbe bool
+
 	// Flags are those of the session, so that `deadbolt status` can show them.
 	Flags settings.Flags
 }
@@ -59,7 +63,7 @@ func Decide(s *session.Session, r Request) (Plan, error) {
 func (p Plan) probed(s *session.Session, r Request) (Plan, error) {
 	c := s.Policy.Commands
 	strict := c.FailIfUnavailable.Value && c.Mode.Value != policy.ModeOff && p.Route != permission.RouteOwn
-	if p.Action == permission.Deny || !p.Sandboxed && !strict {
+	if r.SkipProbe || p.Action == permission.Deny || !p.Sandboxed && !strict {
 		return p, nil
 	}
 	_, err := s.Describe()

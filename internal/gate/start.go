@@ -157,7 +157,7 @@ func unaskedFix(p Plan) string {
 func (c Command) start(ctx context.Context, s *session.Session, p Plan) (*Run, error) {
 	with := c.With
 	with.Args = []string{shell.Find(), "-c", "--", c.Prelude + p.Script}
-	with.Dir, with.Env = p.Dir, c.environment(s.Site).Env
+	with.Text, with.Dir, with.Env = c.Script, p.Dir, c.environment(s.Site).Env
 	run := &Run{Plan: p, with: with}
 	var err error
 	if p.Sandboxed {
