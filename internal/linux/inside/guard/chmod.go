@@ -65,6 +65,7 @@ func (r *request) mayChangeAttributes(e entry, st *unix.Stat_t) error {
 	if st.Nlink == 0 {
 		return nil
 	}
+	r.uses = unix.S_IFREG
 	switch err := r.judge(e, needPresent); {
 	case errors.Is(err, errKernel) && r.rules.native(e.path):
 		return nil

@@ -98,6 +98,10 @@ type request struct {
 	alone bool
 	reply notify.Reply // the answer if the handler returns nil
 
+	// uses is S_IFREG or S_IFDIR if a grant of the path itself would serve the call,
+	// and zero if it needs the folder around it.
+	uses uint32
+
 	held []int // closed when the attempt ends
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/gitcheck"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -37,19 +38,48 @@ func (n need) unmet(e entry) error {
 // judge returns nil if the guard may change e, errKernel if that is the kernel's
 // business, and otherwise the error to fail with.
 func (r *request) judge(e entry, n need) error {
-	v := r.rules.write(e.path)
 	root, guarded := r.rules.root(e.path)
+	if root == "/dev" || root == "/proc" {
+		return errKernel
+	}
+	v := r.rules.write(e.path)
 	switch native := root != "" && !guarded; {
 	case native && (v.Allowed() || v.Cause == policy.CauseOutside):
 		return errKernel
 	case v.Allowed():
 		return nil
 	}
-	err := r.refuse(e, n, report.ForPath(report.KindWrite, e.path, r.config.Home, v))
-	if root == "" {
-		return errKernel
+	d := report.ForPath(report.KindWrite, e.path, r.config.Home, v)
+	if root == "" && v.Cause == policy.CauseOutside {
+		d.Fix = r.grantFor(e)
 	}
-	return err
+	if err := r.refuse(e, n, d); root != "" {
+		return err
+	}
+	return errKernel
+}
+
+// grantFor suggests the narrowest grant under which the call would succeed. A
+// granted path is a mount point, which is made beforehand as a file or a folder
+// by the look of its name, and which cannot be removed or replaced.
+func (r *request) grantFor(e entry) string {
+	grant := func(path string) string {
+		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Fix
+	}
+	_, missing := e.kind()
+	if r.uses != 0 && (missing == nil || fspath.MeansFolder(e.path) == (r.uses == unix.S_IFDIR)) {
+		return grant(e.path)
+	}
+	if fix := grant(policy.Parent(e.path)); fix != "" {
+		return fix
+	}
+	switch r.uses {
+	case unix.S_IFREG:
+		return "touch " + report.Quote(e.path) + " && " + grant(e.path)
+	case unix.S_IFDIR:
+		return "mkdir " + report.Quote(e.path) + " && " + grant(e.path)
+	}
+	return "run this outside the sandbox, since it needs all of " + report.Quote(policy.Parent(e.path))
 }
 
 func (r *request) refuse(e entry, n need, d report.Denial) error {

@@ -20,6 +20,7 @@ func (r *request) vacancy(o operand, kind uint32) (entry, error) {
 }
 
 func (r *request) mkdir(o operand, mode uint64) error {
+	r.uses = unix.S_IFDIR
 	e, err := r.vacancy(o, unix.S_IFDIR)
 	if err != nil {
 		return err
@@ -155,6 +156,7 @@ func (r *request) truncate() error {
 	if length < 0 {
 		return unix.EINVAL
 	}
+	r.uses = unix.S_IFREG
 	e, file, err := r.existing(cwd(0), 0)
 	if err != nil {
 		return err

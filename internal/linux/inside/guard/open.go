@@ -71,7 +71,9 @@ func (r *request) open(o operand, how openHow, resolve uint64) error {
 	if err != nil {
 		return err
 	}
-	n.resolve = resolve
+	if n.resolve = resolve; how.need() != needAbsent {
+		r.uses = unix.S_IFREG
+	}
 	if how.has(tmpFile) {
 		return r.openNameless(n, how)
 	}
