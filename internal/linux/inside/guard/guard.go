@@ -15,6 +15,7 @@ package guard
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -58,6 +59,7 @@ type Guard struct {
 	reports  reports
 	writing  writing
 	original map[string]configHistory // by path; guarded by tree
+	ways     []string                 // protected folders that the command was let make; guarded by tree
 }
 
 // New returns a guard. It does no work until the first call arrives.
@@ -81,6 +83,9 @@ func (g *Guard) Finish() {
 	g.tree.Lock()
 	defer g.tree.Unlock()
 	g.settleAll()
+	for _, dir := range slices.Backward(g.ways) {
+		_ = unix.Rmdir(dir) // it stays if it was put to use
+	}
 }
 
 var (

@@ -98,10 +98,10 @@ func TestMovedParents(t *testing.T) {
 		b.fails(unix.EXDEV, os.Rename("stage", "future"), os.Rename("stage", "secrets"), os.Rename("a/secrets", "open"),
 			os.Rename("a", b.temp+"/a"), exchange("stage", "a/secrets"))
 		// Nothing that these hold changes its standing.
-		b.must(os.Rename("plain", "future"), os.Rename("future", "secrets"), os.Rename("a", "b"))
+		b.must(os.Rename("plain", "future"), os.Rename("a", "b"), os.Mkdir("c", 0o755), os.Rename("c", "secrets"))
 		b.fails(unix.EACCES, put("b/secrets/x.key", ""))
 	})
-	b.absent("future", "away", "open")
+	b.absent("future/file", "away", "open")
 	b.holds("kept/inner/file", "host")
 }
 

@@ -4,6 +4,7 @@ package guard
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -94,7 +95,7 @@ func (r *request) refuse(e entry, n need, d report.Denial) error {
 // things without content: an empty file or folder, a link, a FIFO.
 func (r *request) admit(e entry, kind uint32, n need) error {
 	if kind == unix.S_IFDIR && r.opensTheWay(e) {
-		return nil
+		return r.noteWay(e)
 	}
 	if err := r.judge(e, n); err != nil {
 		return err
@@ -110,6 +111,19 @@ func (r *request) opensTheWay(e entry) bool {
 	}
 	v := r.rules.exact.Write(e.path)
 	return v.Cause == policy.CauseProtected && !v.Rule.Final
+}
+
+func (r *request) noteWay(e entry) error {
+	if err := needAbsent.unmet(e); err != nil {
+		return err
+	}
+	if err := r.exclusive(); err != nil {
+		return err
+	}
+	if !slices.Contains(r.ways, e.path) {
+		r.ways = append(r.ways, e.path)
+	}
+	return nil
 }
 
 func (r *request) admitAt(e entry, at place, kind uint32, n need) error {

@@ -4,7 +4,6 @@ package guard
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -126,9 +125,9 @@ func (r *request) mayMove(from, to entry, at place) error {
 		return r.admitAt(to, at, kind, needNothing)
 	}
 	for _, rule := range r.rules.below(from.path) {
-		if _, err := os.Lstat(rule.Base); rule.Glob == "" && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
+		if rule.Glob == "" {
 			d := report.ForPath(report.KindWrite, rule.Base, r.config.Home, closedBy(rule))
-			d.Target, d.Rule = from.path, "it holds "+rule.Base+": "+d.Rule
+			d.Target, d.Rule = from.path, "moving it would move "+rule.Base+": "+d.Rule
 			return r.refuse(from, needPresent, d)
 		}
 	}
