@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 )
@@ -124,7 +125,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 && r.err == nil && len(p) > 0 {
 		var n int
 		n, r.err = r.src.Read(p)
-		r.buf = r.stream.Append(r.buf[:0], p[:n], r.err == io.EOF)
+		r.buf = r.stream.Append(r.buf[:0], p[:n], errors.Is(r.err, io.EOF))
 		r.ready = r.buf
 	}
 	n := copy(p, r.ready)

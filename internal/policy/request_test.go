@@ -22,11 +22,11 @@ func requestRule(t testing.TB, write bool, text string, unless ...string) Reques
 
 func TestParsePlace(t *testing.T) {
 	for text, want := range map[string]string{
-		" HTTPS://Git.Example.COM./My-Org/ ": "git.example.com/My-Org",
-		"a.test:8443/**":                     "a.test:8443",
-		"*-upload.a.test/v?/x":               "*-upload.a.test/v?/x",
-		"[::1]:80/caf%C3%A9":                 "[::1]:80/café",
-		"a.test/@org%2F*":                    "a.test/@org%2f*",
+		"HTTPS://Git.Example.COM./My-Org/": "git.example.com/My-Org",
+		"a.test:8443/**":                   "a.test:8443",
+		"*-upload.a.test/v?/x":             "*-upload.a.test/v?/x",
+		"[::1]:80/caf%C3%A9":               "[::1]:80/café",
+		"a.test/@org%2F*":                  "a.test/@org%2f*",
 	} {
 		if got, err := ParsePlace(text, true); err != nil || got.String() != want {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/inspect"
@@ -39,7 +40,8 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	if config.Secrets, err = r.maskCredentials(&settled.Credentials); err != nil {
 		return proxy.Inspect{}, err
 	}
-	if settled.Inspect.Terminate.Value {
+	if i := settled.Inspect; i.Terminate.Value &&
+		(config.Secrets != nil || !i.Requests.Empty() || i.AllHosts.Value || i.ExtraCAs != nil || i.CACert.Value != "") {
 		if err := r.prepareTLS(&config); err != nil {
 			return proxy.Inspect{}, err
 		}
@@ -59,6 +61,11 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 	if err != nil {
 		return err
 	}
+	files := &r.spec.Policy.Files
+	if key := settings.CAKey; key.Value != "" { // whatever the settings say of files
+		hidden := policy.PathRule{Base: fspath.Real(key.Value), Role: policy.RoleOwn, Final: true, Source: key.Source}
+		files.DenyRead = append(slices.Clip(files.DenyRead), hidden)
+	}
 	trust, err := inspect.LoadTrust(settings.ExtraCAs, r.session.Site.Getenv, func(text string) { r.report.Notice(report.Escape(text)) })
 	if err != nil {
 		return err
@@ -73,7 +80,6 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 		return fmt.Errorf("write the trusted certificates: %w", err)
 	}
 	r.spec.Env = engine.MergeEnv(r.spec.Env, env)
-	files := &r.spec.Policy.Files
 	rule := policy.PathRule{Base: dir, Role: policy.RolePrivate, Source: policy.Source{Key: "trusted certificates"}}
 	files.AllowRead = append(slices.Clip(files.AllowRead), rule)
 	files.DenyWrite = append(slices.Clip(files.DenyWrite), rule)

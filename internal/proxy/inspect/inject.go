@@ -23,8 +23,14 @@ const smallBody = 64 << 10
 // withheld says why the real value of s may not go into this part of the
 // request. It is empty if it may.
 func (x *exchange) withheld(s mask.Secret, part policy.Parts) string {
+	hosts := s.Mask.Hosts
+	for _, c := range x.aws {
+		if c.token == s && c.keyID.Mask != nil { // it goes wherever its key signs
+			hosts = slices.Concat(hosts, c.keyID.Mask.Hosts)
+		}
+	}
 	switch {
-	case policy.FirstMatch(s.Mask.Hosts, x.target) == nil:
+	case policy.FirstMatch(hosts, x.target) == nil:
 		return "that host is not among its injectHosts"
 	case x.scheme != "https" && !x.Policy.Credentials.Plaintext.Value:
 		return "the request was not encrypted: use https://, or set sandbox.credentials.allowPlaintextInject"

@@ -130,7 +130,7 @@ func TestEchoShowsTheStandIn(t *testing.T) {
 				}
 			}
 			got := r.do(c, "GET", "https://api.test/?encoding=br", "", "Authorization", standIn)
-			equal(t, got.StatusCode == 502 && !strings.Contains(got.text, value), true)
+			equal(t, got.StatusCode == http.StatusBadGateway && !strings.Contains(got.text, value), true)
 
 			var hint string
 			trace := &httptrace.ClientTrace{Got1xxResponse: func(_ int, h textproto.MIMEHeader) error { hint = h.Get("Link"); return nil }}
@@ -165,7 +165,7 @@ func TestMalformedAnswerIsNotQuoted(t *testing.T) {
 	}
 	r.start(nothing)
 	got := r.do(r.client(false), "GET", "http://api.test:81", "")
-	equal(t, got.StatusCode == 502 && !strings.Contains(got.text, token[:30]), true)
+	equal(t, got.StatusCode == http.StatusBadGateway && !strings.Contains(got.text, token[:30]), true)
 }
 
 func frame(first byte, payload string) string {

@@ -102,7 +102,8 @@ func settleMask(p *policy.Policy, m *policy.Mask) error {
 			return fault(m.Source, "%s would never reach %s, which %s excludes from inspection", m.Name, host, by.Source)
 		}
 	}
-	if m.Hosts != nil {
+	followsKey := func(a policy.AWSPair) bool { return a.Secret == m.Name || a.Token == m.Name }
+	if m.Hosts != nil || slices.ContainsFunc(p.Credentials.AWSPairs, followsKey) {
 		return nil
 	}
 	// Not the hosts approved at a prompt, or for other purposes by a project.
@@ -113,8 +114,7 @@ func settleMask(p *policy.Policy, m *policy.Mask) error {
 			m.Hosts = append(m.Hosts, host)
 		}
 	}
-	signsOnly := slices.ContainsFunc(p.Credentials.AWSPairs, func(a policy.AWSPair) bool { return a.Secret == m.Name || a.Token == m.Name })
-	if m.Hosts == nil && !signsOnly {
+	if m.Hosts == nil {
 		return fault(m.Source, `%s has no host to go to: give it "injectHosts"`, m.Name)
 	}
 	return nil

@@ -111,9 +111,8 @@ func sniffOrGreet(ctx context.Context, client *peekedConn, dial Dial) (protocol,
 	listened := make(chan struct{})
 	go func() {
 		defer close(listened)
-		if server.readAhead() == nil {
-			_ = client.SetReadDeadline(time.Now()) // fails only on a closed connection, whose read ends too
-		}
+		_ = server.readAhead()                 // an end is news for the client too
+		_ = client.SetReadDeadline(time.Now()) // fails only on a closed connection, whose read ends too
 	}()
 	kind := client.sniffOn()
 	if kind != protocolSilent {
