@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -24,6 +25,8 @@ type exchange struct {
 	scheme   string
 	upstream http.RoundTripper
 	conceal  *mask.Replacer // the inspector's, and what was made for this request
+
+	uploaded atomic.Bool // the request's body has been read to its end
 }
 
 // Request serves one request that was sent to the proxy as an absolute URL.
@@ -57,6 +60,9 @@ func (x *exchange) address(p *httputil.ProxyRequest) {
 	p.Out.URL.Scheme, p.Out.URL.User = x.scheme, nil
 	p.Out.URL.Host = net.JoinHostPort(name, strconv.Itoa(int(x.target.Port)))
 	p.Out.URL.RawQuery = p.In.URL.RawQuery
+	if p.Out.Body != nil {
+		p.Out.Body = upload{p.Out.Body, x}
+	}
 	if wantsWebSocket(p.In) {
 		p.Out.Header.Set("Upgrade", "websocket")
 	} else {
@@ -135,8 +141,27 @@ func (w *responseWriter) WriteHeader(status int) {
 	if status < http.StatusOK && w.x.entrusted {
 		w.x.concealHeader(header)
 	}
+	// A full-duplex HTTP/1 server that finds the end of a body after its handler
+	// has returned drops the next request on that connection.
+	if r := w.x.request; status >= http.StatusOK && r.ProtoMajor == 1 && r.ContentLength != 0 && !w.x.uploaded.Load() {
+		header.Set("Connection", "close")
+	}
 	if _, ok := header["Content-Type"]; !ok {
 		header["Content-Type"] = nil // or net/http would guess one
 	}
 	w.ResponseWriter.WriteHeader(status)
+}
+
+// upload notes the end of a request's body.
+type upload struct {
+	io.ReadCloser
+	x *exchange
+}
+
+func (u upload) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		u.x.uploaded.Store(true)
+	}
+	return n, err
 }

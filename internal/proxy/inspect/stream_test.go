@@ -1,11 +1,13 @@
 package inspect
 
 import (
+	"crypto/tls"
 	"io"
 	"math/rand/v2"
 	"net/http"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -111,4 +113,19 @@ func (c *cycle) Read(p []byte) (int, error) {
 	n := copy(p, c.block[c.at:])
 	c.at = (c.at + n) % len(c.block)
 	return n, nil
+}
+
+func TestAnswerBeforeTheUploadEndsTheConnection(t *testing.T) {
+	r := newRig(t)
+	r.secret("TOKEN", token, policy.PartHeaders)
+	r.start(func(w http.ResponseWriter, request *http.Request) {
+		if _ = http.NewResponseController(w).EnableFullDuplex(); request.URL.Path == "/late" {
+			_, _ = io.Copy(io.Discard, request.Body)
+		}
+	})
+	for path, body := range map[string]string{"/early": "da", "/late": "data"} {
+		conn := tls.Client(r.tunnel("api.test:443"), &tls.Config{ServerName: "api.test", RootCAs: r.roots()})
+		_, _ = io.WriteString(conn, "PUT "+path+" HTTP/1.1\r\nHost: api.test\r\nContent-Length: 4\r\n\r\n"+body)
+		equal(t, strings.Contains(readHead(t, conn), "Connection: close"), path == "/early")
+	}
 }
