@@ -17,6 +17,10 @@ func (b *builder) hideAliases() error {
 		return err
 	}
 	b.hideWindowsStores(table)
+	// WSL starts Windows programs through the sockets there, outside any sandbox.
+	if interop := "/run/WSL"; b.paths.Exists(interop) {
+		b.files.DenyRead = append(b.files.DenyRead, builtIn(policy.RoleOwn, interop, "WSL's interop is a way out"))
+	}
 	shared := table.Shared()
 	for _, r := range slices.Clone(b.files.DenyRead) {
 		for _, alias := range shared.Aliases(table.Of(r.Base), r.Base) {

@@ -2,6 +2,7 @@ package engine
 
 // UnavailableError means that this host cannot build the sandbox. Nothing ran.
 type UnavailableError struct {
+	Code  string // a fixed word for the cause, such as "apparmor"
 	Cause string // what is missing or forbidden
 	Fix   string // the narrowest remedy
 }
