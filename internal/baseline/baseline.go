@@ -79,6 +79,7 @@ func (b *builder) grantProject() {
 	grant(policy.RolePrivate, b.site.Cache, "private cache folder")
 	project := b.site.Project
 	if b.policy.SRT {
+		b.grantLikeSRT()
 		return
 	}
 	if b.holdsHome(project) {

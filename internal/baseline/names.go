@@ -33,11 +33,6 @@ var homeNames = [...]name{
 
 const zshFiles = ".zshenv:.zprofile:.zshrc:.zlogin:.zlogout"
 
-// srtNames are what @anthropic-ai/sandbox-runtime protects, at any depth of
-// the working directory.
-const srtNames = ".gitconfig:.gitmodules:.bashrc:.bash_profile:.zshrc:.zprofile:.profile:.ripgreprc:.mcp.json:" +
-	".vscode:.idea:.claude/commands:.claude/agents"
-
 func (b *builder) hideOwn() {
 	for _, r := range [...]policy.PathRule{
 		builtIn(policy.RoleOwn, b.site.State, "grants, trust and logs"),
@@ -115,18 +110,6 @@ func (b *builder) protectStartUp() {
 		if filepath.IsAbs(path) {
 			b.protectName(path, "shell start-up file")
 		}
-	}
-}
-
-func (b *builder) protectLikeSRT() {
-	for name := range strings.SplitSeq(srtNames, ":") {
-		b.protectName(filepath.Join(b.site.Project, name), "run by the host")
-		deeper := builtIn(policy.RoleName, b.site.Project, "run by the host")
-		deeper.Glob = "{*,*/*}/" + name
-		b.files.Protect = append(b.files.Protect, deeper)
-	}
-	if r, ok := repo.Find(b.site.Project); ok {
-		b.protectRepo(r)
 	}
 }
 

@@ -53,20 +53,23 @@ func (m *memory) approved(q Question, always bool) {
 	m.keep("write the log", m.log.Approved(report.KindConnect, q.Target.String(), always))
 }
 
+// maxOffered keeps a project from scrolling a grant off the screen behind
+// harmless ones. Beyond it the notice points to `deadbolt trust`.
+const maxOffered = 20
+
 // offerTrust asks once whether the project's settings may loosen the sandbox.
 func offerTrust(loaded *settings.Result) (*settings.Result, error) {
 	if !loaded.ShouldAsk() {
 		return loaded, nil
 	}
-	var text strings.Builder
-	text.WriteString("deadbolt: this project's settings ask for:\n")
-	for _, g := range loaded.Grants() {
-		fmt.Fprintf(&text, "  %s %s (%s)\n", g.Source.Key, g.Value, report.Escape(g.Source.String()))
+	list := settings.List(loaded.Untrusted())
+	if strings.Count(list, "\n") > maxOffered || len(list) > maxOffered*120 {
+		return loaded, nil
 	}
-	text.WriteString("Trust them? y = yes, anything else runs without them: ")
+	question := "deadbolt: this project's settings ask for:\n" + list + "Trust them? y = yes, anything else runs without them: "
 	t := terminal.Open()
 	defer t.Close()
-	line, err := t.Ask(context.Background(), nil, text.String())
+	line, err := t.Ask(context.Background(), nil, question)
 	switch {
 	case errors.Is(err, terminal.ErrNobody):
 		return loaded, nil

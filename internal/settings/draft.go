@@ -3,6 +3,7 @@ package settings
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -74,7 +75,8 @@ func (d *draft) finishFiles(project string) {
 	}
 	if d.noFileRules.Value {
 		dropped := func(r policy.PathRule) bool {
-			return r.Source.Scope != policy.ScopeProject && r.Source.Scope <= d.noFileRules.Source.Scope
+			secret := r.Role == policy.RoleOwn || strings.HasPrefix(r.Source.Key, "credentials.")
+			return !secret && r.Source.Scope != policy.ScopeProject && r.Source.Scope <= d.noFileRules.Source.Scope
 		}
 		d.Files.DenyRead = slices.DeleteFunc(d.Files.DenyRead, dropped)
 		d.Files.DenyWrite = slices.DeleteFunc(d.Files.DenyWrite, dropped)
@@ -106,6 +108,6 @@ func (d *draft) seal() {
 			dir = policy.Parent(dir)
 			carved = globs[dir]
 		}
-		deny.Final = d.sealed(*deny) && !carved
+		deny.Final = deny.Role == policy.RoleOwn || d.sealed(*deny) && !carved
 	}
 }

@@ -86,7 +86,7 @@ func (r *reader) rememberedPath(n *jsonc.Node, member string) error {
 	case member == "read":
 		r.addPaths(n, allowRead, []policy.PathRule{rule})
 	default:
-		r.loosen(n, rule.Base, func(d *draft) { d.Network.UnixSockets = append(d.Network.UnixSockets, rule) })
+		r.addSocket(n, rule)
 	}
 	return nil
 }

@@ -87,6 +87,9 @@ func commandKeys() []key {
 		name: "credentials.preset", shape: oneOf("standard", "none"), who: notProject,
 		doc: `"none" leaves the well-known credential stores readable and their variables set.`,
 		read: func(r *reader, n *jsonc.Node) error {
+			if r.srt && n.Text == "standard" {
+				return refuse("srt mode hides only what its settings list; use `deadbolt run` for the preset")(r, n)
+			}
 			set(r, n, n.Text == "none", func(d *draft) *policy.Setting[bool] { return &d.Credentials.NoPreset }, whenTrue)
 			return nil
 		},

@@ -108,7 +108,7 @@ func (r *reader) addPaths(n *jsonc.Node, l list, rules []policy.PathRule) {
 	for _, rule := range rules {
 		switch l {
 		case allowWrite:
-			r.loosen(n, r.granted(rule), func(d *draft) { d.Files.AllowWrite = append(d.Files.AllowWrite, rule) }).writes = &rule
+			r.loosen(n, r.granted(rule), func(d *draft) { d.Files.AllowWrite = append(d.Files.AllowWrite, rule) }).writes = true
 		case allowRead:
 			r.loosen(n, r.granted(rule), func(d *draft) { d.Files.AllowRead = append(d.Files.AllowRead, rule) }).topic = topicRead
 		case denyWrite:
@@ -122,6 +122,7 @@ func (r *reader) addPaths(n *jsonc.Node, l list, rules []policy.PathRule) {
 				}
 			})
 		}
+		r.changes[len(r.changes)-1].path = &rule
 	}
 }
 

@@ -80,7 +80,8 @@ func (r *reader) hostRule(n *jsonc.Node) (policy.HostRule, error) {
 func allowHost(r *reader, n *jsonc.Node) error {
 	rule, err := r.hostRule(n)
 	if err == nil {
-		r.loosen(n, rule.String(), func(d *draft) { d.Network.Allow = append(d.Network.Allow, rule) }).topic = topicHosts
+		c := r.loosen(n, rule.String(), func(d *draft) { d.Network.Allow = append(d.Network.Allow, rule) })
+		c.topic, c.host = topicHosts, &rule
 	}
 	return err
 }
@@ -129,9 +130,13 @@ func allowSocket(r *reader, n *jsonc.Node) error {
 		}
 	}
 	for _, rule := range rules {
-		r.loosen(n, r.granted(rule), func(d *draft) { d.Network.UnixSockets = append(d.Network.UnixSockets, rule) })
+		r.addSocket(n, rule)
 	}
 	return nil
+}
+
+func (r *reader) addSocket(n *jsonc.Node, rule policy.PathRule) {
+	r.loosen(n, r.granted(rule), func(d *draft) { d.Network.UnixSockets = append(d.Network.UnixSockets, rule) }).path = &rule
 }
 
 func checkService(name string) (clean, fault string) {

@@ -134,26 +134,36 @@ func (r *reader) allow(n *jsonc.Node, rule permissionRule) error {
 		if err := allowHost(r, rule.host()); err != nil {
 			return err
 		}
+		r.label(first, "host")
 	case rule.tool == "Edit" && rule.specifier != "":
 		rules, err := r.toolPaths(n, rule.specifier, false)
 		if err != nil {
 			return err
 		}
-		r.addPaths(n, allowWrite, rules)
+		r.addPaths(n, allowWrite, slices.DeleteFunc(rules, r.writableAnyway))
+		r.label(first, "write")
 		r.loosen(n, rule.entry.Value, keep).topic = topicRules
 	case rule.tool == "Bash" || rule.tool == "Edit" || rule.tool == "Read":
 		r.loosen(n, rule.entry.Value, keep).topic = topicRules
 	}
 	for i := first; i < len(r.changes); i++ {
-		c := &r.changes[i]
-		c.permission = true
-		if c.topic == topicHosts {
-			c.value = "host " + c.value
-		} else if c.writes != nil {
-			c.value = "write " + c.value
-		}
+		r.changes[i].permission = true
 	}
 	return nil
+}
+
+// writableAnyway is for an Edit rule inside the project. As a grant it could
+// only lift a protection or make a missing folder, and neither is what it is for.
+func (r *reader) writableAnyway(rule policy.PathRule) bool {
+	return policy.Within(rule.Base, r.site.Project) && !policy.Within(r.site.Home, r.site.Project)
+}
+
+// label puts a word before the values added since first, which the key alone
+// does not explain.
+func (r *reader) label(first int, word string) {
+	for i := first; i < len(r.changes); i++ {
+		r.changes[i].value = word + " " + r.changes[i].value
+	}
 }
 
 func askRule(r *reader, n *jsonc.Node) error {
@@ -170,9 +180,12 @@ func denyRule(r *reader, n *jsonc.Node) error {
 		return err
 	}
 	r.tighten(n, rule.entry.Value, func(d *draft) { d.Commands.Deny = append(d.Commands.Deny, rule.entry) })
+	first := len(r.changes)
 	switch {
 	case rule.host() != nil:
-		return denyHost(r, rule.host())
+		err = denyHost(r, rule.host())
+		r.label(first, "host")
+		return err
 	case rule.specifier == "":
 	case rule.tool == "WebFetch" && rule.specifier != "*":
 		return r.fail(n, "%q: write WebFetch(domain:HOST)", n.Text)
@@ -183,8 +196,10 @@ func denyRule(r *reader, n *jsonc.Node) error {
 		rules, err := r.toolPaths(n, rule.specifier, true)
 		if rule.tool == "Read" {
 			r.addPaths(n, sealRead, rules)
+			r.label(first, "read")
 		} else {
 			r.addPaths(n, denyWrite, rules)
+			r.label(first, "write")
 		}
 		return err
 	}

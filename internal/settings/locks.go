@@ -74,8 +74,8 @@ func (l locks) forbidUnmanaged(c *change) string {
 		return lockedBy(d.onlyManagedRules)
 	case l.managedFiles && c.topic == topicFiles:
 		return "managed settings restrict files"
-	case c.writes != nil && l.hidden != nil:
-		return l.forbidWrite(*c.writes)
+	case c.writes && l.hidden != nil:
+		return l.forbidWrite(*c.path)
 	}
 	return ""
 }

@@ -68,7 +68,7 @@ func grantSet(grants []state.Grant) map[state.Grant]bool {
 }
 
 func (m *merger) take(c *change) {
-	rule := Rule{Source: c.source, Value: c.value, Status: Applied}
+	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Path: c.path, Host: c.host, Allows: c.loosens != nil, Writes: c.writes}
 	loosens := c.loosens != nil && c.loosens(m.draft)
 	if c.apply == nil {
 		rule.Status, rule.Note = Ignored, c.note

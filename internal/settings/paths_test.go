@@ -94,20 +94,20 @@ func TestGrantThatLooksAbsoluteWarns(t *testing.T) {
 
 func TestPermissionPaths(t *testing.T) {
 	for _, c := range []struct{ file, pattern, allow, deny string }{
-		{projectFile, ".env", "project|**/.env", "project|**/.env"},
-		{projectFile, "./.env", "project/.env", "project/.env"},
-		{projectFile, "*.pem", "project|**/*.pem", "project|**/*.pem"},
-		{projectFile, "secrets/", "project|**/secrets", "project|**/secrets"},
-		{projectFile, "secrets/**", "project/secrets", "project|**/secrets"},
-		{projectFile, "./secrets/**", "project/secrets", "project/secrets"},
-		{projectFile, "a/b/**", "project/a/b", "project/a/b"},
-		{projectFile, "**", "project", "project"},
+		{projectFile, ".env", "", "project|**/.env"},
+		{projectFile, "./.env", "", "project/.env"},
+		{projectFile, "*.pem", "", "project|**/*.pem"},
+		{projectFile, "secrets/", "", "project|**/secrets"},
+		{projectFile, "secrets/**", "", "project|**/secrets"},
+		{projectFile, "./secrets/**", "", "project/secrets"},
+		{projectFile, "a/b/**", "", "project/a/b"},
+		{projectFile, "**", "", "project"},
 		{projectFile, "../up/**", "up", "up"},
 		{projectFile, "~/.aws/**", "home/.aws", "home/.aws"},
 		{projectFile, "//etc/x", "/etc/x", "/etc/x"},
-		{projectFile, "/lib/**", "project/lib", "project/lib"},
-		{projectFile, "/etc/shadow", "project/etc/shadow", "project/etc/shadow /etc/shadow"},
-		{claudeFile, "./.env", "project/.env", "project/.env"},
+		{projectFile, "/lib/**", "", "project/lib"},
+		{projectFile, "/etc/shadow", "", "project/etc/shadow /etc/shadow"},
+		{claudeFile, "./.env", "", "project/.env"},
 		{claudeFile, "/srv/**", "home/.claude/srv", "home/.claude/srv /srv"},
 		{claudeFile, "/**/*.pem", "home/.claude|**/*.pem", "home/.claude|**/*.pem"},
 	} {
@@ -144,13 +144,13 @@ func TestPermissionRulesReachBothLayers(t *testing.T) {
 }
 
 func TestWriteGrantDoesNotReopenAPermissionDenial(t *testing.T) {
-	w := newWorld(t, files{claudeFile: `{"permissions":{"allow":["Edit(*.ts)","Edit(./secrets/a)"],"deny":["Read(./secrets/**)"]}}`})
+	w := newWorld(t, files{claudeFile: `{"permissions":{"allow":["Edit(~/**/*.ts)","Edit(~/secrets/a)"],"deny":["Read(~/secrets/**)"]}}`})
 	readable := func(name string) bool {
-		return policy.NewMatcher(w.load().Policy.Files, false).Read(w.site.Project + "/secrets/" + name).Allowed()
+		return policy.NewMatcher(w.load().Policy.Files, false).Read(w.site.Home + "/secrets/" + name).Allowed()
 	}
 	equal(t, readable("x.ts"), false)
 	equal(t, readable("a"), false)
-	w.flags.AllowRead = []string{"secrets/public"}
+	w.flags.AllowRead = []string{"~/secrets/public"}
 	equal(t, readable("public"), true)
 	equal(t, readable("a"), false)
 }

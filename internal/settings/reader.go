@@ -23,7 +23,9 @@ type change struct {
 	who        who
 	topic      topic
 	scalar     bool             // a later change of the same key replaces it
-	writes     *policy.PathRule // what it makes writable
+	path       *policy.PathRule // for a rule about a path
+	host       *policy.HostRule // for a rule that allows a host
+	writes     bool             // it makes path writable
 	permission bool             // it comes from a permission rule
 
 	// loosens says whether the change would allow more than d does. Nil means no.

@@ -9,7 +9,11 @@ package settings
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -80,10 +84,14 @@ const (
 // Rule is one scalar or list entry of the settings.
 type Rule struct {
 	Source policy.Source // its Key names the setting
-	Value  string        // resolved, safe to print, and free of secrets
+	Value  string        // resolved and safe to print
 	Status Status
 	Note   string // why it is not applied
 	Grant  bool   // a project's rule that needs the user's trust
+
+	Path           *policy.PathRule // set if it is about a path
+	Allows, Writes bool             // whether it opens that path, and for writing
+	Host           *policy.HostRule // set if it allows a host
 }
 
 // Error is a fault in the settings. Nothing may run after one.
@@ -157,6 +165,15 @@ func (r *Result) Reload() (*Result, error) {
 	return r.inputs.merge(choices, stored)
 }
 
+// With returns the result as it would be under other remembered choices.
+func (r *Result) With(choices state.Choices) (*Result, error) {
+	stored, err := state.Encode(r.inputs.site, choices)
+	if err != nil {
+		return nil, err
+	}
+	return r.inputs.merge(choices, stored)
+}
+
 // Grants returns what the project's settings ask for, trusted or not.
 func (r *Result) Grants() []Rule {
 	var grants []Rule
@@ -172,9 +189,36 @@ func (r *Result) Grants() []Rule {
 // user has not yet refused it.
 func (r *Result) ShouldAsk() bool { return r.ask }
 
+// Untrusted returns the grants that wait for the user.
+func (r *Result) Untrusted() []Rule {
+	return slices.DeleteFunc(r.Grants(), func(rule Rule) bool { return rule.Status != Untrusted })
+}
+
 // Trust accepts exactly the grants that Grants lists, whatever the files have
-// come to say since.
-func (r *Result) Trust() error { return state.Trust(r.inputs.site, identities(r.Grants())) }
+// come to say since, and logs the new ones.
+func (r *Result) Trust() error {
+	if err := state.Trust(r.inputs.site, identities(r.Grants())); err != nil {
+		return err
+	}
+	var entries []state.Entry
+	for _, rule := range r.Untrusted() {
+		entries = append(entries, state.Entry{Event: state.EventTrusted, Target: rule.logged(), Source: rule.Source.String()})
+	}
+	return state.NewLog(r.inputs.site).Add(entries...)
+}
+
+// logged leaves out a command's arguments, among which Claude Code's saved
+// rules often have a token.
+func (r Rule) logged() string {
+	if r.Path != nil || r.Host != nil {
+		return r.Source.Key + " " + r.Value
+	}
+	word, _, _ := strings.Cut(r.Value, " ")
+	if word, _, _ = strings.Cut(word, "="); word != r.Value {
+		word += " …"
+	}
+	return r.Source.Key + " " + word
+}
 
 // Decline remembers that the user refused the untrusted grants.
 func (r *Result) Decline() error { return state.Decline(r.inputs.site, identities(r.Grants())) }
@@ -188,5 +232,6 @@ func identities(rules []Rule) []state.Grant {
 }
 
 func (r Rule) identity() state.Grant {
-	return state.Grant{File: report.Escape(r.Source.File), Key: r.Source.Key, Value: r.Value}
+	sum := sha256.Sum256([]byte(r.Source.File + "\x00" + r.Source.Key + "\x00" + r.Value))
+	return state.Grant(hex.EncodeToString(sum[:]))
 }

@@ -21,6 +21,9 @@ import (
 // version is the format of the choices file and of each log line.
 const version = 1
 
+// maxChoicesSize keeps the file within what package settings reads.
+const maxChoicesSize = 4 << 20
+
 // Choices is what the user has decided for one project.
 type Choices struct {
 	Hosts   []string `json:"hosts,omitempty"`
@@ -35,12 +38,9 @@ type Choices struct {
 	Declined []Grant `json:"declined,omitempty"` // asked about and refused, so not asked again
 }
 
-// Grant identifies one thing that a project's settings ask for.
-type Grant struct {
-	File  string `json:"file"`
-	Key   string `json:"key"`
-	Value string `json:"value"`
-}
+// Grant identifies one thing that a project's settings ask for. It is a digest,
+// because a rule about a command may hold a secret.
+type Grant string
 
 type stored struct {
 	Version int    `json:"version"`
@@ -97,11 +97,20 @@ func Update(s site.Site, edit func(*Choices) error) error {
 	if err := edit(&choices); err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(stored{version, report.Escape(s.Project), choices}, "", "  ")
+	data, err := Encode(s, choices)
 	if err != nil {
 		return err
 	}
-	return explain(replace(ChoicesFile(s), append(data, '\n')))
+	return explain(replace(ChoicesFile(s), data))
+}
+
+// Encode returns choices as they would be stored.
+func Encode(s site.Site, choices Choices) ([]byte, error) {
+	data, err := json.MarshalIndent(stored{version, report.Escape(s.Project), choices}, "", "  ")
+	if len(data) >= maxChoicesSize {
+		return nil, errors.New("too many grants to remember for one project")
+	}
+	return append(data, '\n'), err
 }
 
 // AllowHost remembers a host rule for the project.

@@ -87,20 +87,25 @@ func (l *Log) Approved(kind report.Kind, target string, always bool) error {
 	return l.Add(Entry{Event: EventApproved, Kind: kind, Target: target})
 }
 
-// Add records e at the present time, without its secrets.
-func (l *Log) Add(e Entry) error {
-	e = redact(e, l.site.Env)
-	e.Version, e.Time = version, time.Now().UTC().Truncate(time.Millisecond)
-	line, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
+// Add records entries at the present time, without their secrets.
+func (l *Log) Add(entries ...Entry) error {
 	unlock, err := lock(dir(l.site), "log.lock")
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return appendLine(LogFile(l.site), append(line, '\n'))
+	for _, e := range entries {
+		e = redact(e, l.site.Env)
+		e.Version, e.Time = version, time.Now().UTC().Truncate(time.Millisecond)
+		line, err := json.Marshal(e)
+		if err == nil {
+			err = appendLine(LogFile(l.site), append(line, '\n'))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func appendLine(file string, line []byte) error {

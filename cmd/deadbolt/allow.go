@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/grant"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/registry"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+)
+
+func init() { commands = append(commands, newAllowCommand) }
+
+func newAllowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "allow host|write|read|socket TARGET...",
+		Short: "Remember a grant for this project",
+		Long: `Remember a grant for the project in the working directory. It is kept in your
+state folder, not in the project. A host takes effect in running sandboxes too.
+
+A host is HOST or *.HOST, with an optional :PORT. @npm, @go and @pip stand for
+the registry that your own tool is set to use. A path covers all below it, and
+is never a pattern. A grant that another rule would defeat is refused.`,
+		Example: `  deadbolt allow host github.com localhost:5432 @npm
+  deadbolt allow write ~/.kube
+  deadbolt allow socket "$SSH_AUTH_SOCK"`,
+		ValidArgsFunction: completeGrant(),
+		RunE:              func(cmd *cobra.Command, args []string) error { return allow(cmd.Context(), args) },
+	}
+}
+
+func completeGrant(more ...string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		switch {
+		case len(args) == 0:
+			return append([]string{"host", "write", "read", "socket"}, more...), cobra.ShellCompDirectiveNoFileComp
+		case args[0] == "host" || slices.Contains(more, args[0]):
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+}
+
+func allow(ctx context.Context, args []string) error {
+	if len(args) < 2 {
+		return errors.New("allow needs host, write, read or socket, and then what to allow")
+	}
+	s, err := findSiteToChange()
+	if err != nil {
+		return err
+	}
+	loaded, err := settings.Load(s, settings.Flags{})
+	if err != nil {
+		return err
+	}
+	grants, err := parseGrants(ctx, s, loaded, args)
+	if err != nil {
+		return err
+	}
+	if err := grant.Add(s, loaded, grants); err != nil {
+		return err
+	}
+	for _, g := range grants {
+		fmt.Printf("allowed %s in %s\n", g, report.Escape(s.Project))
+		if caution := g.Caution(s); caution != "" {
+			fmt.Fprintln(os.Stderr, "deadbolt: "+report.Escape(caution))
+		}
+	}
+	return nil
+}
+
+// parseGrants reads a kind and its targets. loaded may be nil.
+func parseGrants(ctx context.Context, s site.Site, loaded *settings.Result, args []string) ([]grant.Grant, error) {
+	kind := grant.Kind(args[0])
+	var grants []grant.Grant
+	for _, arg := range args[1:] {
+		targets := []string{arg}
+		if tool, ok := strings.CutPrefix(arg, "@"); ok && kind == grant.Host {
+			var err error
+			if targets, err = registryHosts(ctx, s, loaded, tool); err != nil {
+				return nil, err
+			}
+		}
+		for _, target := range targets {
+			g, err := grant.Parse(s, kind, target)
+			if err != nil {
+				return nil, err
+			}
+			if !slices.Contains(grants, g) {
+				grants = append(grants, g)
+			}
+		}
+	}
+	return grants, nil
+}
+
+func registryHosts(ctx context.Context, s site.Site, loaded *settings.Result, tool string) (hosts []string, err error) {
+	if loaded == nil {
+		if loaded, err = settings.Load(s, settings.Flags{}); err != nil {
+			return nil, err
+		}
+	}
+	current, err := session.New(s, loaded)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := registry.Lookup(ctx, tool, s, bases(current.Policy.Files.AllowWrite)...)
+	for _, source := range sources {
+		fmt.Printf("%s uses %s\n", tool, report.Escape(source.URL))
+		hosts = append(hosts, source.Rule.String())
+	}
+	return hosts, err
+}
+
+func bases(rules []policy.PathRule) []string {
+	paths := make([]string, len(rules))
+	for i, rule := range rules {
+		paths[i] = rule.Base
+	}
+	return paths
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+)
+
+func init() { commands = append(commands, newStatusCommand) }
+
+// auditFlags are the flags of the commands that explain the policy.
+type auditFlags struct {
+	policyFlags
+	json bool
+}
+
+func (f *auditFlags) register(cmd *cobra.Command) {
+	f.policyFlags.register(cmd)
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
+}
+
+func (f *auditFlags) load() (*session.Session, *audit.Audit, error) {
+	s, err := session.Load(session.Options{Flags: f.settings()})
+	if err != nil {
+		return nil, nil, err
+	}
+	a, err := audit.New(s)
+	return s, a, err
+}
+
+func (f *auditFlags) print(reply interface{ Text() string }) error {
+	if !f.json {
+		_, err := fmt.Print(reply.Text())
+		return err
+	}
+	out := json.NewEncoder(os.Stdout)
+	out.SetEscapeHTML(false)
+	out.SetIndent("", "  ")
+	return out.Encode(reply)
+}
+
+func newStatusCommand() *cobra.Command {
+	var flags auditFlags
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show what is enforced here, and which file said so",
+		Long: `Show the engine, the built-in rules, and every rule of the settings with its file
+and line. Rules that are untrusted, overridden, ignored or match nothing are
+marked. With the flags of "deadbolt run", it shows what that run would get.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, a, err := flags.load()
+			if err != nil {
+				return err
+			}
+			return flags.print(a.Status())
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { commands = append(commands, newWhyCommand) }
+
+func newWhyCommand() *cobra.Command {
+	var flags auditFlags
+	cmd := &cobra.Command{
+		Use:   "why PATH|HOST|URL",
+		Short: "Say whether a path or host may be used, and by which rule",
+		Example: `  deadbolt why ~/.aws/credentials
+  deadbolt why registry.npmjs.org:443`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || args[0] == "" {
+				return errors.New("why needs one path, host or URL")
+			}
+			s, a, err := flags.load()
+			if err != nil {
+				return err
+			}
+			answers, err := a.Why(args[0])
+			if err != nil {
+				return err
+			}
+			for _, line := range s.Notices {
+				fmt.Fprintln(os.Stderr, "deadbolt: "+line)
+			}
+			return flags.print(answers)
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}

@@ -1,0 +1,105 @@
+package grant
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+)
+
+// Add remembers grants, or none if one of them would have no effect: the user
+// must not believe that something is allowed when it is not.
+func Add(s site.Site, loaded *settings.Result, grants []Grant) error {
+	err := state.Update(s, func(c *state.Choices) error {
+		for _, g := range grants {
+			if list := g.Kind.list(c); !slices.Contains(*list, g.Target) {
+				*list = append(*list, g.Target)
+			}
+		}
+		after, err := loaded.With(*c)
+		if err != nil {
+			return err
+		}
+		return checkEffect(s, after, grants)
+	})
+	if err != nil {
+		return err
+	}
+	return record(s, state.EventGranted, grants)
+}
+
+func checkEffect(s site.Site, after *settings.Result, grants []Grant) error {
+	a, err := newAudit(s, after)
+	if err != nil {
+		return err
+	}
+	for _, g := range grants {
+		if why := g.obstacle(after, a); why != "" {
+			return fmt.Errorf("cannot allow %s: %s", g, why)
+		}
+	}
+	return nil
+}
+
+func newAudit(s site.Site, loaded *settings.Result) (*audit.Audit, error) {
+	current, err := session.New(s, loaded)
+	if err != nil {
+		return nil, err
+	}
+	return audit.New(current)
+}
+
+func (g Grant) obstacle(after *settings.Result, a *audit.Audit) string {
+	for _, rule := range after.Rules {
+		switch {
+		case rule.Source.Scope != policy.ScopeRemembered || rule.Source.Key != "allow "+string(g.Kind):
+		case rule.Path != nil && rule.Path.Base != g.Target, rule.Host != nil && rule.Value != g.Target:
+		case rule.Status == settings.Ignored:
+			return rule.Note
+		case rule.Path != nil && !a.Enforces(*rule.Path):
+			return fmt.Sprintf("it runs through a link that sandboxed commands can change, and now leads to %s; if you mean that, name it", fspath.Real(g.Target))
+		}
+	}
+	if answer := g.answer(a); answer.Decision != audit.Allowed {
+		return fmt.Sprintf("%s (%s)", answer.Rule, answer.Source)
+	}
+	return ""
+}
+
+func (g Grant) answer(a *audit.Audit) audit.Answer {
+	switch g.Kind {
+	case Write:
+		return a.Write(g.Target)
+	case Read:
+		return a.Read(g.Target)
+	case Socket:
+		return a.Socket(g.Target)
+	}
+	rule, _ := policy.ParseHostRule(g.Target) // Parse has checked it
+	return a.Connect(policy.Target{Host: rule.Pattern, Port: rule.Port})
+}
+
+// StillAllowed names the other rules that go on allowing what was revoked. It
+// says nothing while the settings are broken, as nothing runs then.
+func StillAllowed(s site.Site, revoked []Grant) (lines []string) {
+	loaded, err := settings.Load(s, settings.Flags{})
+	if err != nil {
+		return nil
+	}
+	a, err := newAudit(s, loaded)
+	if err != nil {
+		return nil
+	}
+	for _, g := range revoked {
+		if answer := g.answer(a); answer.Decision == audit.Allowed {
+			lines = append(lines, fmt.Sprintf("%s is still allowed: %s (%s)", g, answer.Rule, answer.Source))
+		}
+	}
+	return lines
+}
