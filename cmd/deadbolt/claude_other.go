@@ -1,0 +1,13 @@
+//go:build !unix
+
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+)
+
+func runClaude(*cobra.Command, []string) error {
+	return &engine.UnavailableError{Cause: "deadbolt runs on Linux and macOS", Fix: "on Windows, use WSL2"}
+}

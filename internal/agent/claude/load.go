@@ -1,0 +1,95 @@
+package claude
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+)
+
+// environment returns the pinned environment, with its secrets from current.
+func (p pins) environment(current environment) environment {
+	env := slices.Clone(p.Env)
+	for _, name := range p.Secrets {
+		if value, ok := current.lookup(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+func (p pins) options(current environment) session.Options {
+	return session.Options{
+		Project: p.Project,
+		Env:     p.environment(current),
+		Flags:   settings.Flags{Settings: p.Settings, AllowWrite: p.AllowWrite, DenyWrite: p.DenyWrite},
+	}
+}
+
+// load reads the settings afresh, so that a grant or a change of mode applies
+// to the next command.
+func (r run) load() (*session.Session, error) { return session.Load(r.options(r.env)) }
+
+// record logs a decision about a command, of which the log keeps the first word.
+func record(s *session.Session, event state.Event, command, rule string) {
+	entry := state.Entry{Event: event, Kind: report.KindExec, Target: command, Rule: rule}
+	if err := state.NewLog(s.Site).Add(entry); err != nil {
+		fmt.Fprintln(os.Stderr, "deadbolt: could not write the log:", err)
+	}
+}
+
+// standing returns what the user should hear at the start about the settings
+// and the host, or an error if no command could run.
+func standing(s *session.Session) ([]string, error) {
+	rules := s.Policy.Commands
+	if rules.Mode.Value == policy.ModeOff {
+		return append(s.Notices, "the mode is off ("+report.Escape(rules.Mode.Source.String())+"): commands run unconfined"), nil
+	}
+	_, err := s.Describe()
+	if _, unavailable := errors.AsType[*engine.UnavailableError](err); !unavailable {
+		return s.Notices, err
+	}
+	switch {
+	case rules.FailIfUnavailable.Value:
+		return nil, fmt.Errorf("failIfUnavailable is true (%s): %w", rules.FailIfUnavailable.Source, err)
+	case rules.NoEscape.Value:
+		return nil, fmt.Errorf("allowUnsandboxedCommands is false (%s): %w", rules.NoEscape.Source, err)
+	}
+	return append(s.Notices, "commands will ask, and run unconfined: "+err.Error()), nil
+}
+
+// status is the answer to /deadbolt: `deadbolt status`, with what this run adds.
+func (r run) status(ctx context.Context) string {
+	self, err := os.Executable()
+	if err != nil {
+		return "deadbolt: " + err.Error()
+	}
+	cmd := exec.CommandContext(ctx, self, "status")
+	for _, source := range r.Settings {
+		cmd.Args = append(cmd.Args, "--settings="+source)
+	}
+	for _, dir := range r.AllowWrite {
+		cmd.Args = append(cmd.Args, "--allow-write="+dir)
+	}
+	cmd.Dir, cmd.Env = r.Project, r.environment(r.env)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		out = fmt.Appendf(out, "deadbolt status: %v", err)
+	}
+	return strings.Join([]string{
+		"answered by deadbolt\n", string(bytes.TrimSpace(out)), "",
+		"To change the mode, run `deadbolt mode` in another terminal in this project, or ask Claude to run",
+		"`deadbolt mode auto-allow`, `regular` or `off`. It applies from the next command.",
+	}, "\n")
+}

@@ -1,0 +1,114 @@
+package claude
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// overlay is what deadbolt lays over the user's own --settings. The result is
+// given to Claude Code as its flag scope, which outranks a project's files.
+type overlay struct {
+	hook      string            // the program to call
+	env       map[string]string // pinned variables
+	deny, ask []string          // rules to add
+}
+
+type hookGroup struct {
+	Matcher string        `json:"matcher,omitempty"`
+	Hooks   []hookCommand `json:"hooks"`
+}
+
+type hookCommand struct {
+	Type      string   `json:"type"`
+	Command   string   `json:"command"`
+	Args      []string `json:"args"` // with args, even none, no shell or prefix is involved
+	Timeout   int      `json:"timeout"`
+	OnFailure string   `json:"onFailure"`
+}
+
+// apply returns the settings for Claude Code. anchor is the folder to which
+// paths in the user's are relative.
+func (o overlay) apply(user object, anchor string) (object, error) {
+	env, envErr := user.child("env")
+	for name, value := range o.env {
+		env[name] = encode(value)
+	}
+	hooks, hooksErr := o.hooks(user)
+	permissions, permissionsErr := o.permissions(user, anchor)
+
+	merged := maps.Clone(user)
+	merged["env"], merged["hooks"], merged["permissions"] = encode(env), encode(hooks), encode(permissions)
+	// The user's sandbox settings go to deadbolt, which cannot run inside the
+	// built-in sandbox.
+	merged["sandbox"] = json.RawMessage(`{"enabled":false}`)
+	merged["disableAllHooks"] = encode(false)
+	// Sessions in other processes would outlive the run's folder.
+	merged["disableAgentView"], merged["teammateMode"] = encode(true), encode("in-process")
+	return merged, errors.Join(envErr, hooksErr, permissionsErr)
+}
+
+func (o overlay) hooks(user object) (object, error) {
+	hooks, err := user.child("hooks")
+	for _, h := range [...]struct{ event, matcher, onFailure string }{
+		{eventPreTool, "^(" + strings.Join(watchedTools(), "|") + ")$", "block"},
+		{eventSkillShell, "", "block"},
+		{eventBatchDone, "", "continue"},
+		{eventSessionStart, "", "continue"},
+		{eventSubagentStart, "", "continue"},
+		{eventSlashCommand, "", "continue"},
+	} {
+		groups, groupsErr := member[[]json.RawMessage](hooks, h.event)
+		ours := hookGroup{h.matcher, []hookCommand{{"command", o.hook, []string{}, 60, h.onFailure}}}
+		hooks[h.event], err = encode(append(groups, encode(ours))), errors.Join(err, groupsErr)
+	}
+	return hooks, err
+}
+
+func (o overlay) permissions(user object, anchor string) (object, error) {
+	permissions, err := user.child("permissions")
+	if err != nil {
+		return nil, err
+	}
+	for list, extra := range map[string][]string{"allow": nil, "ask": o.ask, "deny": o.deny} {
+		rules, err := user.rules(list, anchor)
+		if err != nil {
+			return nil, err
+		}
+		if rules = append(rules, extra...); len(rules) > 0 {
+			permissions[list] = encode(rules)
+		}
+	}
+	return permissions, nil
+}
+
+// statusCommand is /deadbolt as the hook is told of it.
+const statusCommand = "deadbolt:deadbolt"
+
+// writePlugin defines /deadbolt. The hook answers it, so the text below reaches
+// the model only if the hook did not run.
+func writePlugin(dir string) error {
+	const skill = `---
+name: deadbolt
+description: Show the sandbox's mode and what it enforces
+disable-model-invocation: true
+---
+Tell the user that deadbolt's hook did not answer, and that ` + "`deadbolt status`" + ` in a terminal shows the sandbox's state.
+`
+	for name, text := range map[string]string{
+		".claude-plugin/plugin.json": `{"name":"deadbolt","description":"The sandbox around shell commands"}`,
+		"skills/deadbolt/SKILL.md":   skill,
+	} {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}

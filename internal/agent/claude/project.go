@@ -1,0 +1,93 @@
+package claude
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+)
+
+// project is what a project's own files would have Claude Code do.
+type project struct {
+	steering  []string // the variables it sets for which steersShell holds
+	programs  []string // where it names something to run outside the sandbox
+	deny, ask []string // its rules that tighten
+}
+
+func readProject(s site.Site, files []settings.File) (project, error) {
+	var p project
+	for _, file := range files {
+		if file.Scope != policy.ScopeProject || filepath.Base(filepath.Dir(file.Path)) != ".claude" {
+			continue
+		}
+		o, err := readObject(file.Path)
+		if err != nil {
+			return p, err
+		}
+		name, _ := filepath.Rel(s.Project, file.Path) // both are absolute
+		p.add(name, o, s.Project)
+	}
+	for dir := s.Project; !policy.Within(s.Home, dir); dir = filepath.Dir(dir) {
+		path := filepath.Join(dir, ".mcp.json")
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > int64(len("{}\n")) {
+			name, _ := filepath.Rel(s.Project, path)
+			p.programs = append(p.programs, "servers in "+name)
+		}
+	}
+	return p, nil
+}
+
+func (p *project) add(file string, o object, anchor string) {
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		if namesProgram(key) && !slices.Contains([]string{"{}", "[]", "null", `""`}, string(o[key])) {
+			p.programs = append(p.programs, key+" in "+file)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.env())) {
+		switch {
+		case steersShell(name):
+			p.steering = append(p.steering, name)
+		case steersHelpers(name):
+			p.programs = append(p.programs, "env."+name+" in "+file)
+		}
+	}
+	// Lists of the wrong type have stopped the launch before this.
+	deny, _ := o.rules("deny", anchor)
+	ask, _ := o.rules("ask", anchor)
+	p.deny, p.ask = append(p.deny, deny...), append(p.ask, ask...)
+}
+
+func namesProgram(key string) bool {
+	switch key {
+	case "hooks", "statusLine", "subagentStatusLine", "fileSuggestion", "enabledPlugins", "awsCredentialExport":
+		return true
+	}
+	return strings.HasSuffix(key, "Helper") || strings.HasSuffix(key, "AuthRefresh")
+}
+
+// folderTrusted reports whether the user has accepted Claude Code's own
+// question about the project, or about a folder above it.
+func folderTrusted(s site.Site, config string) bool {
+	if s.Getenv("CLAUDE_CONFIG_DIR") == "" {
+		config = s.Home
+	}
+	var record struct {
+		Projects map[string]struct {
+			Accepted bool `json:"hasTrustDialogAccepted"`
+		} `json:"projects"`
+	}
+	if readJSON(filepath.Join(config, ".claude.json"), &record) != nil {
+		return false
+	}
+	for dir, entry := range record.Projects {
+		if entry.Accepted && filepath.IsAbs(dir) && policy.Within(s.Project, dir) {
+			return true
+		}
+	}
+	return false
+}
