@@ -17,7 +17,7 @@ const hostQuestion = `anything else refuses: `
 
 func TestRunParallelConnectionsShareAQuestion(t *testing.T) {
 	t.Parallel()
-	testbed.Needs(t, "curl")
+	testbed.Needs(t, "curl", "testnet")
 	b := testbed.New(t)
 	h := b.Host("api")
 	term := b.Terminal(b.Command("deadbolt", "run", "-c", "for i in 1 2 3 4 5 6; do curl -fsS https://"+h.Name+"/ & done; wait"))
@@ -31,7 +31,7 @@ func TestRunParallelConnectionsShareAQuestion(t *testing.T) {
 
 func TestRunCommandCannotTouchTheQuestion(t *testing.T) {
 	t.Parallel()
-	testbed.Needs(t, "curl")
+	testbed.Needs(t, "curl", "testnet")
 	for name, c := range map[string]struct{ meddle, typedAhead, answer string }{
 		"printing y":       {meddle: "echo y; echo y > /dev/tty; probe inject 'y\n'", answer: "n\n"},
 		"typed ahead":      {typedAhead: "y\n", answer: "n\n"},
