@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -133,9 +134,12 @@ func (r *request) mayShare(source, e entry) error {
 	if err := needAbsent.unmet(e); err != nil {
 		return err
 	}
+	if e.slash {
+		return cmp.Or(e.barred(), error(unix.ENOENT))
+	}
 	if _, guarded := r.rules.root(source.path); !guarded {
 		// Package managers and git fall back to a copy.
-		return unix.EXDEV
+		return cmp.Or(e.barred(), error(unix.EXDEV))
 	}
 	return r.mayAlter(source)
 }

@@ -77,8 +77,8 @@ func (r *request) open(o operand, how openHow, resolve uint64) error {
 	if how.has(tmpFile) {
 		return r.openNameless(n, how)
 	}
-	// No folder can be opened for writing, and the kernel says why.
-	if n.path == "/dev/null" || strings.HasSuffix(n.path, "/") || how.has(unix.O_DIRECTORY) {
+	n.file = true
+	if n.path == "/dev/null" || how.has(unix.O_DIRECTORY) {
 		return errKernel
 	}
 	follow := how.need() != needAbsent && !how.has(unix.O_NOFOLLOW)
@@ -182,7 +182,7 @@ func (r *request) openFile(e entry, how openHow) (fd int, err error) {
 
 // openNameless serves O_TMPFILE. The file is judged again when it gets a name.
 func (r *request) openNameless(n pathname, how openHow) error {
-	if n.path == "" {
+	if n.path == "" || how.flags&unix.O_ACCMODE == unix.O_RDONLY || how.has(unix.O_CREAT) {
 		return errKernel
 	}
 	if how.has(unix.O_NOFOLLOW) {

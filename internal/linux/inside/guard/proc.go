@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/gitcheck"
 )
 
 // deleted is what the kernel appends to the path of a file that lost its name.
@@ -89,11 +91,17 @@ func (r *request) entryOf(fd int) (entry, uint32, error) {
 		self.path = path
 		return self, kind, nil
 	}
-	// It is being moved, or it was inherited and a mount covers it.
+	// It is being moved, or the way to it is barred by a mode or a mount.
 	if err := r.exclusive(); err != nil {
 		return self, kind, err
 	}
-	return self, kind, errKernel
+	for name := range strings.SplitSeq(fold(self.path), "/") {
+		if gitcheck.PartOf(name) != gitcheck.Ordinary {
+			// Without its folder there is no telling whether git runs it.
+			return self, kind, errKernel
+		}
+	}
+	return self, kind, nil
 }
 
 // pathOf returns the real path of an open file or folder.

@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strings"
@@ -29,7 +30,7 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 	}
 	to, err := r.locate(toOperand)
 	if err != nil {
-		return err
+		return cmp.Or(from.barred(), err)
 	}
 	fromPlace, toPlace, err := r.judgeEnds(from, to, flags)
 	if err != nil {

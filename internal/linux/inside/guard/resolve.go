@@ -24,6 +24,7 @@ type pathname struct {
 	dir     int // the caller's descriptor
 	path    string
 	resolve uint64 // the RESOLVE_ flags of openat2
+	file    bool   // the call fails on a folder, and the kernel may say why
 }
 
 // entry is a name in a folder that is held open. The name need not exist.
@@ -47,6 +48,15 @@ func (e entry) kind() (uint32, error) {
 	var st unix.Stat_t
 	err := unix.Fstatat(e.dir, e.name, &st, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
 	return st.Mode & unix.S_IFMT, err
+}
+
+// barred returns EACCES if e's folder may not be searched, which the kernel finds
+// out before anything else that is wrong with a call.
+func (e entry) barred() error {
+	if _, err := e.kind(); errors.Is(err, unix.EACCES) {
+		return err
+	}
+	return nil
 }
 
 // child is the entry for a name in the folder dir, whose path is parent.
@@ -96,7 +106,7 @@ func (r *request) find(n pathname, follow bool) (entry, uint32, error) {
 	if n.path == "" {
 		return entry{}, 0, unix.ENOENT
 	}
-	w := walk{request: r, start: unix.AT_FDCWD, resolve: n.resolve}
+	w := walk{request: r, start: unix.AT_FDCWD, resolve: n.resolve, file: n.file}
 	if err := w.begin(n); err != nil {
 		return entry{}, 0, err
 	}
@@ -120,6 +130,7 @@ type walk struct {
 	*request
 	start   int
 	resolve uint64
+	file    bool
 	links   int
 }
 
@@ -145,7 +156,10 @@ func (w *walk) to(text string, follow bool) (entry, uint32, error) {
 		trimmed := strings.TrimRight(text, "/")
 		parent, name := path.Split(trimmed)
 		slash := len(trimmed) < len(text)
-		if name == "" || name == "." || name == ".." || slash && follow {
+		if name == "" || name == "." || name == ".." || slash && (follow || w.file) {
+			if w.file {
+				return entry{}, 0, errKernel
+			}
 			dir, where, err := w.folder(text)
 			return entry{dir: dir, path: where}, unix.S_IFDIR, err
 		}
