@@ -55,6 +55,7 @@ type Guard struct {
 	// either, or that depends on what kind of thing has a name, holds it alone.
 	tree sync.RWMutex
 
+	recent   recent
 	umask    umask
 	reports  reports
 	writing  writing
@@ -107,7 +108,12 @@ type request struct {
 	// and zero if it needs the folder around it.
 	uses uint32
 
-	held []int // closed when the attempt ends
+	// toSibling marks a new link that cannot lead out of its folder. Git makes one
+	// in each new git folder, to find out whether the disk has links.
+	toSibling bool
+
+	held     []int           // closed when the attempt ends
+	borrowed []*recentFolder // put back then
 }
 
 type handler func(*request) error
@@ -149,7 +155,10 @@ func (r *request) release() {
 	for _, fd := range r.held {
 		_ = unix.Close(fd)
 	}
-	r.held = r.held[:0]
+	for _, f := range r.borrowed {
+		r.recent.put(f)
+	}
+	r.held, r.borrowed = r.held[:0], r.borrowed[:0]
 }
 
 // exclusive returns errAlone unless the request already holds the tree alone.

@@ -43,7 +43,10 @@ func (r *request) judge(e entry, n need) error {
 	if root == "/dev" || root == "/proc" {
 		return errKernel
 	}
-	v := r.rules.write(e.path)
+	var v policy.Verdict
+	if !e.plain {
+		v = r.rules.write(e.path)
+	}
 	switch native := root != "" && !guarded; {
 	case native && (v.Allowed() || v.Cause == policy.CauseOutside):
 		return errKernel
@@ -153,7 +156,7 @@ func (r *request) refusesLink(e entry) (report.Denial, bool) {
 		d.Rule, d.Fix = "a link here would stand in for "+rule.String()+": "+d.Rule, "make it a folder"
 		return d, true
 	}
-	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.rules.exact.Lifted(e.path) {
+	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.toSibling && !r.rules.exact.Lifted(e.path) {
 		return r.gitDenial(e.path, "a link among git folders"), true
 	}
 	return report.Denial{}, false

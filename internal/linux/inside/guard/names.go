@@ -5,6 +5,7 @@ package guard
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -47,6 +48,7 @@ func (r *request) symlink(o operand) error {
 	if err != nil || target == "" {
 		return errKernel
 	}
+	r.toSibling = !strings.Contains(target, "/") && target != ".."
 	e, err := r.vacancy(o, unix.S_IFLNK)
 	if err != nil {
 		return err
@@ -65,6 +67,9 @@ func (r *request) unlink(o operand, flags int) error {
 	}
 	if err != nil {
 		return err
+	}
+	if flags != 0 {
+		defer r.recent.forget(false)
 	}
 	return r.act(func() error { return unix.Unlinkat(e.dir, e.spelled(), flags) })
 }

@@ -147,6 +147,12 @@ func (r *request) openAt(e entry, kind uint32, how openHow) (int, error) {
 	if kind == unix.S_IFIFO && !how.has(unix.O_NONBLOCK) && at.part == gitcheck.Ordinary {
 		return -1, errWaits
 	}
+	if kind == 0 && how.need() == needNothing {
+		// If the name is still free, the file is new and the open cannot wait.
+		if fd, err := r.openFile(e, openHow{how.flags | unix.O_EXCL, how.mode}); !errors.Is(err, unix.EEXIST) {
+			return fd, err
+		}
+	}
 	return r.openFile(e, how)
 }
 

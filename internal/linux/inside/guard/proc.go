@@ -83,7 +83,7 @@ func (r *request) entryOf(fd int) (entry, uint32, error) {
 	if err != nil || kind == unix.S_IFDIR {
 		return self, kind, err
 	}
-	w := walk{request: r, start: unix.AT_FDCWD}
+	w := walk{request: r, begun: true, start: unix.AT_FDCWD}
 	if e, _, err := w.to(self.path, false); err == nil && isAt(fd, e.dir, e.name) {
 		return e, kind, nil
 	}

@@ -46,6 +46,7 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 		}
 	}
 	r.noticeObeyed(to.path)
+	defer r.recent.forget(false)
 	return r.act(func() error { return unix.Renameat2(from.dir, from.spelled(), to.dir, to.spelled(), flags) })
 }
 
@@ -58,7 +59,7 @@ func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace plac
 	if flags&unix.RENAME_NOREPLACE != 0 {
 		wanted = needAbsent
 	}
-	if !r.rules.write(to.path).Allowed() {
+	if !to.plain && !r.rules.write(to.path).Allowed() {
 		if _, err := from.kind(); errors.Is(err, unix.ENOENT) {
 			return fromPlace, toPlace, err
 		}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,6 +34,7 @@ type entry struct {
 	name  string // empty where dir is the thing itself: a folder, or a file without a name
 	slash bool   // the caller wrote a slash after the name
 	path  string // absolute, with no link before the name
+	plain bool   // everything in its folder is known to be writable
 }
 
 // spelled keeps a final slash, which changes what the kernel accepts.
@@ -106,10 +108,7 @@ func (r *request) find(n pathname, follow bool) (entry, uint32, error) {
 	if n.path == "" {
 		return entry{}, 0, unix.ENOENT
 	}
-	w := walk{request: r, start: unix.AT_FDCWD, resolve: n.resolve, file: n.file}
-	if err := w.begin(n); err != nil {
-		return entry{}, 0, err
-	}
+	w := walk{request: r, name: n, start: unix.AT_FDCWD, resolve: n.resolve}
 	e, kind, err := w.to(n.path, follow)
 	if errors.Is(err, unix.EACCES) {
 		r.reportHidden(n)
@@ -128,14 +127,19 @@ func (r *request) reportHidden(n pathname) {
 // walk is the resolution of one path.
 type walk struct {
 	*request
+	name    pathname
+	begun   bool
 	start   int
 	resolve uint64
-	file    bool
 	links   int
 }
 
-func (w *walk) begin(n pathname) (err error) {
-	switch {
+func (w *walk) begin() (err error) {
+	if w.begun {
+		return nil
+	}
+	w.begun = true
+	switch n := w.name; {
 	case n.path[0] != '/' || n.resolve&unix.RESOLVE_IN_ROOT != 0:
 		w.start, err = w.hold(w.call.Locate(n.dir))
 		return w.blind(err)
@@ -156,23 +160,23 @@ func (w *walk) to(text string, follow bool) (entry, uint32, error) {
 		trimmed := strings.TrimRight(text, "/")
 		parent, name := path.Split(trimmed)
 		slash := len(trimmed) < len(text)
-		if name == "" || name == "." || name == ".." || slash && (follow || w.file) {
-			if w.file {
+		if name == "" || name == "." || name == ".." || slash && (follow || w.name.file) {
+			if w.name.file {
 				return entry{}, 0, errKernel
 			}
-			dir, where, err := w.folder(text)
-			return entry{dir: dir, path: where}, unix.S_IFDIR, err
+			f, err := w.folder(text)
+			return entry{dir: f.dir, path: f.path}, unix.S_IFDIR, err
 		}
-		dir, where, err := w.folder(parent)
+		f, err := w.folder(parent)
 		if err != nil {
 			return entry{}, 0, err
 		}
-		e := child(dir, where, name)
-		if e.slash = slash; !follow {
+		e := child(f.dir, f.path, name)
+		if e.slash, e.plain = slash, f.plain; !follow {
 			return e, 0, nil
 		}
 		kind, err := e.kind()
-		if policy.Within(where, "/proc") && (err != nil || kind == unix.S_IFLNK) {
+		if policy.Within(f.path, "/proc") && (err != nil || kind == unix.S_IFLNK) {
 			return w.lastInProc(e.path)
 		}
 		if errors.Is(err, unix.ENOENT) {
@@ -181,7 +185,7 @@ func (w *walk) to(text string, follow bool) (entry, uint32, error) {
 		if err != nil || kind != unix.S_IFLNK {
 			return e, kind, err
 		}
-		if text, err = w.target(dir, name); errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+		if text, err = w.target(f.dir, name); errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 			text = trimmed // the link was replaced just now
 		} else if err != nil {
 			return entry{}, 0, err
@@ -199,8 +203,26 @@ func (w *walk) target(dir int, name string) (string, error) {
 	return readlink(dir, name)
 }
 
-// folder opens the folder that text names, and returns its real path.
-func (w *walk) folder(text string) (dir int, where string, err error) {
+// folder finds the folder that text names.
+func (w *walk) folder(text string) (f folder, err error) {
+	usual := !w.begun && w.links == 0 && w.resolve == 0 && !w.config.Chroots
+	if usual {
+		if f, ok := w.recall(text); ok {
+			return f, nil
+		}
+	}
+	if err := w.begin(); err != nil {
+		return f, err
+	}
+	now := time.Now()
+	if f.dir, f.path, err = w.lookUp(text); err == nil && usual && w.links == 0 {
+		w.keep(text, f, now)
+	}
+	return f, err
+}
+
+// lookUp opens the folder that text names, and returns its real path.
+func (w *walk) lookUp(text string) (dir int, where string, err error) {
 	dir = w.start
 	if text != "" {
 		dir, err = w.openFolder(text, unix.RESOLVE_NO_SYMLINKS)

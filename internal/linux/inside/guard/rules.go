@@ -96,6 +96,13 @@ func (r *rules) write(path string) policy.Verdict {
 	return v
 }
 
+// plain reports whether everything in dir is writable, whatever its name.
+func (r *rules) plain(dir string) bool {
+	folded := fold(dir)
+	covers := func(p pattern) bool { return policy.Within(folded, p.base) }
+	return !r.holders[folded] && !slices.ContainsFunc(r.patterns, covers) && r.write(dir).Allowed()
+}
+
 // root returns the narrowest writable folder that holds path, or "".
 func (r *rules) root(path string) (root string, guarded bool) {
 	for ; ; path = policy.Parent(path) {

@@ -23,7 +23,8 @@ const (
 	backlogCheck = 2 * time.Millisecond
 	quietChecks  = 16  // checks without a call, after which checking stops
 	calmCalls    = 256 // calls in a row without overlap, after which a worker retires
-	maxWorkers   = 64  // reached only when workers are stuck, as on a slow network disk
+	yieldCalls   = 64
+	maxWorkers   = 64 // reached only when workers are stuck, as on a slow network disk
 )
 
 // Handler answers one call. It must not wait for another process: see Later.
@@ -87,7 +88,10 @@ func (s *Server) work() {
 }
 
 func (s *Server) serve(call *Call) {
-	s.received.Add(1)
+	if s.received.Add(1)%yieldCalls == 0 {
+		// The runtime's monitor polls feverishly while one goroutine seems to hog.
+		defer runtime.Gosched()
+	}
 	if s.busy.Add(1) > 1 {
 		s.calm.Store(0)
 	}

@@ -114,6 +114,21 @@ func (c *Call) Locate(fd int) (int, error) {
 	return dup, err
 }
 
+// Stat looks up a path from one of the caller's descriptors, or from AT_FDCWD.
+// Links in the path are followed as this process would, /proc/self included.
+func (c *Call) Stat(fd int, path string, st *unix.Stat_t) error {
+	switch {
+	case path != "" && path[0] == '/':
+		return unix.Stat(path, st)
+	case fd == unix.AT_FDCWD:
+		path = "cwd/" + path
+	default:
+		path = "fd/" + strconv.Itoa(fd) + "/" + path
+	}
+	_, err := c.with(handleProc, func(proc int) (int, error) { return 0, unix.Fstatat(proc, path, st, 0) })
+	return err
+}
+
 // Root returns an O_PATH descriptor, to be closed, for the caller's root.
 func (c *Call) Root() (int, error) { return c.follow("root") }
 

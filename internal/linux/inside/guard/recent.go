@@ -1,0 +1,98 @@
+//go:build linux
+
+package guard
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// recentFor bounds how long the guard can miss that the host has moved a folder,
+// and how long it keeps a removed one alive. A call that is being served when
+// the host moves its folder has a window of the same kind.
+const recentFor = 10 * time.Millisecond
+
+// recent keeps the folder that a thread wrote in last. Programs write many files
+// in one folder, and one stat is cheaper than opening, naming and judging it.
+type recent struct {
+	mu    sync.Mutex
+	slots [8]*recentFolder // by thread; a folder that is in use is taken out
+	epoch time.Time        // folders found before this are stale
+	armed bool
+}
+
+type recentFolder struct {
+	tid, start int
+	text       string // as the caller spelled it
+
+	folder   folder
+	dev, ino uint64
+	found    time.Time
+}
+
+// folder is an open folder and its real path.
+type folder struct {
+	dir   int
+	path  string
+	plain bool // everything in it is known to be writable
+}
+
+// recall returns the folder that text named for this thread before, if it still does.
+func (w *walk) recall(text string) (folder, bool) {
+	c, slot := &w.recent, w.call.TID%len(w.recent.slots)
+	c.mu.Lock()
+	f := c.slots[slot]
+	if f == nil || f.tid != w.call.TID || f.start != w.name.dir || f.text != text || time.Since(f.found) > recentFor {
+		c.mu.Unlock()
+		return folder{}, false
+	}
+	c.slots[slot] = nil
+	c.mu.Unlock()
+	w.borrowed = append(w.borrowed, f)
+	var st unix.Stat_t
+	return f.folder, w.call.Stat(f.start, text, &st) == nil && st.Dev == f.dev && st.Ino == f.ino
+}
+
+// keep offers the folder that was opened last to later calls.
+func (w *walk) keep(text string, f folder, found time.Time) {
+	var st unix.Stat_t
+	last := len(w.held) - 1
+	// A copy of the caller's own descriptor would keep its locks alive.
+	theirs := text == "" && w.name.dir != unix.AT_FDCWD
+	if theirs || last < 0 || w.held[last] != f.dir || unix.Fstat(f.dir, &st) != nil {
+		return
+	}
+	f.plain, w.held = w.rules.plain(f.path), w.held[:last]
+	w.borrowed = append(w.borrowed, &recentFolder{w.call.TID, w.name.dir, text, f, st.Dev, st.Ino, found})
+}
+
+func (c *recent) put(f *recentFolder) {
+	c.mu.Lock()
+	if f.found.After(c.epoch) {
+		slot := &c.slots[f.tid%len(c.slots)]
+		f, *slot = *slot, f
+		if !c.armed {
+			c.armed = true
+			time.AfterFunc(recentFor, func() { c.forget(true) })
+		}
+	}
+	c.mu.Unlock()
+	if f != nil {
+		_ = unix.Close(f.folder.dir)
+	}
+}
+
+// forget follows every call that may have moved or removed a folder.
+func (c *recent) forget(timer bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.epoch, c.armed = time.Now(), c.armed && !timer
+	for i, f := range c.slots {
+		if f != nil {
+			_ = unix.Close(f.folder.dir)
+			c.slots[i] = nil
+		}
+	}
+}
