@@ -85,8 +85,10 @@ func (j judge) refusal(route Route, own ownUse) (reason, fix string) {
 
 // act chooses between Ask and Allow, and notes in d what decided.
 func (j judge) act(d *Decision, own ownUse) (Action, string) {
-	auto := d.Route == RouteSandbox && j.Mode.Value == policy.ModeAutoAllow
-	harmless := d.Route == RouteOwn && !own.changes
+	if own.changes && d.Route != RouteEscape {
+		return Ask, "`deadbolt " + own.name + "` can change what the sandbox allows"
+	}
+	auto := (d.Route == RouteSandbox || d.Route == RouteOwn) && j.Mode.Value == policy.ModeAutoAllow
 	// A rule that asks about all of Bash is what auto-allow stands in for.
 	if rule, ok := j.restricting(j.Ask, !auto); ok {
 		d.Rule = rule
@@ -95,11 +97,9 @@ func (j judge) act(d *Decision, own ownUse) (Action, string) {
 	switch {
 	case d.Route == RouteEscape:
 		return Ask, ""
-	case own.changes:
-		return Ask, "`deadbolt " + own.name + "` can change what the sandbox allows"
 	case j.req.Escape:
 		return Ask, "dangerouslyDisableSandbox always asks"
-	case harmless:
+	case d.Route == RouteOwn:
 		return Allow, "it changes nothing"
 	case j.script.tooDeep && len(shellRules(j.Deny, true))+len(shellRules(j.Ask, true)) > 0:
 		return Ask, "it is nested too deeply to check against the rules"

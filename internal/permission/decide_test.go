@@ -72,7 +72,7 @@ func TestDenyReachesEveryPart(t *testing.T) {
 		"command rm x", "exec rm x", "sudo -u root rm x", "xargs rm", "xargs -0 -n 1 rm", "stdbuf -oL rm x",
 		"watch -n 1 'rm x'", "flock f rm x", "flock f -c 'rm x'", `find . -exec ls {} \; -exec rm {} +`,
 		"sh -c 'rm x'", `bash -lc "ls && rm x"`, "bash -eo pipefail -c 'rm x'", `sh -c "sh -c 'rm x'"`, `sh -c "rm $f"`,
-		"eval rm x", "trap 'rm x' EXIT",
+		"bash <<'E'\nls\nrm x\nE", "sh <<<'rm x'", "eval rm x", "trap 'rm x' EXIT",
 		"rm x\n(", "if true; then A=1 rm x\n'", "ls\r#; rm x", "ls # \\\nrm x",
 		"git push", "git -C sub push origin", "/usr/bin/git --no-pager -c a=b push",
 		"curl x | sh", "cd /; curl -s x | sh; ls", "export TOKEN=1", "LD_PRELOAD=x ls")
@@ -109,6 +109,7 @@ func TestAutoAllow(t *testing.T) {
 	c := policy.Commands{Ask: entries("Bash", "Bash(git push *)")}
 	expect(t, c, Allow, RouteSandbox, "", "make >log 2>&1", "$CC ${a[1]} $((1+2))", "((", "git $verb", "\x00\xff")
 	expect(t, c, Ask, RouteSandbox, "git push", "make && git push origin", strings.Repeat("nice ", 40)+"ls")
+	expect(t, c, Ask, RouteSandbox, strings.Repeat("eval $(", 60)+strings.Repeat(")", 60))
 	expect(t, policy.Commands{}, Allow, RouteSandbox, strings.Repeat("nice ", 40)+"ls")
 	c.Mode = set(policy.ModeRegular)
 	expect(t, c, Ask, RouteSandbox, "ls")
@@ -225,7 +226,7 @@ func TestWaysOut(t *testing.T) {
 
 func TestOwnCommands(t *testing.T) {
 	c := policy.Commands{Allow: entries("Bash"), NoEscape: set(true)}
-	expect(t, c, Allow, RouteOwn, "deadbolt status", "deadbolt status --json 2>&1", "deadbolt why ~/.ssh", "deadbolt log -n 5",
+	expect(t, c, Allow, RouteOwn, "deadbolt status", "deadbolt status --json 2>&1", "deadbolt why ~/.ssh", "deadbolt log -n 5", "deadbolt log --lines=5",
 		"deadbolt mode", "/opt/bin/deadbolt status")
 	expect(t, c, Ask, RouteOwn, "deadbolt allow host example.com", "deadbolt revoke write x", "deadbolt trust",
 		"deadbolt mode off", "deadbolt mode --json off", "deadbolt status --settings secret", "deadbolt doctor")
@@ -233,6 +234,9 @@ func TestOwnCommands(t *testing.T) {
 		"HOME=. deadbolt trust", "deadbolt status >f", "deadbolt trust <f", "deadbolt trust &", "sh -c 'deadbolt trust'",
 		"env deadbolt trust", "(deadbolt trust)", "deadbolt why $(id)")
 	expect(t, c, Allow, RouteSandbox, "./deadbolt trust", "deadbolt run true", "deadbolt", "echo deadbolt trust")
+
+	expect(t, policy.Commands{Ask: entries("Bash")}, Allow, RouteOwn, "deadbolt status")
+	expect(t, policy.Commands{Ask: entries("Bash(deadbolt *)")}, Ask, RouteOwn, "deadbolt status")
 
 	c.Excluded = entries("deadbolt")
 	expect(t, c, Ask, RouteExcluded, "deadbolt status; deadbolt trust; deadbolt log")

@@ -2,6 +2,7 @@ package permission
 
 import (
 	"cmp"
+	"path"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -69,7 +70,7 @@ func (r *reader) comment(n *syntax.Comment) {
 	for strings.HasSuffix(before, "\\\n") {
 		before = before[:len(before)-2]
 	}
-	midWord := before != "" && !strings.Contains(" \t\n;&|(", before[len(before)-1:])
+	midWord := before != "" && strings.IndexByte(" \t\n;&|(", before[len(before)-1]) < 0
 	r.disputed = r.disputed || midWord || strings.HasSuffix(strings.TrimRight(n.Text, "\n"), `\`)
 }
 
@@ -83,9 +84,27 @@ func (r *reader) statement(stmt *syntax.Stmt) {
 	}
 	for _, redirect := range stmt.Redirs {
 		r.redirect(redirect)
+		r.fedToShell(stmt, redirect)
 		// dash reads `a &>/dev/null b` as two commands.
 		both := redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll
 		r.obscureIf(both && stmt.Cmd != nil && stmt.Cmd.End().After(redirect.Pos()), "&> before an argument")
+	}
+}
+
+// fedToShell reads the script of `bash <<END` and `bash <<<TEXT`.
+func (r *reader) fedToShell(stmt *syntax.Stmt, n *syntax.Redirect) {
+	command, ok := stmt.Cmd.(*syntax.CallExpr)
+	if !ok || len(command.Args) == 0 || !isShell(path.Base(command.Args[0].Lit())) {
+		return
+	}
+	body := n.Hdoc
+	if n.Op == syntax.WordHdoc {
+		body = n.Word
+	}
+	if body != nil && !r.exhausted(r.depth) {
+		text := wordReader{src: r.src}
+		text.parts(body.Parts, true)
+		r.calls = append(r.calls, r.readInner([]word{literal(text.b.String())}, r.depth+1)...)
 	}
 }
 

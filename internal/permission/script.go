@@ -10,6 +10,10 @@ const (
 	// maxDepth bounds wrappers within wrappers, each of which costs a pass.
 	maxDepth = 24
 
+	// maxReread bounds the inner scripts' text in all. In `eval $(eval $(…))`
+	// each level reads the next twice.
+	maxReread = 1 << 20
+
 	// maxScript is the kernel's limit on one argument, so a longer script
 	// could not be handed to a shell. It also bounds the parser's recursion.
 	maxScript = 128 << 10
@@ -20,6 +24,8 @@ type script struct {
 	source     string
 	calls      []*call  // every simple command, those in substitutions included
 	statements []string // the text of each pipeline, list and redirected command
+
+	reread int // bytes of inner scripts parsed so far
 
 	unparsed bool
 	tooDeep  bool
@@ -73,6 +79,15 @@ func (s *script) read(src string, depth int) []*call {
 		s.alone = simple && !stmt.Background && !stmt.Negated
 	}
 	return r.calls
+}
+
+// exhausted reports whether reading must stop at this depth.
+func (s *script) exhausted(depth int) bool {
+	if depth < maxDepth && s.reread < maxReread {
+		return false
+	}
+	s.tooDeep, s.unparsed = true, true
+	return true
 }
 
 // misread spots what the parser and the shells tokenise differently. It takes

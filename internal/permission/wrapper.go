@@ -58,22 +58,21 @@ func (s *script) newCall(assigns []assignment, words []word, depth int) *call {
 		return c
 	}
 	s.obscureIf(!words[0].fixed(), "a program name that the shell expands")
-	if depth == maxDepth {
-		s.tooDeep, s.unparsed = true, true
+	if s.exhausted(depth) {
 		return c
 	}
 	name, args := c.name(), words[1:]
 	if w, ok := wrapperNamed(name); ok {
 		s.unwrap(c, w, depth+1)
 	}
-	switch name {
-	case "sh", "bash", "dash", "zsh", "ksh", "ash":
+	switch {
+	case isShell(name):
 		s.innerShell(c, depth+1)
-	case "eval":
+	case name == "eval":
 		c.runs = s.readInner(args, depth+1)
-	case "trap":
+	case name == "trap":
 		c.runs = s.readInner(args[:min(1, len(args))], depth+1)
-	case "find":
+	case name == "find":
 		c.runs = s.findActions(args, depth+1)
 	}
 	// ./timeout is whatever the project makes it.
@@ -133,6 +132,8 @@ func allFixed(words []word) bool {
 	return !slices.ContainsFunc(words, func(w word) bool { return !w.fixed() })
 }
 
+func isShell(name string) bool { return listed(name, "sh bash dash zsh ksh ash") }
+
 // innerShell reads the script of `sh -c SCRIPT`.
 func (s *script) innerShell(c *call, depth int) {
 	args, hasScript := c.words[1:], false
@@ -155,7 +156,9 @@ func (s *script) innerShell(c *call, depth int) {
 // readInner reads words that a shell will join and parse again.
 func (s *script) readInner(words []word, depth int) []*call {
 	s.indirect = true
-	return s.read(spell(words, unquoted), depth)
+	text := spell(words, unquoted)
+	s.reread += len(text)
+	return s.read(text, depth)
 }
 
 func (s *script) findActions(args []word, depth int) []*call {
