@@ -33,7 +33,7 @@ lets it out. A refusal, or a question with nobody to ask, gives status 126.`,
 				return errors.New("--json needs --dry-run; use --report for the denials of a run")
 			}
 			c := deadbolt.Gate(cmd.Context(), script)
-			c.DangerouslyDisableSandbox = escape
+			c.Dir, c.DangerouslyDisableSandbox = ".", escape
 			if dryRun {
 				c.Config = flags.Config
 				return printDecision(cmd, c, asJSON)
@@ -47,6 +47,7 @@ lets it out. A refusal, or a question with nobody to ask, gives status 126.`,
 	}
 	flags.register(cmd)
 	cmd.Flags().StringVarP(&script, "command", "c", "", "the `SCRIPT` to run with bash, or with sh where there is no bash")
+	cmd.Flags().StringVar(&flags.Project, "project", "", "the project is `DIR`, wherever the command starts")
 	cmd.Flags().BoolVar(&escape, "dangerously-disable-sandbox", false, "ask the user to run it outside the sandbox")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the decision and run nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the decision as JSON")

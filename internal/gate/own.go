@@ -47,6 +47,17 @@ func ownScript(binary string, args []string, dir string, s site.Site, flags sett
 	return "(cd " + report.Quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
 }
 
+func grantsAtStake(loaded *settings.Result) string {
+	var grants []string
+	for _, g := range loaded.Grants() {
+		grants = append(grants, report.Escape(g.Source.Key)+" "+g.Value)
+	}
+	if len(grants) == 0 {
+		return ""
+	}
+	return "; the project's settings ask for: " + strings.Join(grants, ", ")
+}
+
 // meansPath tells `why ./x` from `why example.com`.
 func meansPath(arg, dir string) bool {
 	_, err := os.Lstat(dir + "/" + arg)

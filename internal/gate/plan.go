@@ -96,6 +96,11 @@ func decide(s *session.Session, r Request, unavailable *engine.UnavailableError)
 	switch {
 	case p.Action == permission.Deny:
 	case p.Route == permission.RouteOwn:
+		if p.Own[0] == "trust" {
+			// The prompt lists what the command would, so that it need not ask again.
+			p.Reason += grantsAtStake(s.Settings)
+			p.Own = append(p.Own, "--yes")
+		}
 		p.Script = ownScript(request.Self, p.Own, p.Dir, s.Site, r.Flags)
 	case p.Route == permission.RouteExcluded:
 		request.Doubt = p.pinPath(s, r)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
@@ -46,16 +47,21 @@ func (s *server) run(j *job) (*result, error) {
 		Confirm: j.confirm, Prelude: prelude,
 	})
 	var exit engine.Exit
-	if err == nil {
+	timedOut := func() bool { return errors.Is(context.Cause(j.ctx), errTimedOut) }
+	switch {
+	case err == nil:
+		r.Sandboxed = run.Plan.Sandboxed
 		exit, err = run.Wait()
+	case errors.Is(err, context.Canceled) && timedOut():
+		exit, err = engine.Exit{Signal: syscall.SIGKILL}, nil
 	}
 	streams.close()
 	if err != nil {
 		return nil, fmt.Errorf("deadbolt: %w", err)
 	}
-	r.Sandboxed, r.ExitCode = run.Plan.Sandboxed, exit.Code
+	r.ExitCode = exit.Code
 	if exit.Signal != 0 {
-		r.ExitCode, r.TimedOut = 128+int(exit.Signal), errors.Is(context.Cause(j.ctx), errTimedOut)
+		r.ExitCode, r.TimedOut = 128+int(exit.Signal), timedOut()
 	}
 	r.Output, r.OmittedBytes = output.text()
 	r.Notices, _ = notices.text()
