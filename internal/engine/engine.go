@@ -30,6 +30,7 @@ type Spec struct {
 	Trace bool // report blocked reads too
 
 	Network Network
+	Router  Router              // the same proxy
 	Deny    func(report.Denial) // safe for concurrent use
 	Notice  func(string)        // one line for the user; safe for concurrent use
 }

@@ -15,6 +15,8 @@ type rules struct {
 	hosts  func() *policy.Hosts // indexed on first use: most commands never connect
 	strict policy.Setting[bool]
 	ranges []deniedRange
+
+	isPublished func(port uint16) bool
 }
 
 // SetRules replaces the host lists, strictness and denied addresses for the
@@ -24,7 +26,7 @@ func (p *Proxy) SetRules(n policy.Network) error {
 	if err != nil {
 		return err
 	}
-	p.rules.Store(&rules{sync.OnceValue(func() *policy.Hosts { return policy.NewHosts(n) }), n.Strict, ranges})
+	p.rules.Store(&rules{sync.OnceValue(func() *policy.Hosts { return policy.NewHosts(n) }), n.Strict, ranges, p.isPublished})
 	return nil
 }
 
@@ -79,6 +81,9 @@ func (r *rules) judge(t policy.Target) (refusal *deniedError, askable bool) {
 		return deniedByRule(t, verdict.Rule), false
 	}
 	if verdict.Standing == policy.HostUnlisted && t.Loopback() {
+		if isLocalhost(t) && r.isPublished(t.Port) {
+			return nil, false
+		}
 		return denied(t, "a port on the host that network.allowLocalPorts does not list", policy.Source{}, allowLocal(t)), false
 	}
 	if literal {
@@ -99,8 +104,14 @@ func (r *rules) judge(t policy.Target) (refusal *deniedError, askable bool) {
 	return denied(t, "not an approved host", policy.Source{}, allowCommand(grant)), true
 }
 
+// isLocalhost tells what "localhost" means from the rest of 127.0.0.0/8.
+func isLocalhost(t policy.Target) bool {
+	addr, literal := t.Addr()
+	return !literal && t.Loopback() || addr == loopback4() || addr == netip.IPv6Loopback()
+}
+
 func allowLocal(t policy.Target) string {
-	if addr, literal := t.Addr(); !literal || addr == loopback4() || addr == netip.IPv6Loopback() {
+	if isLocalhost(t) {
 		t.Host = policy.Localhost
 	}
 	return allowCommand(t)

@@ -214,10 +214,3 @@ func TestOwnAddressesAreClosed(t *testing.T) {
 		t.Error("an address must be refused exactly when it is this machine's")
 	}
 }
-
-func TestScrub(t *testing.T) {
-	got := Scrub([]string{"https_proxy=x", "PATH=/bin", "NPM_CONFIG_PROXY=x", "GOPROXY=y", "ALL_PROXY=x"})
-	if want := []string{"PATH=/bin", "GOPROXY=y"}; !slices.Equal(got, want) {
-		t.Errorf("Scrub left %q; want %q", got, want)
-	}
-}

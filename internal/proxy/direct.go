@@ -5,14 +5,15 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
+	"strings"
 	"sync"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 // Programs that ignore the proxy variables get a stand-in address for each name,
-// from the start of 198.18.0.0/15, which is reserved for benchmarks. The engine
-// makes those addresses local to the sandbox.
+// from the start of 198.18.0.0/15, which is reserved for benchmarks.
 const (
 	firstStandIn = 198<<24 | 18<<16 | 1
 	maxNames     = 65000
@@ -20,10 +21,8 @@ const (
 
 var errTooManyNames = errors.New("a sandbox may look up 65000 different names")
 
-// ServeDirect serves the connections that programs make to l without knowing of
-// a proxy, until Close or until l is closed. It returns at once. The destination
-// of each is the address that it was made to: a stand-in from Lookup, or else
-// that very address as seen from the host.
+// ServeDirect serves l until Close, and returns at once. The destination of its
+// connections is the address that they were made to, as seen from the host.
 func (p *Proxy) ServeDirect(l net.Listener) {
 	p.listen(l, true, func(c *client) {
 		if p.tunnel(c, c.LocalAddr().String(), viaTunnel, nil) != nil {
@@ -44,7 +43,8 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 	if addr, literal := t.Addr(); literal {
 		return addr, nil
 	}
-	if t.Loopback() {
+	// Many programs look up their own machine's name.
+	if own, _ := os.Hostname(); t.Loopback() || strings.EqualFold(host, own) {
 		return loopback4(), nil
 	}
 	if refusal, askable := p.currentRules().judge(t); refusal != nil && (!askable || p.cfg.Ask == nil) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -12,7 +11,7 @@ import (
 )
 
 // RoutedEnv returns the usual proxy variables. They are enough where the
-// programs that ignore them are served by ServeDirect.
+// programs that ignore them are served by Route.
 func (p *Proxy) RoutedEnv(addr, token string) []string {
 	location := proxyURL(addr, token)
 	var env []string
@@ -56,17 +55,4 @@ func proxyURL(addr, token string) string {
 		return "http://" + addr
 	}
 	return "http://deadbolt:" + token + "@" + addr
-}
-
-// Scrub returns env without the host's proxy variables. They are of no use
-// inside, and may hold the parent proxy's password.
-func Scrub(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		switch strings.TrimPrefix(strings.ToLower(name), "npm_config_") {
-		case "proxy", "http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "grpc_proxy", "no_proxy":
-			return true
-		}
-		return false
-	})
 }

@@ -38,6 +38,10 @@ type Config struct {
 
 	Inspect Inspect
 
+	// Published is the folder in which the project's sandboxes mark the ports that
+	// they have on the host, and so open them to each other. No command may write it.
+	Published string
+
 	// Resolve and Dial replace the system's resolver and dialer.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)

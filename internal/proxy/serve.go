@@ -56,22 +56,26 @@ func (p *Proxy) listen(l net.Listener, eager bool, serve func(*client)) {
 		defer leave()
 		defer unwatch()
 		defer l.Close()
-		for {
-			conn, err := l.Accept()
-			switch {
-			case err == nil:
-				p.admit(conn, eager, serve)
-			case drainable && errors.Is(err, os.ErrDeadlineExceeded):
-				p.drainBacklog(l, queue, serve)
-				return
-			case errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.EINVAL) || p.running.Err() != nil:
-				return
-			default:
-				p.notice("the proxy cannot accept a connection: " + cause(err))
-				time.Sleep(acceptPause)
-			}
+		if errors.Is(p.accept(l, eager, serve), os.ErrDeadlineExceeded) && drainable {
+			p.drainBacklog(l, queue, serve)
 		}
 	}()
+}
+
+// accept admits clients until l is closed or its deadline passes.
+func (p *Proxy) accept(l net.Listener, eager bool, serve func(*client)) error {
+	for {
+		conn, err := l.Accept()
+		switch {
+		case err == nil:
+			p.admit(conn, eager, serve)
+		case errors.Is(err, net.ErrClosed) || p.running.Err() != nil:
+			return err
+		default:
+			p.notice("the proxy cannot accept a connection: " + cause(err))
+			time.Sleep(acceptPause)
+		}
+	}
 }
 
 func (p *Proxy) drainBacklog(l net.Listener, queue pollable, serve func(*client)) {
@@ -92,10 +96,23 @@ func (p *Proxy) drainBacklog(l net.Listener, queue pollable, serve func(*client)
 	}
 }
 
-func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
+// enter counts a new connection until done is called, unless there are too many.
+func (p *Proxy) enter() (done func(), ok bool) {
 	if p.open.Add(1) > p.limits.connections {
 		p.open.Add(-1)
 		p.notice(fmt.Sprintf("refused a connection: a sandbox may hold %d at once", p.limits.connections))
+		return nil, false
+	}
+	leave := p.serving.join()
+	return func() {
+		p.open.Add(-1)
+		leave()
+	}, true
+}
+
+func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
+	done, ok := p.enter()
+	if !ok {
 		reset(conn)
 		return
 	}
@@ -103,11 +120,9 @@ func (p *Proxy) admit(conn net.Conn, eager bool, serve func(*client)) {
 	if eager {
 		c.delivered = p.sending.join()
 	}
-	leave := p.serving.join()
 	go func() {
-		defer leave()
+		defer done()
 		defer c.delivered()
-		defer p.open.Add(-1)
 		defer c.release()
 		defer conn.Close()
 		defer context.AfterFunc(p.alive, func() { _ = conn.Close() })()

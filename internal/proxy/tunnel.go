@@ -15,28 +15,30 @@ func (p *Proxy) tunnel(c *client, hostport string, via protocol, ready []byte) e
 	if err != nil {
 		return err
 	}
-	dial := func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, t, via) }
-	if p.inspects(t) {
-		if c.begin(ready) {
-			c.delivered()
-			p.cfg.Inspect.Tunnel(p.alive, &c.stream, t, dial)
+	var server net.Conn
+	if !p.inspects(t) {
+		if server, err = p.dial(p.alive, t, via); err != nil {
+			return err
 		}
-		return nil
+		defer server.Close()
 	}
-	server, err := dial(p.alive)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
 	sent := p.sending.join()
 	defer sent()
 	c.delivered()
 	if c.begin(ready) {
-		p.relay(c.Conn, server, sent, func() error {
-			return (&screen{proxy: p, client: &c.stream, server: server, target: t}).run()
-		})
+		p.carry(&c.stream, server, t, via, sent)
 	}
 	return nil
+}
+
+// carry serves an open tunnel, whose server is nil if it is to be inspected.
+func (p *Proxy) carry(client *stream, server net.Conn, t policy.Target, via protocol, sent func()) {
+	if server == nil {
+		sent()
+		p.cfg.Inspect.Tunnel(p.alive, client, t, func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, t, via) })
+		return
+	}
+	p.relay(client.Conn, server, sent, (&screen{proxy: p, client: client, server: server, target: t}).run)
 }
 
 func (p *Proxy) inspects(t policy.Target) bool {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	config := proxy.Config{
 		Network: r.hostRules(r.spec.Policy.Network), Env: r.session.Site.Env, CommandEnv: r.spec.Env,
 		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect,
+		Published: filepath.Join(r.session.Site.State, "ports", r.session.Site.ID()),
 	}
 	if r.canAsk() {
 		config.Ask = func(ctx context.Context, t policy.Target) bool { return r.ask(ctx, Question{Target: t}) }
@@ -29,7 +31,7 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	if err != nil {
 		return err
 	}
-	r.proxy, r.spec.Network = p, p
+	r.proxy, r.spec.Network, r.spec.Router = p, p, p
 	r.onClose(func() { p.Close() })
 	return nil
 }

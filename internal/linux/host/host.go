@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	_ "github.com/deadbolt-sandbox/deadbolt/internal/linux/inside" // this program is also init
@@ -97,11 +96,11 @@ func planTrial(_ *process, features plan.Features) (*plan.Plan, error) {
 }
 
 func planFor(p *process, features plan.Features) (*plan.Plan, error) {
+	proxyEnv := p.prepareNetwork(features)
 	built, err := plan.Build(p.spec, features, &p.held)
 	if err != nil {
 		return nil, err
 	}
-	proxyEnv := p.spec.Network.Env("127.0.0.1:"+strconv.Itoa(plan.ProxyPort), "")
 	built.Command = plan.Command{Args: p.spec.Args, Env: engine.MergeEnv(p.spec.Env, proxyEnv), Dir: p.spec.Dir, Job: p.spec.Job}
 	for number, f := range p.spec.Files {
 		if f != nil {

@@ -25,7 +25,7 @@ func namespaces() launch {
 		UidMappings: identity("/proc/self/uid_map", os.Geteuid()),
 		GidMappings: identity("/proc/self/gid_map", os.Getegid()),
 		// For anyone but root, only ambient capabilities survive the exec.
-		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE},
 	}}
 }
 

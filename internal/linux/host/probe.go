@@ -42,6 +42,7 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 		f.ABI = min(f.ABI, landlock.ABI(most))
 	}
 	f.Guard = whyNoGuard(p, f) == ""
+	f.Gateway = whyNoGateway(f) == ""
 	return f, nil
 }
 

@@ -30,6 +30,8 @@ type process struct {
 	child *child
 	held  placeholder.Set
 
+	routed bool // it has the gateway
+
 	asking  sync.Mutex // one order that needs an answer at a time
 	answers chan wire.Done
 	stops   chan syscall.Signal
@@ -190,6 +192,8 @@ func (p *process) handle(e wire.Event, files []*os.File) error {
 			return fmt.Errorf("listen for the proxy: %w", err)
 		}
 		p.spec.Network.Serve(l, "")
+	case e.Gateway != nil && len(files) == 1:
+		return p.serveGateway(*e.Gateway, files[0])
 	case e.Started:
 		close(p.started)
 	case e.Failed != nil:

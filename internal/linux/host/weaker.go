@@ -30,5 +30,5 @@ func weaker(p *policy.Policy, f plan.Features) []string {
 	add(len(p.Engine.Devices) > 0, "devices: commands talk to the drivers of the listed devices")
 	add(p.Network.AllUnixSockets.Value, "allowAllUnixSockets: every host socket is reachable, and those of Docker and D-Bus are ways out")
 	add(f.ABI < landlock.ABIResolveUnix && !p.Network.AllUnixSockets.Value, "before Linux 7.1: commands cannot make Unix sockets")
-	return notes
+	return append(notes, weakerNetwork(f)...)
 }

@@ -11,11 +11,12 @@ import (
 )
 
 // actsForCommand reports whether any of the command's calls stop in init.
-func (s *sandbox) actsForCommand() bool { return s.plan.Guard }
+func (s *sandbox) actsForCommand() bool { return s.plan.Guard || s.plan.Gateway }
 
 // intercept registers init's handlers and returns the rules that lead to them.
 func (s *sandbox) intercept(server *notify.Server) ([]seccomp.Rule, error) {
-	rules := s.socketRules()
+	rules, _ := s.route(server)
+	rules = append(rules, s.socketRules()...)
 	if s.plan.Guard {
 		rules = append(rules, s.startGuard(server)...)
 	}

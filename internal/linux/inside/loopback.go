@@ -3,36 +3,79 @@
 package inside
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
-// offerProxy listens on the sandbox's loopback and hands the socket to the
-// supervisor, which accepts on it from outside.
+// The stub resolver's port, and the one it takes without the capability for that.
+const (
+	dnsPort     = 53
+	highDNSPort = 61053
+)
+
+// offerProxy makes the proxy's and the stub resolver's sockets on the sandbox's
+// loopback and hands them to the supervisor, which serves them from outside.
 func (s *sandbox) offerProxy() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("make the proxy's socket: %w", err)
-	}
-	defer unix.Close(fd)
-	if err := raiseLoopback(fd); err != nil {
+	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("bring up the loopback interface: %w", err)
 	}
-	if err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: plan.ProxyPort}); err == nil {
-		err = unix.Listen(fd, unix.SOMAXCONN)
-	}
-	if err != nil {
+	if err := s.offer(wire.Event{Proxy: true}, unix.SOCK_STREAM, plan.ProxyPort); err != nil {
 		return fmt.Errorf("listen for the proxy: %w", err)
 	}
-	s.send(wire.Event{Proxy: true}, fd)
+	stub := wire.Event{Gateway: &wire.Gateway{DNS: true}}
+	err := s.offer(stub, unix.SOCK_DGRAM, dnsPort)
+	if errors.Is(err, unix.EACCES) {
+		err = s.offer(stub, unix.SOCK_DGRAM, highDNSPort)
+	}
+	if err != nil {
+		return fmt.Errorf("listen for name lookups: %w", err)
+	}
 	return nil
 }
 
-func raiseLoopback(socket int) error {
+// offerLocalPorts stands in for the gateway as far as is possible without
+// stopping calls: it listens on each of the host's ports that a rule names.
+func (s *sandbox) offerLocalPorts() {
+	offered := map[uint16]bool{0: true}
+	for _, rule := range s.plan.Network.Allow {
+		if offered[rule.Port] || !(policy.Target{Host: rule.Pattern}).Loopback() {
+			continue
+		}
+		offered[rule.Port] = true
+		if err := s.offer(wire.Event{Gateway: &wire.Gateway{Direct: true}}, unix.SOCK_STREAM, rule.Port); err != nil {
+			s.send(wire.Event{Notice: rule.String() + " can be reached only through the proxy: " + err.Error()})
+		}
+	}
+}
+
+// offer sends an event with a socket that is ready on a port of 127.0.0.1.
+func (s *sandbox) offer(e wire.Event, kind int, port uint16) error {
+	fd, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: int(port)}); err == nil && kind == unix.SOCK_STREAM {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err == nil {
+		s.send(e, fd)
+	}
+	return err
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
 	lo, err := unix.NewIfreq("lo")
 	if err != nil {
 		return err

@@ -41,6 +41,7 @@ type Features struct {
 	ABI                  landlock.ABI
 	Listener             bool // seccomp notification is to be had
 	Guard                bool
+	Gateway              bool // init serves connect and listen calls
 	Trace                bool
 	NestedUserNamespaces bool
 }

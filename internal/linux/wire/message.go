@@ -35,6 +35,7 @@ type Continue struct {
 // Event is a message from init. One field is set.
 type Event struct {
 	Proxy   bool // with the listener that the proxy is to serve
+	Gateway *Gateway
 	Started bool
 	Failed  *Failure
 	Denial  *report.Denial

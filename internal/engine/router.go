@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"net"
+	"net/netip"
+)
+
+// Router is the part of the proxy for an engine that can catch the connections
+// of programs that ignore the proxy variables. Only Publish may wait.
+type Router interface {
+	// RoutedEnv is Network.Env without what only such programs need.
+	RoutedEnv(addr, token string) []string
+
+	// ServeDNS answers the sandbox's resolver on conn with stand-in addresses.
+	ServeDNS(conn net.PacketConn)
+
+	// Route serves one connect call to a stand-in, or to any other address as
+	// seen from the host. It calls answer once with the call's outcome; after a
+	// nil one, answer returns the caller's connection. Only a patient caller
+	// waits for a slow host or user.
+	Route(to netip.AddrPort, patient bool, answer func(error) (net.Conn, error))
+
+	// ServeDirect serves l, which listens inside on an address of the host's.
+	ServeDirect(l net.Listener)
+
+	// Publish makes a port that is listened on inside appear on the host's
+	// loopback until withdraw is called. dial connects to it inside.
+	Publish(port uint16, dial func() (net.Conn, error)) (withdraw func(), err error)
+}
