@@ -41,7 +41,11 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 	}
 	b.files.AllowWrite = append(b.files.AllowWrite, resolve(b.policy.Files.AllowWrite)...)
 	b.files.AllowRead = resolve(b.policy.Files.AllowRead)
-	return resolve(b.policy.Network.UnixSockets)
+	sockets = resolve(b.policy.Network.UnixSockets)
+	for _, warning := range (policy.Network{UnixSockets: sockets}).WaysOut() {
+		b.notices = append(b.notices, report.Escape(warning))
+	}
+	return sockets
 }
 
 // closed resolves a rule that closes a path, and protects each link on the

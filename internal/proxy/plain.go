@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -88,7 +89,20 @@ func (p *Proxy) approveRequest(c *client, r *http.Request) (policy.Target, error
 func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // or the server would guess one
+	upload := &upload{ReadCloser: r.Body}
+	upload.ended.Store(r.ContentLength == 0)
+	r.Body = upload
+	// In full duplex, net/http loses the request after one whose body was left unread.
+	closeIfEarly := func() {
+		if !upload.ended.Load() {
+			w.Header().Set("Connection", "close")
+		}
+	}
 	(&httputil.ReverseProxy{
+		ModifyResponse: func(*http.Response) error {
+			closeIfEarly()
+			return nil
+		},
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
 			for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
@@ -101,8 +115,25 @@ func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
 		FlushInterval: -1,
 		BufferPool:    bufferPool{},
 		ErrorLog:      log.New(io.Discard, "", 0),
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { replyError(w, err) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			closeIfEarly()
+			replyError(w, err)
+		},
 	}).ServeHTTP(w, r)
+}
+
+// upload is a request's body that knows whether it has been read to the end.
+type upload struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (u *upload) Read(b []byte) (int, error) {
+	n, err := u.ReadCloser.Read(b)
+	if errors.Is(err, io.EOF) {
+		u.ended.Store(true)
+	}
+	return n, err
 }
 
 func replyError(w http.ResponseWriter, err error) {

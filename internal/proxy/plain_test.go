@@ -63,6 +63,24 @@ func TestPlainStreamsAndBreaks(t *testing.T) {
 	}
 }
 
+func TestAnEarlyAnswerEndsTheConnection(t *testing.T) {
+	f := newFixture(t, Config{}, "a.test")
+	f.serveTCP(80, func(c *net.TCPConn) {
+		http.ReadRequest(bufio.NewReader(c))
+		io.WriteString(c, "HTTP/1.1 413 Too Large\r\nContent-Length: 1\r\n\r\nx")
+		io.Copy(io.Discard, c)
+	})
+	conn := f.send("POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusRequestEntityTooLarge || !resp.Close {
+		t.Errorf("status %d, closing %v", resp.StatusCode, resp.Close)
+	}
+}
+
 func TestPlainUpgrade(t *testing.T) {
 	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 	f := newFixture(t, Config{}, "a.test")

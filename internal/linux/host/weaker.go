@@ -5,7 +5,6 @@ package host
 import (
 	"os"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -29,6 +28,5 @@ func weaker(p *policy.Policy, f plan.Features) []string {
 	add(f.NestedUserNamespaces, "allowNestedUserNamespaces: commands reach the parts of the kernel that need a user namespace, such as netfilter")
 	add(len(p.Engine.Devices) > 0, "devices: commands talk to the drivers of the listed devices")
 	add(p.Network.AllUnixSockets.Value, "allowAllUnixSockets: every host socket is reachable, and those of Docker and D-Bus are ways out")
-	add(f.ABI < landlock.ABIResolveUnix && !p.Network.AllUnixSockets.Value, "before Linux 7.1: commands cannot make Unix sockets")
-	return append(notes, weakerNetwork(f)...)
+	return append(notes, weakerNetwork(p.Network, f)...)
 }

@@ -15,8 +15,7 @@ func (s *sandbox) actsForCommand() bool { return s.plan.Guard || s.plan.Gateway 
 
 // intercept registers init's handlers and returns the rules that lead to them.
 func (s *sandbox) intercept(server *notify.Server) ([]seccomp.Rule, error) {
-	rules, _ := s.route(server)
-	rules = append(rules, s.socketRules()...)
+	rules := s.socketRules(server)
 	if s.plan.Guard {
 		rules = append(rules, s.startGuard(server)...)
 	}

@@ -5,17 +5,43 @@ package inside
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/inside/gateway"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/inside/notify"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/inside/unixsock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/seccomp"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-// socketRules keeps the host's Unix sockets out of reach where Landlock cannot.
-// Neither a read-only mount nor a network namespace stops a connection to one.
-func (s *sandbox) socketRules() []seccomp.Rule {
-	if s.plan.ABI >= landlock.ABIResolveUnix || s.plan.Network.AllUnixSockets.Value {
+// socketRules starts the gateway and the broker of Unix sockets, and returns the
+// rules that lead to them, or those that have to do without.
+func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
+	p := s.plan
+	// Neither a read-only mount nor a network namespace stops a connection to a socket file.
+	enforce := p.ABI < landlock.ABIResolveUnix && !p.Network.AllUnixSockets.Value
+	if !p.Gateway {
+		s.offerLocalPorts()
+		if enforce {
+			return socketRefusals()
+		}
 		return nil
 	}
-	const kind = 0xf // of the type, without its flags
+	config := gateway.Config{ProxyPort: plan.ProxyPort, StubPort: dnsPort, Publish: p.Network.LocalBinding.Value, Send: s.send}
+	if p.Engine == plan.Bubblewrap {
+		config.StubPort = highDNSPort
+	}
+	g := gateway.New(config)
+	server.Handle(unix.SYS_LISTEN, g.Listen)
+	return append(unixsock.Register(server, unixsock.Config{
+		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native, Internet: g.Connect, Abstract: g.Abstract,
+		Deny: func(d report.Denial) { s.send(wire.Event{Denial: &d}) },
+	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
+}
+
+func socketRefusals() []seccomp.Rule {
+	const kind = unixsock.KindMask
 	return []seccomp.Rule{
 		refuse(unix.SYS_SOCKET, unix.EACCES, "could connect to a host socket", seccomp.Equal(0, unix.AF_UNIX)),
 		refuse(unix.SYS_SOCKETPAIR, unix.EACCES, "can send to any address", seccomp.Masked(1, kind, unix.SOCK_DGRAM)),

@@ -9,7 +9,7 @@ import (
 )
 
 // Gateway is an event about the network, and comes with one socket. One field is
-// set, besides Patient.
+// set, besides Patient and Kind.
 type Gateway struct {
 	DNS    bool // the socket is the stub resolver's
 	Direct bool // it listens on one of the host's listed ports
@@ -23,6 +23,11 @@ type Gateway struct {
 	// it has tried to listen, and one for each client, which init answers with a
 	// connection. Init ends the line when the port closes.
 	Publish uint16
+
+	// Abstract is the "@name" of a socket on the host, and the socket a line. The
+	// supervisor sends the outcome, and with a zero a connection of that Kind.
+	Abstract string
+	Kind     int
 }
 
 // A line is a socket pair that carries one conversation in words: an error

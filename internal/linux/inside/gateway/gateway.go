@@ -90,22 +90,14 @@ func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	line, err := g.open(wire.Gateway{Connect: to.String(), Patient: flags&unix.O_NONBLOCK == 0})
+	patient := flags&unix.O_NONBLOCK == 0
+	line, err := g.open(wire.Gateway{Connect: to.String(), Patient: patient})
 	if err != nil {
 		return err
 	}
 	defer unix.Close(line)
-	for !readable(line, interruptCheck) {
-		if err := c.Interrupted(); err != nil {
-			return err
-		}
-	}
-	errno, _, err := wire.ReceiveWord(line)
-	if err != nil {
-		return unix.ECONNABORTED
-	}
-	if errno != 0 {
-		return errno
+	if err := awaitOutcome(c, line, patient); err != nil {
+		return err
 	}
 	far, outcome := g.land(socket, to.Addr())
 	if far < 0 {
@@ -116,6 +108,42 @@ func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort) error {
 		return unix.ECONNABORTED
 	}
 	return outcome
+}
+
+// awaitOutcome returns the supervisor's answer. A signal to a patient caller ends
+// the wait in success, and a later failure then closes the connection. EINTR
+// will not do: from connect it promises that the attempt goes on.
+func awaitOutcome(c *notify.Call, line int, patient bool) error {
+	for !readable(line, interruptCheck) {
+		if !c.Valid() {
+			return unix.ESRCH
+		}
+		if patient && c.Interrupted() != nil {
+			return nil
+		}
+	}
+	errno, _, err := wire.ReceiveWord(line)
+	if err != nil {
+		return unix.ECONNABORTED
+	}
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// Abstract asks the supervisor for a connection to one of the host's abstract sockets.
+func (g *Gateway) Abstract(name string, kind int) (int, error) {
+	line, err := g.open(wire.Gateway{Abstract: name, Kind: kind})
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(line)
+	errno, fd, err := wire.ReceiveWord(line)
+	if err == nil && errno != 0 {
+		err = errno
+	}
+	return fd, err
 }
 
 // open starts a conversation with the supervisor.

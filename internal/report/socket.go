@@ -1,0 +1,22 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// ForSocket explains why a host's Unix socket was refused.
+func ForSocket(socket string) Denial {
+	d := Denial{
+		Kind: KindSocket, Target: socket, Source: policy.ScopeBuiltIn.String(),
+		Rule: "a host socket that is not in network.allowUnixSockets", Fix: "deadbolt allow socket " + Quote(socket),
+	}
+	if service := policy.WayOut(socket); service != "" {
+		d.Rule += "; " + service + " is a way out of the sandbox"
+		d.Fix = "run this one command outside the sandbox, or list it under excludedCommands"
+	}
+	// Programs try the log and the desktop's bus in passing, and do without.
+	d.Minor = strings.Contains(socket, "/systemd/journal/") || policy.WayOut(socket) == "D-Bus"
+	return d
+}
