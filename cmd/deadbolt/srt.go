@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -67,9 +68,7 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 	case f.version:
 		fmt.Println(version())
 		return nil
-	case given("command"):
-		args = []string{shell.Find(), "-c", "--", f.script}
-	case len(args) == 0:
+	case len(args) == 0 && !given("command"):
 		return errors.New("srt needs a command, or -c and a script")
 	}
 	var control *os.File
@@ -93,8 +92,14 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 		}
 		fmt.Fprint(os.Stderr, a.Status().Text())
 	}
+	text := f.script
+	if given("command") {
+		args = []string{shell.Find(), "-c", "--", f.script}
+	} else {
+		text, args = strings.Join(args, " "), throughShell(args)
+	}
 	run, err := s.Start(cmd.Context(), session.Command{
-		Args: args, Env: srtEnv(s), Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, namedDescriptors(args)...),
+		Args: args, Text: text, Env: srtEnv(s), Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, namedDescriptors(args)...),
 		Interactive: true, Trace: f.debug, Explain: os.Stderr,
 		Ask: func(context.Context, session.Question) session.Answer { return session.Refuse },
 	})
@@ -102,6 +107,15 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	return waitLikeSRT(run, s.Settings, control)
+}
+
+// throughShell lets a command be a built-in or start with assignments, as under
+// srt. The shell expands none of the arguments.
+func throughShell(args []string) []string {
+	if name, _, assigns := strings.Cut(args[0], "="); assigns && !strings.Contains(name, "/") {
+		args = append([]string{"env"}, args...)
+	}
+	return append([]string{shell.Find(), "-c", `"$@"`, "srt"}, args...)
 }
 
 func waitLikeSRT(run *session.Run, loaded *settings.Result, control *os.File) error {

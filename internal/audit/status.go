@@ -118,7 +118,7 @@ func (a *Audit) pathStatus(r settings.Rule) (status settings.Status, note string
 	case !a.Enforces(*r.Path) && r.Allows:
 		return settings.Ignored, "it runs through a link that sandboxed commands can change"
 	case !a.Enforces(*r.Path):
-		return settings.Ignored, "lifted by filesystem.disabled"
+		return settings.Overridden, "by " + pick(a.session.Policy.SRT, "filesystem.allowRead or ", "") + "filesystem.disabled"
 	case deny != nil:
 		return settings.Overridden, "by " + deny.Source.Key + ", " + deny.Source.String()
 	case path.Base != r.Path.Base:

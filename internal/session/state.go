@@ -47,10 +47,15 @@ func (m *memory) approved(q Question, always bool) {
 		m.keep("write the log", m.log.Approved(report.KindRequest, q.Request, false))
 		return
 	}
-	if always {
-		m.keep("remember "+q.Target.String(), state.AllowHost(m.site, q.Target.String()))
+	// The proxy takes a yes for a name on every port, and later runs should too.
+	target := q.Target
+	if _, isAddress := target.Addr(); always && !isAddress {
+		target.Port = 0
 	}
-	m.keep("write the log", m.log.Approved(report.KindConnect, q.Target.String(), always))
+	if always {
+		m.keep("remember "+target.String(), state.AllowHost(m.site, target.String()))
+	}
+	m.keep("write the log", m.log.Approved(report.KindConnect, target.String(), always))
 }
 
 // maxOffered keeps a project from scrolling a grant off the screen behind

@@ -85,7 +85,22 @@ func (d *draft) finishFiles(project string) {
 		d.Files.Unprotect = append(d.Files.Unprotect,
 			policy.PathRule{Base: filepath.Join(project, ".git/config"), Source: d.gitConfig.Source})
 	}
+	if d.SRT {
+		d.liftLikeSRT()
+	}
 	d.seal()
+}
+
+// liftLikeSRT drops each denyRead entry that allowRead repeats, since for srt
+// the grant wins such a tie.
+func (d *draft) liftLikeSRT() {
+	listed := map[string]bool{}
+	for _, grant := range d.Files.AllowRead {
+		listed[grant.String()] = listed[grant.String()] || grant.Source.Scope != policy.ScopeRemembered
+	}
+	d.Files.DenyRead = slices.DeleteFunc(d.Files.DenyRead, func(deny policy.PathRule) bool {
+		return deny.Source.Key == "filesystem.denyRead" && listed[deny.String()]
+	})
 }
 
 // sealed reports whether only an allowRead rule may reopen a denyRead rule,

@@ -208,3 +208,16 @@ func FuzzHostEntry(f *testing.F) {
 		equal(t, again.changes[0].value, l.changes[0].value)
 	})
 }
+
+func TestTextCopiedFromAPage(t *testing.T) {
+	w := newWorld(t, files{flagFile: `{"permissions":{"deny":["Bash(git\u00a0push\u200b *)","Read(./a\u00a0b)"]},
+		"sandbox":{"excludedCommands":["docker\u00a0ps"],"network":{"deniedDomains":["\ufeffa.test\u00a0"]},
+		"filesystem":{"denyWrite":["~/c\u200b","src\\keys"]}}}`})
+	r := w.load()
+	p := r.Policy
+	equal(t, p.Commands.Deny[0].Value+"|"+p.Commands.Excluded[0].Value+"|"+hostList(p.Network.Deny), "Bash(git push *)|docker ps|a.test")
+	equal(t, w.paths(p.Files.DenyRead)+"|"+w.paths(p.Files.DenyWrite[:1]), "project/a\u00a0b|home/c")
+	equal(t, len(r.Notices), 2)
+	contains(t, r.Notices[0], `"./a\u00a0b" holds an invisible character`)
+	contains(t, r.Notices[1], "a backslash does not separate folders")
+}

@@ -165,7 +165,7 @@ func each(read readFunc) readFunc {
 // entry's clean form, or else what is wrong with it.
 func grantEach(list func(*draft) *[]policy.Entry, check func(string) (clean, fault string)) readFunc {
 	return each(func(r *reader, n *jsonc.Node) error {
-		entry := policy.Entry{Value: strings.TrimSpace(n.Text), Source: r.source(n)}
+		entry := policy.Entry{Value: typed(n.Text), Source: r.source(n)}
 		if entry.Value == "" {
 			return r.fail(n, "an entry is empty")
 		}

@@ -69,7 +69,7 @@ func networkKeys() []key {
 
 // hostRule reads an entry of a host list.
 func (r *reader) hostRule(n *jsonc.Node) (policy.HostRule, error) {
-	rule, err := policy.ParseHostRule(n.Text)
+	rule, err := policy.ParseHostRule(typed(n.Text))
 	if err != nil {
 		return rule, r.fail(n, "%v", err)
 	}

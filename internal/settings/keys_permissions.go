@@ -88,7 +88,10 @@ type permissionRule struct {
 // permissionRule fails for text that would match nothing although it was
 // meant to.
 func (r *reader) permissionRule(n *jsonc.Node) (permissionRule, error) {
-	rule := permissionRule{entry: policy.Entry{Value: strings.TrimSpace(n.Text), Source: r.source(n)}}
+	rule := permissionRule{entry: policy.Entry{Value: typed(n.Text), Source: r.source(n)}}
+	if strings.HasPrefix(rule.entry.Value, "Read(") || strings.HasPrefix(rule.entry.Value, "Edit(") {
+		rule.entry.Value = trim(n.Text) // a file's name can hold any character
+	}
 	tool, rest, open := strings.Cut(rule.entry.Value, "(")
 	specifier, closed := strings.CutSuffix(rest, ")")
 	rule.tool, rule.specifier = tool, strings.TrimSpace(specifier)
@@ -189,6 +192,8 @@ func denyRule(r *reader, n *jsonc.Node) error {
 	case rule.specifier == "":
 	case rule.tool == "WebFetch" && rule.specifier != "*":
 		return r.fail(n, "%q: write WebFetch(domain:HOST)", n.Text)
+	case rule.tool == "Write":
+		r.changes[first-1].note = "closes no path, here or in Claude Code; write Edit(…)"
 	case rule.tool != "Read" && rule.tool != "Edit":
 	case rule.specifier[0] == '!':
 		r.warn(n, "an exception (!) does not reach the sandbox, so the path stays closed")

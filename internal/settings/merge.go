@@ -68,10 +68,10 @@ func grantSet(grants []state.Grant) map[state.Grant]bool {
 }
 
 func (m *merger) take(c *change) {
-	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Path: c.path, Host: c.host, Allows: c.loosens != nil, Writes: c.writes}
+	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Note: c.note, Path: c.path, Host: c.host, Allows: c.loosens != nil, Writes: c.writes}
 	loosens := c.loosens != nil && c.loosens(m.draft)
 	if c.apply == nil {
-		rule.Status, rule.Note = Ignored, c.note
+		rule.Status = Ignored
 	} else if why := m.locks.forbid(c, loosens); why != "" {
 		rule.Status, rule.Note = Ignored, why
 		m.warnOnce(c, why)

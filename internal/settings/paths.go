@@ -85,7 +85,8 @@ func singleSlash(entry string) bool {
 func (r *reader) splitPrefix(n *jsonc.Node) (entry, base, rest string, err error) {
 	entry = n.Text
 	if r.path != "" { // a shell passes exactly what was meant
-		entry = strings.TrimSpace(entry)
+		entry = trim(entry)
+		r.warnIfMistyped(n, entry)
 	}
 	head, tail, _ := strings.Cut(entry, "/")
 	switch {

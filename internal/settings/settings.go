@@ -86,7 +86,7 @@ type Rule struct {
 	Source policy.Source // its Key names the setting
 	Value  string        // resolved and safe to print
 	Status Status
-	Note   string // why it is not applied
+	Note   string // why it is not applied, or does less than it seems to
 	Grant  bool   // a project's rule that needs the user's trust
 
 	Path           *policy.PathRule // set if it is about a path
