@@ -33,5 +33,5 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 	})
 	g.Register(server)
 	s.finish = append(s.finish, g.Finish)
-	return guard.Rules(p.Trace)
+	return g.Rules()
 }

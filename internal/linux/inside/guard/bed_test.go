@@ -109,7 +109,7 @@ func (b *bed) restrict() (listener int, err error) {
 			return -1, err
 		}
 	}
-	program, err := seccomp.Compile(Rules(false))
+	program, err := seccomp.Compile(b.Rules())
 	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), ruleset.RestrictThread()); err != nil {
 		return -1, err
 	}

@@ -29,13 +29,16 @@ func at(arg int) operand { return operand{arg, arg + 1} }
 // cwd is a path in arg that starts at the working directory.
 func cwd(arg int) operand { return operand{-1, arg} }
 
-// Rules returns the guard's part of the command's filter. With trace, reads stop too.
-func Rules(trace bool) []seccomp.Rule {
+// Rules returns the guard's part of the command's filter.
+func (g *Guard) Rules() []seccomp.Rule {
 	rules := []seccomp.Rule{{
 		Call: unix.SYS_LANDLOCK_CREATE_RULESET, Action: seccomp.Errno(unix.EOPNOTSUPP),
 		Why: "a domain made inside would not bind the guard, so the program would believe in limits it does not have",
 	}}
-	for _, c := range calls(trace) {
+	if g.config.NoMounts {
+		rules = append(rules, attributeRefusals()...)
+	}
+	for _, c := range g.calls() {
 		rules = append(rules, seccomp.Rule{Call: c.number, When: c.when, Action: seccomp.Notify, Why: "the guard judges the path"})
 	}
 	return rules
@@ -49,7 +52,12 @@ func writes(arg int, trace bool) []seccomp.Cond {
 	return []seccomp.Cond{seccomp.AnyBit(arg, writeFlags)}
 }
 
-func calls(trace bool) []call {
+func (g *Guard) calls() []call {
+	// Archivers call fchmod for every file, and only these bits bring a hook to life.
+	trace, modes := g.config.Trace, []seccomp.Cond{seccomp.AnyBit(1, execBits)}
+	if g.config.NoMounts {
+		modes = nil
+	}
 	list := []call{
 		{unix.SYS_OPENAT, writes(2, trace), func(r *request) error { return r.openPlain(at(0), r.call.Int(2), r.call.Args[3]) }},
 		// Its flags are in memory, where the filter cannot see them.
@@ -63,14 +71,16 @@ func calls(trace bool) []call {
 		{unix.SYS_RENAMEAT2, nil, func(r *request) error { return r.rename(at(0), at(2), uint(uint32(r.call.Args[4]))) }},
 		// ftruncate needs a descriptor that was opened for writing, and so judged.
 		{unix.SYS_TRUNCATE, nil, (*request).truncate},
-		{unix.SYS_FCHMODAT, nil, func(r *request) error { return r.chmod(at(0), r.call.Args[2], 0) }},
-		{unix.SYS_FCHMODAT2, nil, func(r *request) error { return r.chmod(at(0), r.call.Args[2], r.call.Int(3)) }},
-		// Archivers call it for every file, and only these bits bring a hook to life.
-		{unix.SYS_FCHMOD, []seccomp.Cond{seccomp.AnyBit(1, execBits)}, (*request).fchmod},
+		{unix.SYS_FCHMODAT, nil, func(r *request) error { return r.chmod(subject{at(0), 0}, 2) }},
+		{unix.SYS_FCHMODAT2, nil, func(r *request) error { return r.chmod(subject{at(0), r.call.Int(3)}, 2) }},
+		{unix.SYS_FCHMOD, modes, func(r *request) error { return r.chmod(descriptor(), 1) }},
 	}
 	list = append(list, oldCalls(trace)...)
 	if trace {
 		list = append(list, tracedCalls()...)
+	}
+	if g.config.NoMounts {
+		list = append(list, attributeCalls()...)
 	}
 	return list
 }

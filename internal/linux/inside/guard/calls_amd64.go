@@ -17,10 +17,22 @@ func oldCalls(trace bool) []call {
 		{unix.SYS_UNLINK, nil, func(r *request) error { return r.unlink(cwd(0), 0) }},
 		{unix.SYS_RMDIR, nil, func(r *request) error { return r.unlink(cwd(0), unix.AT_REMOVEDIR) }},
 		{unix.SYS_RENAME, nil, func(r *request) error { return r.rename(cwd(0), cwd(1), 0) }},
-		{unix.SYS_CHMOD, nil, func(r *request) error { return r.chmod(cwd(0), r.call.Args[1], 0) }},
+		{unix.SYS_CHMOD, nil, func(r *request) error { return r.chmod(subject{cwd(0), 0}, 1) }},
 	}
 	if trace {
 		list = append(list, looks(unix.SYS_STAT, cwd(0)), looks(unix.SYS_LSTAT, cwd(0)), reads(unix.SYS_ACCESS, cwd(0)))
 	}
 	return list
+}
+
+func oldAttributeCalls() []call {
+	const microseconds = 1000
+	path := subject{cwd(0), 0}
+	return []call{
+		{unix.SYS_CHOWN, nil, func(r *request) error { return r.chown(path, 1) }},
+		{unix.SYS_LCHOWN, nil, func(r *request) error { return r.chown(subject{cwd(0), unix.AT_SYMLINK_NOFOLLOW}, 1) }},
+		{unix.SYS_UTIME, nil, func(r *request) error { return r.setTimes(path, 1, 0) }},
+		{unix.SYS_UTIMES, nil, func(r *request) error { return r.setTimes(path, 1, microseconds) }},
+		{unix.SYS_FUTIMESAT, nil, func(r *request) error { return r.setTimes(r.timesOf(0), 2, microseconds) }},
+	}
 }

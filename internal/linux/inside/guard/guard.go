@@ -34,8 +34,9 @@ type Config struct {
 	Guarded []string // writable folders in which the command has no rights of its own
 	Native  []string // those in which it has
 
-	Trace   bool // report blocked reads; the filter must come from Rules(true)
-	Chroots bool // the command may make user namespaces, and so change its root
+	Trace    bool // report blocked reads
+	Chroots  bool // the command may make user namespaces, and so change its root
+	NoMounts bool // nothing is mounted read-only, so every change of attributes is judged
 
 	Deny   func(report.Denial) // safe for concurrent use
 	Notice func(string)        // likewise
@@ -74,7 +75,7 @@ func (g *Guard) prepare() {
 
 // Register makes the server hand the guard its calls.
 func (g *Guard) Register(s *notify.Server) {
-	for _, c := range calls(g.config.Trace) {
+	for _, c := range g.calls() {
 		s.Handle(c.number, func(call *notify.Call) notify.Reply { return g.serve(call, c.handle) })
 	}
 }

@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -234,4 +236,42 @@ func TestAlternatives(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", glob, got, want)
 		}
 	}
+}
+
+func TestAttributesWithoutMounts(t *testing.T) {
+	b := newBed(t)
+	b.config.NoMounts = true
+	outside := policy.Parent(b.project) + "/outside"
+	b.must(put("file", ""), put(b.temp+"/file", ""), put(".envrc", ""), put(outside, ""), os.Symlink(outside, "link"))
+	when := time.Unix(1e9, 5000)
+	changes := func(path string) []error {
+		fd, err := unix.Open(path, unix.O_RDONLY, 0)
+		b.must(err)
+		defer unix.Close(fd)
+		micros := []unix.Timeval{unix.NsecToTimeval(when.UnixNano()), unix.NsecToTimeval(when.UnixNano())}
+		results := []error{
+			os.Chmod(path, 0o600), unix.Fchmod(fd, 0o640), os.Chown(path, -1, os.Getgid()), unix.Fchown(fd, -1, os.Getgid()),
+			unix.Utime(path, &unix.Utimbuf{Modtime: 1}), os.Chtimes(path, when, when), unix.Futimes(fd, micros),
+			unix.Setxattr(path, "user.a", []byte("x"), 0), unix.Fremovexattr(fd, "user.a"),
+		}
+		// Not every disk has extended attributes.
+		return slices.DeleteFunc(results, func(err error) bool { return errors.Is(err, unix.EOPNOTSUPP) })
+	}
+	b.confine(func() {
+		b.must(slices.Concat(changes("file"), changes(b.temp+"/file"))...)
+		b.fails(unix.EACCES, changes(".envrc")...)
+		b.fails(unix.EROFS, slices.Concat(changes(outside), changes("link"))...)
+		b.must(os.Lchown("link", -1, os.Getgid()), unix.Lutimes("link", nil))
+
+		fd, err := unix.Open(outside, unix.O_RDONLY, 0)
+		b.must(err)
+		defer unix.Close(fd)
+		b.fails(unix.EOPNOTSUPP, unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, 0))
+	})
+	for path, changed := range map[string]bool{"file": true, ".envrc": false, outside: false} {
+		if info, err := os.Stat(path); err != nil || info.ModTime().Equal(when) != changed || (info.Mode() == 0o640) != changed {
+			t.Errorf("%s: %v, %v", path, info, err)
+		}
+	}
+	b.reported(outside)
 }

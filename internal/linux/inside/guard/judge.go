@@ -40,7 +40,7 @@ func (n need) unmet(e entry) error {
 // business, and otherwise the error to fail with.
 func (r *request) judge(e entry, n need) error {
 	root, guarded := r.rules.root(e.path)
-	if root == "/dev" || root == "/proc" {
+	if isKernels(root) {
 		return errKernel
 	}
 	var v policy.Verdict
@@ -77,11 +77,8 @@ func (r *request) grantFor(e entry) string {
 	if fix := grant(policy.Parent(e.path)); fix != "" {
 		return fix
 	}
-	switch r.uses {
-	case unix.S_IFREG:
-		return "touch " + report.Quote(e.path) + " && " + grant(e.path)
-	case unix.S_IFDIR:
-		return "mkdir " + report.Quote(e.path) + " && " + grant(e.path)
+	if r.uses != 0 {
+		return "make it outside the sandbox, then: " + grant(e.path)
 	}
 	return "run this outside the sandbox, since it needs all of " + report.Quote(policy.Parent(e.path))
 }

@@ -4,7 +4,6 @@ package guard
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -177,13 +176,4 @@ func (r *request) truncate() error {
 		return err
 	}
 	return r.act(func() error { return unix.Truncate(ownFD(file), length) })
-}
-
-// refusing turns errKernel into a refusal, for the calls that Landlock does not
-// cover. The kernel would make them on whatever the path has become by then.
-func refusing(err error) error {
-	if errors.Is(err, errKernel) {
-		return unix.EPERM
-	}
-	return err
 }

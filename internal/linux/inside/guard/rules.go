@@ -115,6 +115,9 @@ func (r *rules) root(path string) (root string, guarded bool) {
 	}
 }
 
+// isKernels reports whether a root holds no ordinary files.
+func isKernels(root string) bool { return root == "/dev" || root == "/proc" }
+
 func (r *rules) native(path string) bool {
 	root, guarded := r.root(path)
 	return root != "" && !guarded
