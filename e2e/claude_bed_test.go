@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -75,9 +76,10 @@ func (s claudeStep) refused(prompt string) claudeStep {
 
 // claudeSession is a conversation through `deadbolt claude`.
 type claudeSession struct {
-	args  []string
-	says  []string // after the first message, which the steps answer
-	steps []claudeStep
+	args    []string
+	command *exec.Cmd // in place of `deadbolt claude` and args
+	says    []string  // after the first message, which the steps answer
+	steps   []claudeStep
 }
 
 func (c claudeSession) serve(b *testbed.Bed) *mockapi.Server {
@@ -100,7 +102,7 @@ func (c claudeSession) run(b *testbed.Bed) (*mockapi.Server, mockapi.Transcript)
 	t := b.T()
 	t.Helper()
 	api := c.serve(b)
-	cmd := b.Command("deadbolt", append([]string{"claude"}, c.args...)...)
+	cmd := cmp.Or(c.command, b.Command("deadbolt", append([]string{"claude"}, c.args...)...))
 	cmd.Env = append(cmd.Env, api.Env()...)
 	seen, err := api.Converse(cmd, mockapi.User{
 		Says: append([]string{"go"}, c.says...),

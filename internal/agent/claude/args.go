@@ -20,6 +20,9 @@ type arguments struct {
 
 func parseArguments(args []string) (arguments, error) {
 	var a arguments
+	if len(args) > 0 && slices.Contains([]string{"agents", "attach", "respawn"}, args[0]) {
+		return a, fmt.Errorf("%s cannot be used here: %s", args[0], elsewhere)
+	}
 	for i := 0; i < len(args); i++ {
 		if args[i] == "--" {
 			// Were "--" some option's value, a later --settings would replace ours.
@@ -69,12 +72,14 @@ func (a *arguments) observe(flag string, values []string) {
 	}
 }
 
+const elsewhere = "the session would run elsewhere, without deadbolt"
+
 func unsupported(flag string) string {
 	switch flag {
 	case "--bare", "--safe-mode":
 		return "it turns off the hook through which deadbolt decides"
 	case "--bg", "--background", "--tmux", "--desktop", "--cloud", "--environment":
-		return "the session would run elsewhere, without deadbolt"
+		return elsewhere
 	}
 	return ""
 }

@@ -33,6 +33,7 @@ func TestParseArgumentsRefuses(t *testing.T) {
 		"--settings=":                 "needs a file",
 		"--name -- --settings a.json": "must come before",
 		"-p --bare":                   "turns off the hook",
+		"attach 1":                    "elsewhere",
 		"--tmux=classic":              "elsewhere",
 	} {
 		if _, err := parseArguments(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {

@@ -13,8 +13,9 @@ import (
 
 // Claude Code's permission modes, where they change the answer.
 const (
-	modePlan   = "plan"
-	modeBypass = "bypassPermissions"
+	modePlan    = "plan"
+	modeBypass  = "bypassPermissions"
+	modeDontAsk = "dontAsk"
 )
 
 // judgeCommand decides about a shell command. One that stays in the sandbox is
@@ -45,7 +46,8 @@ func (r run) judgeCommand(e event) (specific, error) {
 		rules.Mode.Value = policy.ModeRegular
 	}
 	plan, err := gate.Decide(s, gate.Request{
-		Script: command, Dir: e.Dir, Env: r.env, Escape: escape, Background: background, Flags: r.options(r.env).Flags,
+		Script: command, Dir: e.Dir, Env: r.env, Escape: escape, Background: background,
+		Flags: r.options(r.env).Flags, SkipProbe: r.EngineWorks,
 	})
 	if err != nil {
 		return specific{}, err

@@ -3,6 +3,7 @@ package claude
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -90,7 +91,12 @@ func passCwd(from *os.File, file string) error {
 	if info, err := os.Stat(dir); !whole || !filepath.IsAbs(dir) || err != nil || !info.IsDir() {
 		return nil // as after a command that failed: the directory stays
 	}
-	return os.WriteFile(file, []byte(line), 0o600)
+	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = out.WriteString(line)
+	return errors.Join(err, out.Close())
 }
 
 // guardTemp keeps commands out of Claude Code's temp folder where the settings
@@ -99,7 +105,7 @@ func passCwd(from *os.File, file string) error {
 func (r run) guardTemp(p *policy.Policy) {
 	rule := policy.PathRule{Base: r.Temp, Source: policy.Source{Key: "Claude Code's temp folder"}}
 	if policy.NewMatcher(p.Files, false).Write(r.Temp).Allowed() {
-		rule.Role, rule.Final = policy.RoleName, true
+		rule.Role, rule.Final = policy.RoleOwn, true
 		p.Files.Protect = append(p.Files.Protect, rule)
 		return
 	}

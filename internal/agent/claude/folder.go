@@ -41,6 +41,10 @@ type pins struct {
 	Config  string `json:"config"` // Claude Code's configuration folder
 	Temp    string `json:"temp"`   // where it keeps output and working-directory files
 
+	// EngineWorks spares the hook a trial sandbox for each command. Should the
+	// engine stop working, the prefix fails and nothing runs.
+	EngineWorks bool `json:"engineWorks"`
+
 	// Env is deadbolt's environment, but for the credentials, which are kept
 	// off the disk and only named in Secrets.
 	Env     []string `json:"env"`

@@ -94,6 +94,10 @@ func (r run) answer(ctx context.Context, e event) (reply, error) {
 	switch e.Name {
 	case eventPreTool, eventSkillShell:
 		verdict, err := r.judge(e)
+		if verdict.Decision == "ask" && e.Mode == modeDontAsk {
+			// Claude Code would show a hook's question even in this mode.
+			verdict = specific{Decision: "deny", Reason: verdict.Reason + "; that needs approval, and the permission mode is dontAsk"}
+		}
 		verdict.Event = e.Name
 		return reply{Specific: verdict}, err
 	case eventBatchDone:

@@ -49,24 +49,26 @@ func record(s *session.Session, event state.Event, command, rule string) {
 	}
 }
 
-// standing returns what the user should hear at the start about the settings
-// and the host, or an error if no command could run.
-func standing(s *session.Session) ([]string, error) {
-	rules := s.Policy.Commands
-	if rules.Mode.Value == policy.ModeOff {
-		return append(s.Notices, "the mode is off ("+report.Escape(rules.Mode.Source.String())+"): commands run unconfined"), nil
-	}
+// checkHost tries the engine and notes what the user should hear at the start.
+// It fails if no command could run.
+func (p *pins) checkHost(s *session.Session) error {
+	p.Notices = append(p.Notices, s.Notices...)
 	_, err := s.Describe()
-	if _, unavailable := errors.AsType[*engine.UnavailableError](err); !unavailable {
-		return s.Notices, err
-	}
-	switch {
+	p.EngineWorks = err == nil
+	_, unavailable := errors.AsType[*engine.UnavailableError](err)
+	switch rules := s.Policy.Commands; {
+	case rules.Mode.Value == policy.ModeOff:
+		p.Notices = append(p.Notices, "the mode is off ("+report.Escape(rules.Mode.Source.String())+"): commands run unconfined")
+	case !unavailable:
+		return err
 	case rules.FailIfUnavailable.Value:
-		return nil, fmt.Errorf("failIfUnavailable is true (%s): %w", rules.FailIfUnavailable.Source, err)
+		return fmt.Errorf("failIfUnavailable is true (%s): %w", rules.FailIfUnavailable.Source, err)
 	case rules.NoEscape.Value:
-		return nil, fmt.Errorf("allowUnsandboxedCommands is false (%s): %w", rules.NoEscape.Source, err)
+		return fmt.Errorf("allowUnsandboxedCommands is false (%s): %w", rules.NoEscape.Source, err)
+	default:
+		p.Notices = append(p.Notices, "commands will ask, and run unconfined: "+err.Error())
 	}
-	return append(s.Notices, "commands will ask, and run unconfined: "+err.Error()), nil
+	return nil
 }
 
 // status is the answer to /deadbolt: `deadbolt status`, with what this run adds.

@@ -157,11 +157,9 @@ func (l *launcher) survey(p *pins, own environment) (project, error) {
 	if err != nil {
 		return project{}, err
 	}
-	notices, err := standing(s)
-	if err != nil {
+	if err := p.checkHost(s); err != nil {
 		return project{}, err
 	}
-	p.Notices = append(p.Notices, notices...)
 	return readProject(s.Site, s.Settings.Files)
 }
 
