@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/site"
 )
 
 // whyNoGateway says why init cannot serve connect and listen calls, or "" if it can.
@@ -59,7 +61,7 @@ func weakerNetwork(n policy.Network, f plan.Features) []string {
 // spec, and returns the command's proxy variables.
 func (p *process) prepareNetwork(f plan.Features) []string {
 	spec, addr := *p.spec, "127.0.0.1:"+strconv.Itoa(plan.ProxyPort)
-	spec.Replace = netfiles.Replacements(spec.Policy.Files, spec.Site.Home, f.Gateway)
+	spec.Replace = netfiles.Replacements(spec.Policy.Files, cmp.Or(site.AccountHome(), spec.Site.Home), f.Gateway) // ssh ignores $HOME
 	maps.Copy(spec.Replace, p.spec.Replace)
 	spec.Policy = revealSockets(spec.Policy)
 	p.spec, p.routed = &spec, f.Gateway

@@ -20,7 +20,7 @@ const resolvConf = "nameserver 127.0.0.1\n"
 // Replacements returns the content that a command is to see in place of some of
 // the host's files, by their resolved paths. With routed, names go to the stub resolver.
 func Replacements(files policy.Files, home string, routed bool) map[string][]byte {
-	r := replacer{files: files, content: map[string][]byte{}}
+	r := replacer{uid: os.Geteuid(), files: files, content: map[string][]byte{}}
 	if routed {
 		if f, ok := r.read("/etc/resolv.conf"); ok {
 			r.replace(f, resolvConf)
@@ -34,6 +34,8 @@ func Replacements(files policy.Files, home string, routed bool) map[string][]byt
 }
 
 type replacer struct {
+	uid, admin int // the user, and root
+
 	files   policy.Files
 	matcher *policy.Matcher
 	paths   fspath.Resolver
@@ -59,7 +61,7 @@ func (r *replacer) read(name string) (file, bool) {
 	text, err := io.ReadAll(f)
 	st, _ := info.Sys().(*syscall.Stat_t)
 	path, _ := r.paths.Resolve(name)
-	return file{path, string(text), st != nil && st.Uid == 0 && os.Geteuid() != 0}, err == nil
+	return file{path, string(text), st != nil && int(st.Uid) == r.admin && r.uid != r.admin}, err == nil
 }
 
 // replace has the command see text in place of f, if that differs.
