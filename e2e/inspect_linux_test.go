@@ -153,7 +153,7 @@ func TestProgramsTrustTheInspection(t *testing.T) {
 				testbed.Slow(t)
 			}
 			if name == "node" || name == "java" || name == "curl" {
-				needsTransparentRoute(t)
+				needsGateway(t)
 			}
 			b, h := inspectedBed(t, maskTokenForHost)
 			b.Setenv("URL", "https://"+h.Name+"/")
@@ -171,14 +171,18 @@ func TestProgramsTrustTheInspection(t *testing.T) {
 	}
 }
 
-func needsTransparentRoute(t *testing.T) {
-	if testbed.Engine() != "namespaces" {
-		t.Skip("only the namespaces engine carries programs that ignore the proxy variables")
+func TestRequestRulesHoldWithoutProxyVariables(t *testing.T) {
+	needsGateway(t)
+	testbed.Needs(t, "curl")
+	b, h := inspectedBed(t, `"network": {"tlsTerminate": {}, "allowRead": ["HOST"]}`)
+	b.Deadbolt("run", "-c", fmt.Sprintf(`curl -sS --noproxy '*' -d x https://%s/no http://%[1]s/no; curl -fsS --noproxy '*' https://%[1]s/yes`, h.Name)).
+		OK().Err("blocked request POST https://").Err("blocked request POST http://")
+	if requests := h.Requests(); len(requests) != 1 || !strings.HasSuffix(requests[0].URL, "/yes") {
+		t.Errorf("the server got %v", requests)
 	}
 }
 
 func TestMaskedFileReplacedByTheHost(t *testing.T) {
-	testbed.LinuxOnly(t)
 	for _, file := range []string{"~/.netrc", "~/plain/token", "~/.aws/credentials", "token"} {
 		t.Run(file, func(t *testing.T) {
 			b, _ := inspectedBed(t, `"network": {"allowedDomains": ["HOST"], "tlsTerminate": {}}`)
