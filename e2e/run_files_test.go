@@ -72,6 +72,9 @@ func TestRunOddPaths(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"plain", "two words", `it's "quoted"`, "[a-z]{b,c}*?", "héllo 世界", "$x `y` \\n;,#", "new\nline", "-dash"} {
 		t.Run(name, func(t *testing.T) {
+			if strings.Contains(name, "\n") {
+				testbed.LinuxOnly(t) // a Seatbelt profile cannot name it
+			}
 			t.Parallel()
 			testbed.Needs(t, "git")
 			b := testbed.New(t)

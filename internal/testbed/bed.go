@@ -18,7 +18,12 @@ import (
 )
 
 // Timeout bounds each wait. It is generous because only a failure reaches it.
-const Timeout = time.Minute
+var Timeout = func() time.Duration {
+	if d, err := time.ParseDuration(os.Getenv(timeoutVar)); err == nil {
+		return d
+	}
+	return 3 * time.Minute
+}()
 
 // suite is what the tests of one pass share.
 type suite struct {

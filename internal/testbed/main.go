@@ -20,11 +20,12 @@ import (
 
 // The variables that configure the suite.
 const (
-	limitsVar = "DEADBOLT_TEST_LIMITS"  // features to pretend that the host lacks
-	userVar   = "DEADBOLT_TEST_USER"    // "root" or "user": only that pass
-	binVar    = "DEADBOLT_TEST_BIN"     // a folder of prebuilt programs
-	noSkipVar = "DEADBOLT_TEST_NO_SKIP" // a missing program is a failure
-	keepVar   = "DEADBOLT_TEST_KEEP"    // leave the files for inspection
+	limitsVar  = "DEADBOLT_TEST_LIMITS"  // features to pretend that the host lacks
+	userVar    = "DEADBOLT_TEST_USER"    // "root" or "user": only that pass
+	binVar     = "DEADBOLT_TEST_BIN"     // a folder of prebuilt programs
+	noSkipVar  = "DEADBOLT_TEST_NO_SKIP" // a missing program is a failure
+	timeoutVar = "DEADBOLT_TEST_TIMEOUT" // how long to wait, for slow machines
+	keepVar    = "DEADBOLT_TEST_KEEP"    // leave the files for inspection
 )
 
 // The variables by which the suite's processes instruct each other.

@@ -25,7 +25,9 @@ func init() {
 	}
 	// get URL: prints the body; obeys the proxy variables
 	probes["get"] = func(args []string) error {
-		response, err := http.Get(args[0])
+		// Unlike the default transport, this one has no deadlines for a slow machine to miss.
+		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
+		response, err := client.Get(args[0])
 		if err != nil {
 			return err
 		}
