@@ -49,7 +49,7 @@ func PartOf(name string) Part {
 }
 
 // IsFolder reports whether the folder dir counts as a git folder, given a test
-// for whether it holds anything but a folder under a name. Git also asks for
+// for whether it holds a file or a link under a name. Git also asks for
 // "objects" and "refs", but takes sockets for them, and binding a socket is not
 // a call that the guard sees.
 func IsFolder(dir string, holds func(name string) bool) bool {

@@ -81,7 +81,7 @@ func (g *Guard) findPlace(e entry) place {
 	}
 	for depth, at := 0, folded; at != "/"; depth, at = depth+1, policy.Parent(at) {
 		part := gitcheck.PartOf(at[strings.LastIndexByte(at, '/')+1:])
-		if (part == gitcheck.Hooks || part == gitcheck.Remotes) && isGitFolder(e.dir, depth, policy.Parent(at)) {
+		if (part == gitcheck.Hooks || part == gitcheck.Remotes) && mayBeGitFolder(e.dir, depth, policy.Parent(at)) {
 			return place{part: part, depth: depth}
 		}
 	}
@@ -90,11 +90,11 @@ func (g *Guard) findPlace(e entry) place {
 	case gitcheck.DotGit:
 		return place{part: part}
 	case gitcheck.Config, gitcheck.Overlay, gitcheck.CommonDir:
-		if isGitFolder(e.dir, 0, dir) {
+		if mayBeGitFolder(e.dir, 0, dir) {
 			return place{part: part}
 		}
 	case gitcheck.Head:
-		if !gitcheck.HoldsBranches(dir) && !isGitFolder(e.dir, 0, dir) && (e.name == "HEAD" || g.rules.folds(policy.Parent(e.path))) {
+		if !gitcheck.HoldsBranches(dir) && !isGitFolder(e.dir, dir) && (e.name == "HEAD" || g.rules.folds(policy.Parent(e.path))) {
 			return place{part: part}
 		}
 	}
@@ -115,16 +115,22 @@ func knownPart(rule policy.PathRule) gitcheck.Part {
 	return gitcheck.Config
 }
 
-// isGitFolder asks about the folder that lies up levels above dir. It goes by the
-// descriptor, since the path may have been renamed.
-func isGitFolder(dir, up int, folded string) bool {
+// mayBeGitFolder asks about the folder that lies up levels above dir. It goes by
+// the descriptor, since the path may have been renamed. Taking away the right to
+// search a folder must not hide what it is.
+func mayBeGitFolder(dir, up int, folded string) bool { return gitFolder(dir, up, folded, true) }
+
+// isGitFolder reports whether dir is known to be one, and so needs no inspection.
+func isGitFolder(dir int, folded string) bool { return gitFolder(dir, 0, folded, false) }
+
+func gitFolder(dir, up int, folded string, inDoubt bool) bool {
 	return gitcheck.IsFolder(folded, func(name string) bool {
 		kind, err := entry{dir: dir, name: strings.Repeat("../", up) + name}.kind()
 		if err != nil {
-			// Taking away the right to search a folder must not hide what it is.
-			return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+			return inDoubt && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
 		}
-		return kind != unix.S_IFDIR
+		// A socket is bound without the guard, so its folder has not been inspected.
+		return kind != unix.S_IFDIR && kind != unix.S_IFSOCK
 	})
 }
 

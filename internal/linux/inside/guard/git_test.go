@@ -56,6 +56,13 @@ func TestBecomingAGitFolder(t *testing.T) {
 		}
 		b.reported("core.fsmonitor")
 
+		// Neither a socket, which the guard does not make, nor a barred folder passes for inspected.
+		bound := make(chan error)
+		go func() { bound <- unix.Mknod("configured/HEAD", unix.S_IFSOCK|0o755, 0) }()
+		b.must(<-bound, os.Chmod("hooked", 0o200))
+		b.fails(unix.EACCES, os.Rename("file", "configured/HEAD"), os.Rename("configured", ".git"), os.Rename("hooked", ".git"))
+		b.must(os.Chmod("hooked", 0o755))
+
 		// A descriptor or a second name from before gives no way in afterwards.
 		b.must(put("clean/config", harmless), os.Link("clean/config", "alias"), put("clean/HEAD", ""), put("alias", harmful))
 		b.holds("clean/config", harmless)

@@ -5,6 +5,7 @@ package guard
 import (
 	"cmp"
 	"errors"
+	"io"
 	"os"
 	"strings"
 
@@ -55,7 +56,7 @@ func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace plac
 	if fromErr != nil && !errors.Is(fromErr, errKernel) {
 		return fromPlace, toPlace, fromErr
 	}
-	wanted, exchange := needNothing, flags&unix.RENAME_EXCHANGE != 0
+	wanted := needNothing
 	if flags&unix.RENAME_NOREPLACE != 0 {
 		wanted = needAbsent
 	}
@@ -69,7 +70,7 @@ func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace plac
 		return fromPlace, toPlace, unix.EXDEV
 	case err != nil:
 		return fromPlace, toPlace, err
-	case exchange && isHead(to) && !r.alone:
+	case isHead(to) && !r.alone:
 		return fromPlace, toPlace, errAlone
 	case fromErr != nil:
 		// What comes from an unguarded folder may hold anything, so mv must copy it.
@@ -145,7 +146,7 @@ func (r *request) mayMove(from, to entry, at place) error {
 		// As between two disks: mv then copies, and each name is judged.
 		return unix.EXDEV
 	}
-	if at.part == gitcheck.DotGit && !isGitFolder(dir, 0, fold(from.path)) {
+	if at.part == gitcheck.DotGit && !isGitFolder(dir, fold(from.path)) {
 		return r.adopt(dir, to.path)
 	}
 	return nil
@@ -155,7 +156,7 @@ func (r *request) keepsGitRules(dir int, from, to entry, at place) bool {
 	if at.part == gitcheck.Hooks || at.part == gitcheck.Remotes {
 		return false
 	}
-	if holdsGitFolders(to.path) && !holdsGitFolders(from.path) && !isGitFolder(dir, 0, fold(from.path)) {
+	if holdsGitFolders(to.path) && !holdsGitFolders(from.path) && !isGitFolder(dir, fold(from.path)) {
 		return false
 	}
 	a, b := gitZone(from.path), gitZone(to.path)
@@ -172,8 +173,8 @@ func (r *request) survey(dir int, from, to string, budget *int) bool {
 	}
 	folder := os.NewFile(uintptr(fd), from)
 	defer folder.Close()
-	names, _ := folder.Readdirnames(*budget + 1)
-	if *budget -= len(names); *budget < 0 {
+	names, err := folder.Readdirnames(*budget + 1)
+	if *budget -= len(names); *budget < 0 || err != nil && !errors.Is(err, io.EOF) {
 		return false
 	}
 	for _, name := range names {

@@ -5,6 +5,7 @@ package notify
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -122,6 +123,26 @@ func TestLookingIntoTheCaller(t *testing.T) {
 	if _, err := os.Stat(dir + "/for-you"); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestABusyWorkerDoesNotHoldUpOthers(t *testing.T) {
+	met := make(chan struct{})
+	stopped(t, func(c *Call) Reply {
+		if path, _ := c.Path(c.Args[1]); path != "/dev/./null" {
+			return Continue()
+		}
+		select {
+		case met <- struct{}{}:
+		case <-met:
+		case <-time.After(time.Minute):
+			t.Error("two calls were never served at once")
+		}
+		return Continue()
+	}, func() {
+		if err := exec.Command("/bin/sh", "-c", ": > /dev/./null & : > /dev/./null; wait").Run(); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestSignalRestartsAWaitingCall(t *testing.T) {
