@@ -8,7 +8,7 @@ import (
 
 func TestParseHostRule(t *testing.T) {
 	for text, want := range map[string]string{
-		" HTTPS://Example.COM/ ": "example.com",
+		" HTTPS://Example.COM/ ": "example.com", //nolint:gocritic // the spaces are the point
 		"example.com.":           "example.com",
 		"example.com:8443":       "example.com:8443",
 		"example.com:*":          "example.com",

@@ -33,7 +33,7 @@ func (p *Proxy) Publish(port uint16, dial func() (net.Conn, error)) (withdraw fu
 		leave()
 	})
 	for _, l := range listeners {
-		go p.accept(l, false, func(c *client) { p.servePublished(c.Conn, dial) })
+		go func() { _ = p.accept(l, false, func(c *client) { p.servePublished(c.Conn, dial) }) }() // until end closes l
 	}
 	unwatch := context.AfterFunc(p.running, end)
 	return func() {
