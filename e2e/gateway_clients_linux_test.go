@@ -82,7 +82,7 @@ func TestClientsGitOverSSH(t *testing.T) {
 		defer f.Close()
 		sshd := b.Command("/usr/sbin/sshd", "-i", "-e", "-f", os.DevNull, "-h", hostKey, "-o", "StrictModes=no", "-o", "AuthorizedKeysFile="+key+".pub")
 		sshd.Stdin, sshd.Stdout = f, f
-		sshd.Run()
+		_ = sshd.Run()
 	})
 	// ssh finds its configuration through the account, which is the suite's own.
 	b.Write("~/.ssh/known_hosts", "["+host.Name+"]:2222 "+b.Read(hostKey+".pub"))

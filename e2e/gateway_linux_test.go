@@ -33,7 +33,7 @@ func TestGatewayRoutesByName(t *testing.T) {
 	needsGateway(t)
 	b := testbed.New(t)
 	api, six, other := b.Host("api"), b.Host6("six"), b.Host("other")
-	echo := func(c *net.TCPConn) { io.Copy(c, c) }
+	echo := func(c *net.TCPConn) { _, _ = io.Copy(c, c) }
 	api.TCP(7, echo)
 	six.TCP(7, echo)
 	listed := b.EtcHosts("listed", api.Addr)
@@ -57,7 +57,7 @@ func TestGatewayAsksOnTheTerminal(t *testing.T) {
 	t.Parallel()
 	needsGateway(t)
 	b := testbed.New(t)
-	endpoint := b.Host("api").TCP(7, func(c *net.TCPConn) { io.WriteString(c, "greetings\n") })
+	endpoint := b.Host("api").TCP(7, func(c *net.TCPConn) { _, _ = io.WriteString(c, "greetings\n") })
 	term := b.Terminal(b.Command("deadbolt", "run", "-c", "probe dial tcp "+endpoint+" </dev/null"))
 	term.Expect("allow a connection to " + endpoint)
 	term.Expect("refuses: ")

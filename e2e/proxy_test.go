@@ -39,7 +39,7 @@ func startCompanyProxy(t *testing.T, to *testbed.Host, login string) *companyPro
 			fmt.Fprintln(w, "hello from the company")
 		}
 	})}
-	go server.Serve(l)
+	go func() { _ = server.Serve(l) }()
 	t.Cleanup(func() { server.Close() })
 	return p
 }
@@ -56,9 +56,9 @@ func spliceTo(w http.ResponseWriter, addr string) {
 		return
 	}
 	defer client.Close()
-	io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-	go io.Copy(client, server)
-	io.Copy(server, client)
+	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+	go func() { _, _ = io.Copy(client, server) }()
+	_, _ = io.Copy(server, client)
 }
 
 func (p *companyProxy) want(t *testing.T, asked ...string) {

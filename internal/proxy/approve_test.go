@@ -39,7 +39,7 @@ func TestEveryProtocolObeysTheLists(t *testing.T) {
 func TestToken(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.serveHTTP(80, func(w http.ResponseWriter, r *http.Request) {
-		w.Write([]byte("[" + r.Header.Get("Proxy-Authorization") + "]"))
+		_, _ = w.Write([]byte("[" + r.Header.Get("Proxy-Authorization") + "]"))
 	})
 	f.start("secret")
 	f.wantStatus("a.test:80", http.StatusProxyAuthRequired)

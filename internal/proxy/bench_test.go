@@ -27,7 +27,7 @@ func compare(b *testing.B, serve func(*net.TCPConn), run func(b *testing.B, open
 					b.Fatal(err)
 				}
 				if to == front {
-					io.WriteString(conn, connectRequest(server.Addr().String()))
+					_, _ = io.WriteString(conn, connectRequest(server.Addr().String()))
 					expect(b, conn, established)
 				}
 				return conn
@@ -61,7 +61,7 @@ func BenchmarkNewConnection(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			conn := open()
-			io.WriteString(conn, "ping\n")
+			_, _ = io.WriteString(conn, "ping\n")
 			expect(b, conn, "ping\n")
 			conn.Close()
 		}

@@ -120,7 +120,7 @@ func TestCloseDeliversWhatWasSent(t *testing.T) {
 	})
 	for range clients {
 		conn := dial(t, l.Addr().String())
-		io.WriteString(conn, "last words")
+		_, _ = io.WriteString(conn, "last words")
 		conn.Close()
 	}
 	f.proxy.ServeDirect(l)

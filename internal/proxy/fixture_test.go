@@ -165,12 +165,12 @@ func (f *fixture) serveTCP(port uint16, serve func(*net.TCPConn)) {
 func (f *fixture) serveHTTP(port uint16, handler http.HandlerFunc) {
 	server := &http.Server{Handler: handler}
 	f.Cleanup(func() { server.Close() })
-	go server.Serve(f.listenAs(port))
+	go func() { _ = server.Serve(f.listenAs(port)) }()
 }
 
 // echo hides the socket's type, so that the test itself takes no pipes.
 func echo(c *net.TCPConn) {
-	io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{c}, make([]byte, 4096))
+	_, _ = io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{c}, make([]byte, 4096))
 }
 
 func (f *fixture) start(token string) {
@@ -186,7 +186,7 @@ func dial(t testing.TB, addr string) *net.TCPConn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(patience))
 	return conn.(*net.TCPConn)
 }
 
@@ -204,7 +204,7 @@ func (f *fixture) send(text string) *net.TCPConn {
 }
 
 func sendOn(conn net.Conn, text string) net.Conn {
-	io.WriteString(conn, text)
+	_, _ = io.WriteString(conn, text)
 	return conn
 }
 
@@ -281,4 +281,4 @@ func contains(t testing.TB, got, want string) {
 	}
 }
 
-func sayHost(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Host+r.RequestURI) }
+func sayHost(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Host+r.RequestURI) }

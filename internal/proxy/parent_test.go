@@ -15,7 +15,7 @@ import (
 func company(f *fixture, port uint16, password string) *fixture {
 	parent := newFixture(f.TB, Config{}, "*.test")
 	parent.serveHTTP(80, sayHost)
-	parent.serveTCP(25, func(c *net.TCPConn) { io.WriteString(c, "220 ready") })
+	parent.serveTCP(25, func(c *net.TCPConn) { _, _ = io.WriteString(c, "220 ready") })
 	parent.proxy.Serve(f.listenAs(port), password)
 	return parent
 }

@@ -19,7 +19,7 @@ func TestEachRequestOnAConnectionIsDecided(t *testing.T) {
 	f.serveTCP(7, echo)
 	conn := f.send("GET http://a.test/x?a=1;b=%zz HTTP/1.1\r\nHost: evil.test\r\n\r\n" +
 		"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n" + connectRequest("a.test:7") + "ping")
-	conn.CloseWrite()
+	_ = conn.CloseWrite()
 	got, _ := io.ReadAll(conn)
 	for _, part := range []string{"a.test/x?a=1;b=%zz", "403 Forbidden", "deadbolt allow host b.test", established + "ping"} {
 		contains(t, string(got), part)
@@ -46,8 +46,8 @@ func TestPlainStreamsAndBreaks(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	heard := make(chan struct{})
 	f.serveHTTP(80, func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, "first")
-		http.NewResponseController(w).Flush()
+		_, _ = io.WriteString(w, "first")
+		_ = http.NewResponseController(w).Flush()
 		<-heard
 		panic(http.ErrAbortHandler)
 	})
@@ -66,9 +66,9 @@ func TestPlainStreamsAndBreaks(t *testing.T) {
 func TestAnEarlyAnswerEndsTheConnection(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.serveTCP(80, func(c *net.TCPConn) {
-		http.ReadRequest(bufio.NewReader(c))
-		io.WriteString(c, "HTTP/1.1 413 Too Large\r\nContent-Length: 1\r\n\r\nx")
-		io.Copy(io.Discard, c)
+		_, _ = http.ReadRequest(bufio.NewReader(c))
+		_, _ = io.WriteString(c, "HTTP/1.1 413 Too Large\r\nContent-Length: 1\r\n\r\nx")
+		_, _ = io.Copy(io.Discard, c)
 	})
 	conn := f.send("POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
 	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -85,15 +85,15 @@ func TestPlainUpgrade(t *testing.T) {
 	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 	f := newFixture(t, Config{}, "a.test")
 	f.serveTCP(80, func(c *net.TCPConn) {
-		http.ReadRequest(bufio.NewReader(c))
-		io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\n"+upgrade)
+		_, _ = http.ReadRequest(bufio.NewReader(c))
+		_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\n"+upgrade)
 		echo(c)
 	})
 	conn := f.send("GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n" + upgrade)
 	if status := readStatus(t, conn); status != http.StatusSwitchingProtocols {
 		t.Fatal(status)
 	}
-	io.WriteString(conn, "\x81frame")
+	_, _ = io.WriteString(conn, "\x81frame")
 	expect(t, conn, "\x81frame")
 }
 
@@ -102,7 +102,7 @@ func TestInspectTakesOverOnlyWhatItWants(t *testing.T) {
 		Wants: func(target policy.Target) bool { return target.Host != "plain.test" },
 		Tunnel: func(ctx context.Context, client net.Conn, _ policy.Target, dial func(context.Context) (net.Conn, error)) {
 			_, err := dial(ctx)
-			io.CopyN(client, client, 5)
+			_, _ = io.CopyN(client, client, 5)
 			fmt.Fprint(client, err)
 		},
 		Request: func(w http.ResponseWriter, r *http.Request, _ policy.Target, upstream http.RoundTripper) {

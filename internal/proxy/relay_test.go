@@ -20,7 +20,7 @@ import (
 
 func noise(seed byte, n int) []byte {
 	b := make([]byte, n)
-	rand.NewChaCha8([32]byte{seed}).Read(b)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(b)
 	b[0] = 0
 	return b
 }
@@ -33,8 +33,8 @@ func TestBulkBytesArriveUnchanged(t *testing.T) {
 	for i := range byte(12) {
 		conn, data := f.tunnel("a.test:7"), noise(i, 2<<20)
 		go func() {
-			conn.Write(data)
-			conn.CloseWrite()
+			_, _ = conn.Write(data)
+			_ = conn.CloseWrite()
 		}()
 		transfers.Go(func() {
 			if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, data) {
@@ -49,15 +49,15 @@ func TestHalfCloseBothWays(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.serveTCP(1, func(c *net.TCPConn) {
 		data, _ := io.ReadAll(c)
-		c.Write(bytes.ToUpper(data))
+		_, _ = c.Write(bytes.ToUpper(data))
 	})
 	conn := f.send(connectRequest("a.test:1") + "sent early")
-	conn.CloseWrite()
+	_ = conn.CloseWrite()
 	expect(t, conn, established+"SENT EARLY")
 
 	received := make(chan []byte)
 	f.serveTCP(2, func(c *net.TCPConn) {
-		c.CloseWrite()
+		_ = c.CloseWrite()
 		data, _ := io.ReadAll(c)
 		received <- data
 	})
@@ -65,7 +65,7 @@ func TestHalfCloseBothWays(t *testing.T) {
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatal(err)
 	}
-	io.WriteString(conn, "still open")
+	_, _ = io.WriteString(conn, "still open")
 	conn.Close()
 	contains(t, string(<-received), "still open")
 }
@@ -73,11 +73,11 @@ func TestHalfCloseBothWays(t *testing.T) {
 func TestResetsPassThrough(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.serveTCP(1, func(c *net.TCPConn) {
-		c.Read(make([]byte, 1))
+		_, _ = c.Read(make([]byte, 1))
 		reset(c)
 	})
 	conn := f.tunnel("a.test:1")
-	conn.Write([]byte{0})
+	_, _ = conn.Write([]byte{0})
 	if _, err := io.ReadAll(conn); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("the client saw %v; want a reset", err)
 	}
@@ -95,7 +95,7 @@ func TestResetsPassThrough(t *testing.T) {
 
 func TestUploadEndsWhenTheServerLeaves(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
-	f.serveTCP(1, func(c *net.TCPConn) { io.CopyN(io.Discard, c, 1<<20) })
+	f.serveTCP(1, func(c *net.TCPConn) { _, _ = io.CopyN(io.Discard, c, 1<<20) })
 	conn, data := f.tunnel("a.test:1"), noise(1, 1<<20)
 	var err error
 	for err == nil {
@@ -160,8 +160,8 @@ func TestTwoThousandConnectionsHold(t *testing.T) {
 		conns = append(conns, f.tunnel("a.test:7"))
 	}
 	for _, conn := range conns {
-		conn.SetDeadline(time.Now().Add(patience))
-		io.WriteString(conn, "ping\n")
+		_ = conn.SetDeadline(time.Now().Add(patience))
+		_, _ = io.WriteString(conn, "ping\n")
 		expect(t, conn, "ping\n")
 	}
 	// This includes the test's own clients and servers.

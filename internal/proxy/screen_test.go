@@ -87,7 +87,7 @@ func TestScreenHoldsBackOtherSites(t *testing.T) {
 func TestTLSAndHTTP2ThroughATunnel(t *testing.T) {
 	f := newFixture(t, Config{}, "example.com") // the name in httptest's certificate
 	server := &httptest.Server{Listener: f.listenAs(443), EnableHTTP2: true, Config: &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Proto) }),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) }),
 	}}
 	server.StartTLS()
 	defer server.Close()
@@ -106,13 +106,13 @@ func TestTLSAndHTTP2ThroughATunnel(t *testing.T) {
 func TestOtherProtocolsNeverWait(t *testing.T) {
 	f := newFixture(t, Config{}, "a.test")
 	f.serveTCP(25, func(c *net.TCPConn) {
-		io.WriteString(c, "220 ready\r\n")
+		_, _ = io.WriteString(c, "220 ready\r\n")
 		echo(c)
 	})
 	conn := f.tunnel("a.test:25")
 	expect(t, conn, "220 ready\r\n")
 	for _, part := range []string{"EHLO", " me", "\r\n"} {
-		io.WriteString(conn, part)
+		_, _ = io.WriteString(conn, part)
 		expect(t, conn, part)
 	}
 }
@@ -122,7 +122,7 @@ func TestStalledHelloIsRefused(t *testing.T) {
 	f.proxy.limits.handshake = 50 * time.Millisecond
 	client, peer := net.Pipe()
 	defer peer.Close()
-	go io.Copy(io.Discard, peer)
+	go func() { _, _ = io.Copy(io.Discard, peer) }()
 	s := screen{proxy: f.proxy, client: &stream{Conn: client, ahead: []byte(clientHello("a.test")[:20])}, server: &scripted{}}
 	if s.run() == nil {
 		t.Error("half a hello passed")
