@@ -104,7 +104,7 @@ func engineNames() []string {
 	if runtime.GOOS == "darwin" {
 		return []string{"seatbelt"}
 	}
-	return []string{"namespaces", "bubblewrap"}
+	return []string{"namespaces", "bubblewrap", "landlock"}
 }
 
 func problemOf(err error) *Problem {

@@ -41,6 +41,7 @@ func restrict(what string) error {
 		"namespaces": {
 			refuse(unix.SYS_CLONE, unix.EPERM, seccomp.AnyBit(0, unix.CLONE_NEWUSER|unix.CLONE_NEWNS|unix.CLONE_NEWPID|unix.CLONE_NEWNET)),
 			refuse(unix.SYS_CLONE3, unix.ENOSYS), refuse(unix.SYS_UNSHARE, unix.EPERM), refuse(unix.SYS_MOUNT, unix.EPERM),
+			refuse(unix.SYS_PIDFD_GETFD, unix.EPERM),
 		},
 		"landlock": {refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS)},
 		"listener": nil,

@@ -13,6 +13,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/apparmor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/mountinfo"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -26,6 +27,7 @@ type facts struct {
 	container    bool
 	maskedProc   bool
 	noNamespaces string // the sysctl that turns them off
+	landlockOnly bool   // that engine would work, and has not been asked for
 	appArmor     bool   // Ubuntu's restriction is on
 }
 
@@ -78,6 +80,8 @@ func diagnose(f facts, refusals []*refusal) error {
 	case strings.HasSuffix(f.release, "-Microsoft"):
 		e.Code = "wsl1"
 		e.Cause, e.Fix = "WSL1 has no Linux kernel to enforce one", "upgrade to WSL2: in PowerShell, wsl --set-version DISTRIBUTION 2"
+	case first.engine == plan.LandlockOnly:
+		return &engine.UnavailableError{Code: "no-guard", Cause: first.Error(), Fix: "use Linux 6.2 or later with Landlock and the guard on, or another engine"}
 	case errors.Is(first, errNoBwrap):
 		return &engine.UnavailableError{Code: "no-bwrap", Cause: errNoBwrap.Error(), Fix: "install the bubblewrap package, or drop the choice of engine"}
 	case f.outer != "":
@@ -116,5 +120,8 @@ func diagnose(f facts, refusals []*refusal) error {
 		e.Cause, e.Fix = "the kernel refused the namespaces", "look in the audit log for a security module that denied them, and for a chroot, in which none can be made"
 	}
 	e.Cause += " (" + first.Error() + ")"
+	if f.landlockOnly && e.Code != "nested" && e.Code != "wsl1" {
+		e.Fix += "; or accept the weaker landlock engine, with --engine landlock or sandbox.enableWeakerNestedSandbox"
+	}
 	return e
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	_ "github.com/deadbolt-sandbox/deadbolt/internal/linux/inside" // this program is also init
@@ -20,6 +21,9 @@ import (
 func Start(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	err := eachEngine(spec.Policy, func(features plan.Features) (err error) {
+		if features.Engine == plan.LandlockOnly && spec.Policy.Engine.Name.Value != string(features.Engine) {
+			spec.Notice("this host allows no namespaces, so enableWeakerNestedSandbox has chosen the landlock engine; see deadbolt status")
+		}
 		features.Trace = spec.Trace
 		started, err = start(&spec, features, planFor)
 		return err
@@ -74,17 +78,23 @@ func eachEngine(p *policy.Policy, try func(plan.Features) error) error {
 		}
 		refusals = append(refusals, r)
 	}
-	return diagnose(gatherFacts(), refusals)
+	known := gatherFacts()
+	_, err = probe(p, plan.LandlockOnly)
+	known.landlockOnly = err == nil && !slices.Contains(candidates, plan.LandlockOnly)
+	return diagnose(known, refusals)
 }
 
 func engines(choice policy.Engine) ([]plan.Engine, error) {
 	switch name := plan.Engine(choice.Name.Value); name {
 	case "", "auto":
+		if choice.AllowWeaker.Value {
+			return []plan.Engine{plan.Namespaces, plan.Bubblewrap, plan.LandlockOnly}, nil
+		}
 		return []plan.Engine{plan.Namespaces, plan.Bubblewrap}, nil
-	case plan.Namespaces, plan.Bubblewrap:
+	case plan.Namespaces, plan.Bubblewrap, plan.LandlockOnly:
 		return []plan.Engine{name}, nil
 	default:
-		return nil, fmt.Errorf("%s: there is no engine %q on Linux; choose namespaces or bubblewrap", choice.Name.Source, name)
+		return nil, fmt.Errorf("%s: there is no engine %q on Linux; choose namespaces, bubblewrap or landlock", choice.Name.Source, name)
 	}
 }
 
@@ -96,8 +106,14 @@ func planTrial(_ *process, features plan.Features) (*plan.Plan, error) {
 }
 
 func planFor(p *process, features plan.Features) (*plan.Plan, error) {
-	proxyEnv := p.prepareNetwork(features)
+	var proxyEnv []string
+	if features.Engine != plan.LandlockOnly {
+		proxyEnv = p.prepareNetwork(features)
+	}
 	built, err := plan.Build(p.spec, features, &p.held)
+	if err == nil && features.Engine == plan.LandlockOnly {
+		built.HostProxyPort, proxyEnv, err = p.listenOnHost()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type launch struct {
 	// deaf starts the program with signals blocked, so that a Ctrl-C meant
 	// for the command does not end it, and with it the sandbox.
 	deaf bool
+
+	outlives bool // it is not killed when the supervisor dies
 }
 
 // child is a started launch.
@@ -52,7 +54,9 @@ func (l launch) start(control *os.File) (*child, error) {
 	for _, f := range append([]*os.File{null, null, output, control}, l.files...) {
 		attr.Files = append(attr.Files, f.Fd())
 	}
-	l.sys.Pdeathsig = unix.SIGKILL
+	if !l.outlives {
+		l.sys.Pdeathsig = unix.SIGKILL
+	}
 
 	c := &child{output: output, ended: make(chan struct{})}
 	started := make(chan error)

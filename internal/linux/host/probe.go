@@ -42,6 +42,10 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 		f.ABI = min(f.ABI, landlock.ABI(most))
 	}
 	f.Guard = whyNoGuard(p, f) == ""
+	if name == plan.LandlockOnly {
+		f.NestedUserNamespaces = false
+		return f, checkLandlockOnly(p, f)
+	}
 	f.Gateway = whyNoGateway(f) == ""
 	return f, nil
 }

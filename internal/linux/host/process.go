@@ -80,9 +80,13 @@ func start(spec *engine.Spec, features plan.Features, makePlan planner) (*proces
 
 // launch starts init and makes the plan, in the order that the engine needs.
 func (p *process) launch(features plan.Features, makePlan planner) (*plan.Plan, error) {
-	if features.Engine == plan.Namespaces {
+	if features.Engine != plan.Bubblewrap {
+		l := namespaces()
+		if features.Engine == plan.LandlockOnly {
+			l = landlockOnly(p.spec.Job)
+		}
 		// Init gets going while the plan is made.
-		if err := p.spawn(namespaces(), features.Engine); err != nil {
+		if err := p.spawn(l, features.Engine); err != nil {
 			return nil, err
 		}
 		return makePlan(p, features)
@@ -152,9 +156,7 @@ func (p *process) whyNotStarted(features plan.Features) error {
 func (p *process) serve() {
 	defer close(p.done)
 	err := p.receive()
-	if err != nil && !errors.Is(err, io.EOF) {
-		p.child.kill()
-	}
+	// Init ends the sandbox when it finds the socket closed.
 	p.conn.Close()
 	<-p.child.ended
 	if p.err = err; errors.Is(err, io.EOF) {

@@ -4,6 +4,7 @@ package host
 
 import (
 	"os"
+	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -28,5 +29,8 @@ func weaker(p *policy.Policy, f plan.Features) []string {
 	add(f.NestedUserNamespaces, "allowNestedUserNamespaces: commands reach the parts of the kernel that need a user namespace, such as netfilter")
 	add(len(p.Engine.Devices) > 0, "devices: commands talk to the drivers of the listed devices")
 	add(p.Network.AllUnixSockets.Value, "allowAllUnixSockets: every host socket is reachable, and those of Docker and D-Bus are ways out")
+	if f.Engine == plan.LandlockOnly {
+		return slices.Concat(weakerLandlockOnly(f), notes, p.Network.WaysOut())
+	}
 	return append(notes, weakerNetwork(p.Network, f)...)
 }

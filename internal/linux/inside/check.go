@@ -5,7 +5,6 @@ package inside
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -17,9 +16,6 @@ import (
 // path and follows links, so a link planted meanwhile could have moved a mount
 // or brought in another folder.
 func checkTree(t plan.Tree) error {
-	if os.Getpid() != 1 {
-		return errors.New("bwrap made no PID namespace")
-	}
 	for _, m := range t.Mounts {
 		if err := checkMount(m); err != nil {
 			return fmt.Errorf("check that %s is %s: %w", m.Path, m.Kind, err)

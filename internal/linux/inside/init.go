@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -85,8 +86,10 @@ func (s *sandbox) build() error {
 		return err
 	}
 	// The supervisor is still making the plan, and this needs none.
-	if err := s.offerProxy(); err != nil {
-		return err
+	if hasNamespaces() {
+		if err := s.offerProxy(); err != nil {
+			return err
+		}
 	}
 	order, files, err := s.conn.Receive()
 	if err != nil {
@@ -96,9 +99,14 @@ func (s *sandbox) build() error {
 		return errors.New("receive the plan: unexpected message")
 	}
 	s.plan, s.files = order.Plan, files
-	if s.plan.Engine == plan.Bubblewrap {
+	switch {
+	case s.plan.Engine == plan.LandlockOnly:
+		err = os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	case !hasNamespaces():
+		err = errors.New("init is not in a PID namespace of its own")
+	case s.plan.Engine == plan.Bubblewrap:
 		err = checkTree(s.plan.Tree)
-	} else {
+	default:
 		err = buildTree(s.plan.Tree)
 	}
 	if err != nil || !s.actsForCommand() {
@@ -123,5 +131,12 @@ func (s *sandbox) fail(err error) {
 	s.abort()
 }
 
-// abort ends init. The kernel then kills every process in its PID namespace.
-func (s *sandbox) abort() { unix.Exit(1) }
+// abort ends the sandbox. In a PID namespace the kernel does so when init ends.
+func (s *sandbox) abort() {
+	for !hasNamespaces() && signalAll(unix.SIGKILL) {
+		time.Sleep(time.Millisecond)
+	}
+	unix.Exit(1)
+}
+
+func hasNamespaces() bool { return os.Getpid() == 1 }

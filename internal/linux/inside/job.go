@@ -94,7 +94,7 @@ func (j *job) obey(order wire.Order, due chan<- syscall.Signal) {
 	var err error
 	switch {
 	case order.Signal == unix.SIGKILL:
-		j.signalAll(unix.SIGKILL)
+		signalAll(unix.SIGKILL)
 		return
 	case order.Signal != 0:
 		time.AfterFunc(signalDelay, func() { due <- order.Signal })
@@ -128,9 +128,9 @@ func (j *job) endRest() []string {
 			names = append(names, t.Name)
 		}
 	}
-	j.signalAll(unix.SIGTERM)
+	signalAll(unix.SIGTERM)
 	for patience := toCleanUp; !j.allEnded(patience); {
-		j.signalAll(unix.SIGKILL)
+		signalAll(unix.SIGKILL)
 	}
 	slices.Sort(names)
 	return names
@@ -152,9 +152,18 @@ func (j *job) allEnded(patience time.Duration) bool {
 	}
 }
 
-// signalAll reaches every other process of the PID namespace.
-func (j *job) signalAll(sig syscall.Signal) {
-	if os.Getpid() == 1 {
-		_ = unix.Kill(-1, sig) // fails only when nobody is left
+// signalAll reaches every other process of the sandbox, and reports whether any
+// may still be running.
+func signalAll(sig syscall.Signal) (found bool) {
+	if hasNamespaces() {
+		return unix.Kill(-1, sig) == nil
 	}
+	processes, err := proctree.Descendants(os.Getpid())
+	for _, p := range processes {
+		// A zombie may be the first thread of a process whose others live.
+		if unix.Kill(p.ID, sig) == nil && (p.State != 'Z' || len(proctree.Threads(p.ID)) > 1) {
+			found = true
+		}
+	}
+	return found || err != nil
 }

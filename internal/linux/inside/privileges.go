@@ -22,7 +22,7 @@ func capabilityData(keep capabilities) (*unix.CapUserHeader, *[2]unix.CapUserDat
 func held(wanted capabilities) (capabilities, error) {
 	header, data := capabilityData(0)
 	err := unix.Capget(header, &data[0])
-	return wanted & capabilities(data[0].Permitted&data[0].Inheritable), os.NewSyscallError("capget", err)
+	return wanted & capabilities(data[0].Permitted), os.NewSyscallError("capget", err)
 }
 
 // dropPrivileges leaves the calling thread with keep, and no way to gain more.

@@ -79,7 +79,7 @@ func (s *sandbox) writeRules(handled landlock.Access, scoped bool) (*rules, erro
 	const overwrite = landlock.WriteFile | landlock.Truncate
 	r := &rules{set: set}
 	r.allowAll(s.plan.Landlock.Native, landlock.Write)
-	r.allowAll([]string{"/dev", "/proc"}, overwrite)
+	r.allowAll(s.plan.Landlock.Overwritten, overwrite)
 	for _, fd := range s.files {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil {

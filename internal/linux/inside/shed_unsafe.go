@@ -14,18 +14,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
 )
 
 // shed leaves all of init with no more right to files than the command may ask
-// for, so that a mistake in acting for it cannot reach further. CAP_SYS_PTRACE
-// stays, to read the memory of callers that are not dumpable.
+// for, so that a mistake in acting for it cannot reach further. In its own user
+// namespace CAP_SYS_PTRACE stays, to read callers that are not dumpable.
 //
 // Landlock lets a thread look into a process only from the same domain or one
 // above it, so all threads have to share one domain. Before Linux 7.0, or with
 // cgo, the only way there is to restrict one thread and exec again.
 func (s *sandbox) shed() error {
-	const tracing = 1 << unix.CAP_SYS_PTRACE
+	var tracing capabilities
+	if s.plan.Engine == plan.Namespaces {
+		tracing = 1 << unix.CAP_SYS_PTRACE
+	}
 	keep, err := held(tracing | 1<<unix.CAP_SETPCAP)
 	if err != nil {
 		return err

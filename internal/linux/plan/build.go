@@ -56,19 +56,22 @@ func Build(spec *engine.Spec, features Features, held *placeholder.Set) (*Plan, 
 	if err != nil {
 		return nil, err
 	}
-	tree := Tree{
+	p := &Plan{Features: features, Home: spec.Site.Home, Files: spec.Policy.Files, Network: spec.Policy.Network}
+	if features.Engine == LandlockOnly {
+		p.Landlock, err = b.withoutMounts(devices)
+		return p, err
+	}
+	p.Tree = Tree{
 		Writable: b.mounts["/"].Kind == Writable, Devices: devices, Console: console(spec.Files),
 		ReadOnlyProc: os.Geteuid() == 0, Pins: slices.Sorted(maps.Keys(b.pins)),
 	}
 	b.addStubs()
 	b.markCovered()
 	for _, path := range slices.Sorted(maps.Keys(b.mounts))[1:] {
-		tree.Mounts = append(tree.Mounts, *b.mounts[path])
+		p.Tree.Mounts = append(p.Tree.Mounts, *b.mounts[path])
 	}
-	return &Plan{
-		Features: features, Tree: tree, Landlock: b.rights(tree),
-		Home: spec.Site.Home, Files: spec.Policy.Files, Network: spec.Policy.Network,
-	}, nil
+	p.Landlock = b.rights(p.Tree)
+	return p, nil
 }
 
 // Trial returns the plan of an empty sandbox, which shows whether an engine works.

@@ -15,8 +15,9 @@ type Engine string
 
 // The engines.
 const (
-	Namespaces Engine = "namespaces" // init does
-	Bubblewrap Engine = "bubblewrap" // bwrap has, and init checks them
+	Namespaces   Engine = "namespaces" // init does
+	Bubblewrap   Engine = "bubblewrap" // bwrap has, and init checks them
+	LandlockOnly Engine = "landlock"   // nobody: there are none
 )
 
 // ProxyPort is where the proxy listens inside. It lies above the ephemeral
@@ -29,6 +30,8 @@ type Plan struct {
 	Command  Command
 	Tree     Tree
 	Landlock Landlock
+
+	HostProxyPort uint16 // on the host's loopback, where the sandbox has none of its own
 
 	Home    string
 	Files   policy.Files
@@ -138,6 +141,8 @@ type Stub struct {
 type Landlock struct {
 	Native  []string // written directly
 	Guarded []string // written through the guard, if it is on
+
+	Overwritten []string // devices and the like, which are written but not made
 
 	// Readable folders are granted whole. Each Split folder holds something
 	// Excluded, so its other entries are granted one by one.

@@ -11,7 +11,7 @@ import (
 
 // rights derives the Landlock rules from the mounts.
 func (b *builder) rights(tree Tree) Landlock {
-	l := Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}}
+	l := Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
 
 	// A mount falls off a file that the host replaces, and cannot be put on one
 	// that does not exist yet. Landlock only grants, so for those the folders on

@@ -25,6 +25,24 @@ func Descendants(root int) ([]Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	return below(root, all), nil
+}
+
+// Confined reports whether a process group has members, and all below root.
+func Confined(group, root int) bool {
+	all, _ := list("/proc") // then it has none
+	members := func(tasks []Task) (n int) {
+		for _, t := range tasks {
+			if t.Group == group {
+				n++
+			}
+		}
+		return n
+	}
+	return members(all) > 0 && members(all) == members(below(root, all))
+}
+
+func below(root int, all []Task) []Task {
 	children := map[int][]Task{}
 	for _, t := range all {
 		children[t.Parent] = append(children[t.Parent], t)
@@ -35,7 +53,7 @@ func Descendants(root int) ([]Task, error) {
 		found = append(found, children[found[i].ID]...)
 		delete(children, found[i].ID)
 	}
-	return found, nil
+	return found
 }
 
 // Threads returns the threads of a process; none if it has gone.

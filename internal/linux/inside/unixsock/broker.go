@@ -49,6 +49,7 @@ type Broker struct {
 	Config
 	listed    func(path string) bool
 	datagrams datagramMode
+	owns      func(inode uint64) bool // see Shared
 
 	mu       sync.Mutex
 	reported map[string]int

@@ -25,8 +25,10 @@ type file struct {
 
 // bound is a socket of the sandbox's network namespace that has a name.
 type bound struct {
-	file file
-	name string
+	file      file
+	name      string
+	inode     uint64
+	listening bool
 }
 
 // madeInside reports whether a socket of this namespace is bound to the file.
@@ -44,7 +46,7 @@ func (b *Broker) madeInside(fd int, path string, st *unix.Stat_t) bool {
 	const minorBits = 20
 	return slices.ContainsFunc(sockets, func(s bound) bool {
 		major, minor := s.file.device>>minorBits, s.file.device&(1<<minorBits-1)
-		return s.file.inode == uint32(st.Ino) && s.file != file{} &&
+		return (b.owns == nil || b.owns(s.inode)) && s.file.inode == uint32(st.Ino) && s.file != file{} &&
 			(unix.Mkdev(major, minor) == st.Dev || superblock(path) == fmt.Sprintf("%d:%d", major, minor))
 	})
 }
@@ -108,7 +110,9 @@ func listBound() ([]bound, error) {
 			case m.Header.Type != unix.SOCK_DIAG_BY_FAMILY || len(m.Data) < replySize:
 				return nil, errors.New("the kernel does not list Unix sockets")
 			}
-			sockets = append(sockets, parseBound(m.Data[replySize:]))
+			s := parseBound(m.Data[replySize:])
+			s.listening, s.inode = m.Data[2] == unix.BPF_TCP_LISTEN, uint64(order.Uint32(m.Data[4:]))
+			sockets = append(sockets, s)
 		}
 	}
 }

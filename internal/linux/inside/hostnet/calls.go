@@ -1,0 +1,131 @@
+//go:build linux
+
+package hostnet
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/inside/notify"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+func readAddress(c *notify.Call) ([]byte, error) {
+	const longest = 128 // struct sockaddr_storage
+	if c.Int(2) < 2 || c.Int(2) > longest {
+		return nil, unix.EINVAL
+	}
+	raw := make([]byte, c.Int(2))
+	return raw, c.Read(c.Args[1], raw)
+}
+
+func (b *broker) connect(c *notify.Call) notify.Reply {
+	raw, err := readAddress(c)
+	if err != nil {
+		return notify.Fail(err)
+	}
+	s, err := b.sockets.take(c)
+	if err != nil {
+		return notify.Fail(err)
+	}
+	return notify.Later(func(c *notify.Call) notify.Reply {
+		err := c.Interrupted()
+		if err == nil && s.family == unix.AF_UNIX {
+			err = b.local.Connect(c, s.fd, raw)
+		} else if err == nil {
+			err = b.connectTCP(s, raw)
+		}
+		if err != nil {
+			b.sockets.keep(s)
+		} else {
+			unix.Close(s.fd)
+		}
+		return notify.Fail(err)
+	})
+}
+
+// connectTCP waits for the outcome even if the socket does not block, which on
+// loopback takes no time, because the caller could not ask again.
+func (b *broker) connectTCP(s socket, raw []byte) error {
+	to, err := parseInternet(raw, s.family)
+	if err == nil {
+		err = b.mayReach(to)
+	}
+	if err != nil {
+		return err
+	}
+	for {
+		err := unix.Connect(s.fd, sockaddr(to, s.family))
+		if !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EINTR) {
+			return err
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, -1) // the next try tells
+	}
+}
+
+// bind puts a TCP socket on loopback, also where it asks for every address. A
+// bind that is let continue may be swapped for another, but a socket that is
+// merely bound takes nothing in, and listen looks at where it ended up.
+func (b *broker) bind(c *notify.Call) notify.Reply {
+	raw, err := readAddress(c)
+	if err != nil {
+		return notify.Fail(err)
+	}
+	b.sockets.release(time.Second)
+	s, err := b.sockets.take(c)
+	if err != nil {
+		return notify.Continue()
+	}
+	defer b.sockets.keep(s)
+	if s.family == unix.AF_UNIX {
+		return notify.Continue()
+	}
+	at, err := parseInternet(raw, s.family)
+	if err != nil {
+		return notify.Fail(err)
+	}
+	if !at.Addr().IsLoopback() {
+		b.Deny(report.Denial{
+			Kind: report.KindListen, Target: at.String(), Source: policy.ScopeBuiltIn.String(),
+			Rule: "only loopback can be listened on", Fix: "listen on 127.0.0.1",
+		})
+		return notify.Fail(unix.EADDRNOTAVAIL)
+	}
+	// A server on [::] expects IPv4 clients too, and most of those call 127.0.0.1.
+	if s.family == unix.AF_INET6 && binary.NativeEndian.Uint64(raw[8:])|binary.NativeEndian.Uint64(raw[16:]) == 0 {
+		if only, err := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); err == nil && only == 0 {
+			at = netip.AddrPortFrom(loopback4(), at.Port())
+		}
+	}
+	return notify.Fail(unix.Bind(s.fd, sockaddr(at, s.family)))
+}
+
+func (b *broker) listen(c *notify.Call) notify.Reply {
+	s, err := b.sockets.take(c)
+	if errors.Is(err, unix.EISCONN) && b.sockets.isListening(s.inode) {
+		return notify.Return(0)
+	} else if errors.Is(err, unix.EISCONN) {
+		return notify.Fail(unix.EINVAL)
+	} else if err != nil {
+		return notify.Fail(err)
+	}
+	if s.family != unix.AF_UNIX && !boundToLoopback(s.fd) {
+		// The kernel would pick a port on every address.
+		err = unix.Bind(s.fd, sockaddr(netip.AddrPortFrom(loopback4(), 0), s.family))
+	}
+	if err == nil {
+		b.sockets.setListening(s.inode)
+		err = unix.Listen(s.fd, c.Int(1))
+	}
+	if err != nil {
+		b.sockets.keep(s)
+	} else {
+		unix.Close(s.fd)
+	}
+	return notify.Fail(err)
+}
