@@ -57,7 +57,7 @@ func TestClientsWithTheirOwnUnixSockets(t *testing.T) {
 // needsOrdinaryUser skips root's pass, for servers that will not run there.
 func needsOrdinaryUser(t *testing.T) {
 	t.Helper()
-	needsGateway(t)
+	testbed.Needs(t, "testnet")
 	if os.Geteuid() == 0 {
 		t.Skip("the server runs in the unprivileged pass")
 	}
@@ -66,8 +66,11 @@ func needsOrdinaryUser(t *testing.T) {
 func TestClientsGitOverSSH(t *testing.T) {
 	t.Parallel()
 	needsOrdinaryUser(t)
+	if testbed.Landlock() < 9 { // the agent's socket is then the gateway's business
+		needsGateway(t)
+	}
 	testbed.Needs(t, "git", "ssh", "ssh-agent", "/usr/sbin/sshd")
-	b := socketBed(t)
+	b := testbed.New(t)
 	host := b.Host("git")
 	key, hostKey := b.Path("~/.ssh/id_ed25519"), b.Work+"/host_key"
 	b.Write("~/.ssh/known_hosts", "")
@@ -99,7 +102,9 @@ func TestClientsGitOverSSH(t *testing.T) {
 	clone := "git clone -q forge:" + remote + " $TMPDIR/app"
 	agent := `{"sandbox": {"network": {"allowUnixSockets": ["` + socket + `"]}}}`
 	b.Deadbolt("run", "--settings", agent, "-c", clone).Fails().Err("deadbolt allow host " + host.Name)
-	b.Deadbolt("run", "--allow-host", host.Name, "-c", clone).Fails().Err("deadbolt allow socket " + socket)
+	if r := b.Deadbolt("run", "--allow-host", host.Name, "-c", clone).Fails(); hasGateway() {
+		r.Err("deadbolt allow socket " + socket)
+	}
 	b.Deadbolt("run", "--settings", agent, "--allow-host", host.Name, "-c", clone+" && cd $TMPDIR/app && ! cat "+key+
 		" && git -c gpg.format=ssh -c user.signingKey="+key+".pub commit -q -S --allow-empty -m signed && git push -q").OK().Lacks("PRIVATE KEY")
 	b.Run("git", "-C", remote, "cat-file", "commit", "main").OK().Out("BEGIN SSH SIGNATURE")
@@ -108,6 +113,7 @@ func TestClientsGitOverSSH(t *testing.T) {
 func TestClientsPostgreSQL(t *testing.T) {
 	t.Parallel()
 	needsOrdinaryUser(t)
+	needsGateway(t)
 	testbed.Slow(t)
 	testbed.Needs(t, "psql")
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")

@@ -15,10 +15,12 @@ import (
 
 const localBinding = `{"sandbox": {"network": {"allowLocalBinding": true}}}`
 
+func hasGateway() bool { return !strings.Contains(os.Getenv("DEADBOLT_TEST_LIMITS"), "listener=off") }
+
 func needsGateway(t *testing.T) {
 	t.Helper()
 	testbed.Needs(t, "testnet")
-	if strings.Contains(os.Getenv("DEADBOLT_TEST_LIMITS"), "listener=off") {
+	if !hasGateway() {
 		t.Skip("the binary under test has no gateway")
 	}
 }
@@ -68,7 +70,7 @@ func TestGatewayAsksOnTheTerminal(t *testing.T) {
 
 func TestGatewayReachesListedLocalPortsOnly(t *testing.T) {
 	t.Parallel()
-	needsGateway(t)
+	testbed.Needs(t, "testnet")
 	b := testbed.New(t)
 	listed, unlisted, unused := freePort(), freePort(), freePort()
 	for _, port := range []string{listed, unlisted} {
@@ -80,6 +82,10 @@ func TestGatewayReachesListedLocalPortsOnly(t *testing.T) {
 		return b.Deadbolt("run", "--settings", `{"sandbox": {"network": {"allowLocalPorts": [`+listed+`]}}}`, "-c", script)
 	}
 	run("probe dial tcp localhost:" + listed).OK().Out("greetings")
+	if !hasGateway() {
+		run("probe dial tcp localhost:" + unlisted).Fails().Lacks("greetings")
+		return
+	}
 	run("probe dial tcp localhost:" + unlisted).Fails().Lacks("greetings").Err("allowLocalPorts").Err("allow host localhost:" + unlisted)
 	run("probe dial tcp localhost:" + unused).Fails().Err("refused").Lacks("blocked")
 	// A server of the command's own comes first, for as long as it is there.
