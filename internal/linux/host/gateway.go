@@ -50,9 +50,6 @@ func weakerNetwork(n policy.Network, f plan.Features) []string {
 		}
 	case f.Engine == plan.Bubblewrap:
 		notes = append(notes, "bubblewrap: programs built on musl or an old glibc can look up no names, and need the proxy variables")
-		if brokered {
-			notes = append(notes, "bubblewrap before Linux 7.1: a program that makes itself non-dumpable cannot connect")
-		}
 	}
 	return append(notes, n.WaysOut()...)
 }
