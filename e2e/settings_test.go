@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/binary"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -112,4 +114,24 @@ func TestManagedSettings(t *testing.T) {
 	}
 	deadbolt("allow", "host", mine.Name).Exits(125).Err("locked by")
 	deadbolt("status").OK().Out(`^Mode +auto-allow`).Out(`excludedCommands +sh +\[ignored: locked by`).Out(`unlisted host is refused`)
+}
+
+func TestSocketGrant(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "curl")
+	b := testbed.New(t)
+	socket := b.Work + "/docker.sock"
+	listener, err := net.Listen("unix", socket)
+	testbed.Must(t, err)
+	defer listener.Close()
+	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "served") })) //nolint:errcheck // ends with the listener
+	b.Deadbolt("why", socket).OK().Out(`^socket .*: blocked`)
+	get := []string{"run", "curl", "-fsS", "--noproxy", "*", "--unix-socket", socket, "http://localhost/"}
+	b.Deadbolt(get...).Fails().Lacks("served")
+
+	b.Deadbolt("allow", "socket", socket).OK().Err("a way out of the sandbox")
+	b.Deadbolt("why", socket).OK().Out(`^socket .*: allowed`)
+	b.Deadbolt(get...).OK().Out("served")
+	b.Deadbolt("revoke", "socket", socket).OK()
+	b.Deadbolt(get...).Fails().Lacks("served")
 }

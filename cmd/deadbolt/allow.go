@@ -22,7 +22,8 @@ import (
 func init() { commands = append(commands, newAllowCommand) }
 
 func newAllowCommand() *cobra.Command {
-	return &cobra.Command{
+	var create string
+	cmd := &cobra.Command{
 		Use:   "allow host|write|read|socket TARGET...",
 		Short: "Remember a grant for this project",
 		Long: `Remember a grant for the project in the working directory. It is kept in your
@@ -35,8 +36,10 @@ is never a pattern. A grant that another rule would defeat is refused.`,
   deadbolt allow write ~/.kube
   deadbolt allow socket "$SSH_AUTH_SOCK"`,
 		ValidArgsFunction: completeGrant(),
-		RunE:              func(cmd *cobra.Command, args []string) error { return allow(cmd.Context(), args) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return allow(cmd.Context(), args, create) },
 	}
+	cmd.Flags().StringVar(&create, "create", "", "with write: make a missing path now, as a `KIND`: file or folder")
+	return cmd
 }
 
 func completeGrant(more ...string) cobra.CompletionFunc {
@@ -51,9 +54,33 @@ func completeGrant(more ...string) cobra.CompletionFunc {
 	}
 }
 
-func allow(ctx context.Context, args []string) error {
+// creator returns what makes a missing path. A run would make one too, but has
+// only its name to tell a file from a folder.
+func creator(kind grant.Kind, create string) (func(path string) error, error) {
+	switch {
+	case create == "":
+		return nil, nil
+	case kind == grant.Write && create == "folder":
+		return func(path string) error { return os.Mkdir(path, 0o777) }, nil
+	case kind == grant.Write && create == "file":
+		return func(path string) error {
+			f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			if err != nil {
+				return err
+			}
+			return f.Close()
+		}, nil
+	}
+	return nil, errors.New("--create goes with write, and takes file or folder")
+}
+
+func allow(ctx context.Context, args []string, create string) error {
 	if len(args) < 2 {
 		return errors.New("allow needs host, write, read or socket, and then what to allow")
+	}
+	makePath, err := creator(grant.Kind(args[0]), create)
+	if err != nil {
+		return err
 	}
 	s, err := findSiteToChange()
 	if err != nil {
@@ -67,7 +94,7 @@ func allow(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := grant.Add(s, loaded, grants); err != nil {
+	if err := grant.Add(s, loaded, grants, makePath); err != nil {
 		return err
 	}
 	for _, g := range grants {

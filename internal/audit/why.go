@@ -185,20 +185,15 @@ func (a *Audit) Socket(path string) Answer {
 	if network.AllUnixSockets.Value {
 		return allowed(report.KindSocket, path, network.AllUnixSockets.Source.Key, network.AllUnixSockets.Source)
 	}
-	var rule *policy.PathRule
-	if strings.HasPrefix(path, "@") {
-		if i := slices.IndexFunc(network.UnixSockets, func(r policy.PathRule) bool { return r.Base == path }); i >= 0 {
-			rule = &network.UnixSockets[i]
-		}
-	} else {
+	if !strings.HasPrefix(path, "@") {
 		path = fspath.Real(path)
-		rule = policy.NewMatcher(policy.Files{AllowWrite: network.UnixSockets}, false).Write(path).Rule
 	}
-	if rule == nil {
-		return blocked(report.Denial{
-			Kind: report.KindSocket, Target: path, Rule: "not an approved socket of the host",
-			Source: policy.Source{}.String(), Fix: "deadbolt allow socket " + report.Quote(path),
-		})
+	i := slices.IndexFunc(network.UnixSockets, func(r policy.PathRule) bool {
+		return policy.Network{UnixSockets: []policy.PathRule{r}}.SocketMatcher()(path)
+	})
+	if i < 0 {
+		return blocked(report.ForSocket(path))
 	}
+	rule := network.UnixSockets[i]
 	return allowed(report.KindSocket, path, rule.Source.Key+" "+rule.String(), rule.Source)
 }

@@ -1,7 +1,9 @@
 package grant
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
@@ -14,8 +16,9 @@ import (
 )
 
 // Add remembers grants, or none if one of them would have no effect: the user
-// must not believe that something is allowed when it is not.
-func Add(s site.Site, loaded *settings.Result, grants []Grant) error {
+// must not believe that something is allowed when it is not. create, unless
+// nil, is called for each target once all have passed.
+func Add(s site.Site, loaded *settings.Result, grants []Grant, create func(path string) error) error {
 	err := state.Update(s, func(c *state.Choices) error {
 		for _, g := range grants {
 			if list := g.Kind.list(c); !slices.Contains(*list, g.Target) {
@@ -26,7 +29,15 @@ func Add(s site.Site, loaded *settings.Result, grants []Grant) error {
 		if err != nil {
 			return err
 		}
-		return checkEffect(s, after, grants)
+		if err := checkEffect(s, after, grants); err != nil || create == nil {
+			return err
+		}
+		for _, g := range grants {
+			if err := create(g.Target); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return err

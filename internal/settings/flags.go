@@ -27,7 +27,6 @@ func readFlags(s site.Site, f Flags) (*layer, error) {
 		{"--allow-read", "filesystem.allowRead", f.AllowRead},
 		{"--deny-read", "filesystem.denyRead", f.DenyRead},
 		{"--allow-host", "network.allowedDomains", f.AllowHosts},
-		{"--deny-host", "network.deniedDomains", f.DenyHosts},
 		{"--env", "passEnv", f.PassEnv},
 	} {
 		if len(flag.values) == 0 {

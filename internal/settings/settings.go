@@ -30,7 +30,7 @@ type Flags struct {
 
 	AllowWrite, DenyWrite []string
 	AllowRead, DenyRead   []string
-	AllowHosts, DenyHosts []string
+	AllowHosts            []string
 	PassEnv               []string
 	Engine                string
 
