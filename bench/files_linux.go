@@ -1,0 +1,131 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// fileWork is a command whose time goes into files. The scripts run outside the
+// sandbox, and are not timed.
+type fileWork struct {
+	args         []string
+	reset, check string
+}
+
+func (w *world) fileContenders(dir string, work fileWork, peers ...sandbox) []contender {
+	return each(slices.Concat([]sandbox{native()}, w.guardOnAndOff(), peers), func(s sandbox) ([]float64, error) {
+		if err := errors.Join(w.shell(dir, work.reset), settle(dir)); err != nil {
+			return nil, err
+		}
+		took, err := milliseconds(w.inside(s, dir, work.args...))
+		if err != nil {
+			return nil, err
+		}
+		return took, w.shell(dir, work.check)
+	})
+}
+
+// settle keeps one run's write-back out of the next one's time.
+func settle(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return unix.Syncfs(int(f.Fd()))
+}
+
+// packSource makes ../source.tar of the installed Go's source.
+func (w *world) packSource(dir string) error {
+	return w.shell(dir, fmt.Sprintf(`archive=$PWD/../source.tar; cd "$(go env GOROOT)"
+		find src/ -type f | sort | awk 'NR %% %d == 0' | tar cf "$archive" --mode=u+w -T -`, w.fraction))
+}
+
+const sourceIsThere = `test "$(find src -type f | wc -l)" = "$(tar tf ../source.tar | wc -l)"`
+
+func tarRow(w *world) ([]contender, error) {
+	dir, err := w.project("tar")
+	if err != nil {
+		return nil, err
+	}
+	work := fileWork{args: []string{"tar", "xf", "../source.tar"}, reset: "rm -rf src", check: sourceIsThere}
+	return w.fileContenders(dir, work, w.theirs()...), w.packSource(dir)
+}
+
+func checkoutRow(w *world) ([]contender, error) {
+	dir, err := w.project("checkout")
+	if err == nil {
+		err = w.packSource(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	work := fileWork{args: []string{"git", "checkout", "-q", "full"}, reset: "git checkout -q main; test ! -e src", check: sourceIsThere}
+	return w.fileContenders(dir, work),
+		w.shell(dir, "git checkout -q -b full; tar xf ../source.tar; git add -f src; git commit -q -m full; git repack -adq --window=0")
+}
+
+func buildRow(w *world) ([]contender, error) {
+	dir, err := w.project("build")
+	if err != nil {
+		return nil, err
+	}
+	work := fileWork{args: []string{"go", "build", "-o", "program"}, reset: "rm -rf program ~/.cache/go-build ~/.cache/deadbolt", check: "./program"}
+	return w.fileContenders(dir, work), writeFiles(dir, map[string]string{
+		"go.mod":  "module program\n",
+		"main.go": `package main; import (_ "encoding/json"; _ "regexp"; _ "text/template"); func main() {}`,
+	})
+}
+
+// npmRow installs from archives in the project, so that it needs no registry.
+func npmRow(w *world) ([]contender, error) {
+	dir, err := w.project("npm")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{}
+	var dependencies []string
+	for i := range max(1, 200/w.fraction) {
+		name := fmt.Sprint("package", i)
+		if files["vendor/"+name+".tgz"], err = npmPackage(name); err != nil {
+			return nil, err
+		}
+		dependencies = append(dependencies, fmt.Sprintf(`%q:"file:vendor/%s.tgz"`, name, name))
+	}
+	files["package.json"] = `{"name":"project","dependencies":{` + strings.Join(dependencies, ",") + "}}"
+	if err := writeFiles(dir, files); err != nil {
+		return nil, err
+	}
+	work := fileWork{args: []string{"npm", "ci", "--offline"}, reset: "rm -rf node_modules", check: "test -s node_modules/package0/lib/0/0.js"}
+	return w.fileContenders(dir, work), w.shell(dir, "npm install --offline --package-lock-only")
+}
+
+// npmPackage returns an archive of 40 files.
+func npmPackage(name string) (string, error) {
+	files := map[string]string{"package.json": fmt.Sprintf(`{"name":%q,"version":"1.0.0"}`, name)}
+	for i := range 39 {
+		files[fmt.Sprintf("lib/%d/%d.js", i%4, i)] = strings.Repeat(fmt.Sprintf("exports.f%d = () => %q\n", i, name), 100)
+	}
+	var out bytes.Buffer
+	compressed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(compressed)
+	for path, content := range files {
+		if err := archive.WriteHeader(&tar.Header{Name: filepath.Join("package", path), Mode: 0o644, Size: int64(len(content))}); err != nil {
+			return "", err
+		}
+		if _, err := archive.Write([]byte(content)); err != nil {
+			return "", err
+		}
+	}
+	err := errors.Join(archive.Close(), compressed.Close())
+	return out.String(), err
+}

@@ -1,0 +1,28 @@
+package main
+
+func rows() []row {
+	ms := []string{"ms"}
+	return []row{
+		{name: "start", title: "start to exit of true", units: ms, needs: []string{"bwrap"},
+			rounds: 300, peerRounds: 15, warmUp: true, prepare: startRow},
+		{name: "agent", title: "an agent's command, with permissions and a shell", units: ms, needs: []string{"bwrap", "bash"},
+			rounds: 150, warmUp: true, prepare: agentRow},
+		{name: "memory", title: "an idle sandbox's own processes", units: []string{"MiB RSS", "MiB PSS"},
+			rounds: 5, peerRounds: 3, prepare: memoryRow},
+		{name: "tunnel", title: "2 GiB through a tunnel", units: ms,
+			rounds: 7, peerRounds: 2, prepare: tunnelRow},
+		{name: "connections", title: "new connections, one at a time", units: []string{"a second"},
+			rounds: 7, peerRounds: 2, prepare: connectionsRow},
+		{name: "tar", title: "tar x of Go's source tree", units: ms, needs: []string{"go", "tar"},
+			rounds: 7, peerRounds: 3, prepare: tarRow},
+		{name: "checkout", title: "git checkout of Go's source tree", units: ms, needs: []string{"go"},
+			rounds: 5, prepare: checkoutRow},
+		{name: "npm", title: "offline npm ci of 200 packages, 8,000 files", units: ms, needs: []string{"npm"},
+			rounds: 5, warmUp: true, prepare: npmRow},
+		{name: "build", title: "go build with an empty cache", units: ms, needs: []string{"go"},
+			rounds: 3, prepare: buildRow},
+		// Last, since writing its files out disturbs what follows.
+		{name: "large", title: "start to exit with 300,000 files and 500 nested repositories", units: ms,
+			rounds: 150, peerRounds: 2, warmUp: true, prepare: largeRow},
+	}
+}
