@@ -1,5 +1,10 @@
 package policy
 
+import (
+	"slices"
+	"strings"
+)
+
 // Cause says why a path was refused.
 type Cause uint8
 
@@ -29,8 +34,8 @@ type Matcher struct {
 	protect, unprotect    *pathSet
 }
 
-// NewMatcher indexes the rules. With fold, letter case is ignored, as it is on
-// a case-folding disk.
+// NewMatcher keeps the rules, which must not change afterwards. With fold,
+// letter case is ignored, as it is on a case-folding disk.
 func NewMatcher(f Files, fold bool) *Matcher {
 	return &Matcher{
 		allowWrite: newPathSet(f.AllowWrite, fold), denyWrite: newPathSet(f.DenyWrite, fold),
@@ -42,12 +47,13 @@ func NewMatcher(f Files, fold bool) *Matcher {
 // Read says whether p may be read: yes, unless a denial covers it that no
 // narrower grant reopens. See Reopens.
 func (m *Matcher) Read(p string) Verdict {
-	var grants []*PathRule // those narrower than the level under inspection
+	var grantRoom, denyRoom few
+	grants := grantRoom[:0] // those narrower than the level under inspection
 	var decided *PathRule
 	for ; ; p = Parent(p) {
 		narrower := len(grants)
-		grants = append(append(grants, m.allowRead.at(p)...), m.allowWrite.at(p)...)
-		for _, deny := range m.denyRead.at(p) {
+		grants = m.allowWrite.at(m.allowRead.at(grants, p), p)
+		for _, deny := range m.denyRead.at(denyRoom[:0], p) {
 			grant := reopening(grants, narrower, deny)
 			if grant == nil {
 				return Verdict{CauseHidden, deny}
@@ -93,7 +99,11 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 		return false
 	}
 	// Of two rules for one path, **/.env.example is more particular than **/.env*.
-	return narrower || deny.Glob != "" && literalName(deny.Glob) == "" && (grant.Glob == "" || literalName(grant.Glob) != "")
+	return narrower || deny.Glob != "" && !endsInName(deny.Glob) && (grant.Glob == "" || endsInName(grant.Glob))
+}
+
+func endsInName(glob string) bool {
+	return !strings.ContainsAny(glob[strings.LastIndexByte(glob, '/')+1:], `*?[]{}\`)
 }
 
 // Write says whether p may be made, changed or removed: it must be readable,
@@ -126,10 +136,11 @@ func (m *Matcher) Sealed(p string) bool {
 // protecting returns the protection that covers p and that no rule at or
 // below it lifts.
 func (m *Matcher) protecting(p string) *PathRule {
+	var room few
 	lifted := false
 	for ; ; p = Parent(p) {
 		lifted = lifted || m.Lifted(p)
-		for _, r := range m.protect.at(p) {
+		for _, r := range m.protect.at(room[:0], p) {
 			if !lifted || r.Final {
 				return r
 			}
@@ -143,12 +154,9 @@ func (m *Matcher) protecting(p string) *PathRule {
 // Lifted reports whether a built-in exception or an exact allowWrite entry
 // names p itself. A pattern never lifts a protection.
 func (m *Matcher) Lifted(p string) bool {
-	for _, r := range m.allowWrite.literals[m.allowWrite.key(p)] {
-		if r.Role == RoleListed {
-			return true
-		}
-	}
-	return len(m.unprotect.at(p)) > 0
+	var room few
+	exact := func(r *PathRule) bool { return r.Glob == "" && r.Role == RoleListed }
+	return slices.ContainsFunc(m.allowWrite.at(room[:0], p), exact) || m.unprotect.naming(p) != nil
 }
 
 // Pinned returns a rule that closes something below the folder p, so that
@@ -157,7 +165,7 @@ func (m *Matcher) Lifted(p string) bool {
 // are not pinned.
 func (m *Matcher) Pinned(p string) *PathRule {
 	for _, s := range [...]*pathSet{m.protect, m.denyWrite, m.denyRead} {
-		if r := s.above[s.key(p)]; r != nil {
+		if r := s.below(p); r != nil {
 			return r
 		}
 	}

@@ -2,56 +2,63 @@ package policy
 
 import (
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
+	"sync"
 )
 
 // pathSet indexes rules by their literal base, so that a look-up costs the
-// depth of the path and not the number of rules.
+// depth of the path and not the number of rules. Each index is built on first
+// use: a run makes several matchers, and asks most of them very little.
 type pathSet struct {
-	fold     bool
-	literals map[string][]*PathRule
-	globs    map[globKey][]*PathRule
-	bases    map[string]bool      // the bases of all globs
-	above    map[string]*PathRule // each proper ancestor of a literal or of a glob's matches
+	rules []PathRule
+	fold  bool
+
+	indexed sync.Once
+	first   map[string]int      // for a base, 1 + the index of its first rule without a pattern
+	next    []int               // for such a rule, the same for the next one
+	globs   map[string]*globSet // by base
+
+	pinned sync.Once
+	above  map[string]*PathRule // each proper ancestor of a literal or of a glob's matches
 }
 
-// globKey files a glob under its base and, where it is literal, its last name.
-type globKey struct{ base, name string }
+func newPathSet(rules []PathRule, fold bool) *pathSet { return &pathSet{rules: rules, fold: fold} }
 
-func newPathSet(rules []PathRule, fold bool) *pathSet {
-	s := &pathSet{
-		fold:     fold,
-		literals: make(map[string][]*PathRule, len(rules)),
-		globs:    map[globKey][]*PathRule{},
-		bases:    map[string]bool{},
-		above:    map[string]*PathRule{},
-	}
-	for i := range rules {
-		r := &rules[i]
-		base := s.key(r.Base)
-		dir := base
-		if r.Glob == "" {
-			s.literals[base] = append(s.literals[base], r)
-			dir = Parent(base)
-		} else {
-			key := globKey{base, literalName(s.key(r.Glob))}
-			s.globs[key] = append(s.globs[key], r)
-			s.bases[base] = true
-		}
-		for ; s.above[dir] == nil; dir = Parent(dir) {
-			s.above[dir] = r
+func (s *pathSet) index() {
+	s.first, s.next, s.globs = make(map[string]int, len(s.rules)), make([]int, len(s.rules)), map[string]*globSet{}
+	for i := len(s.rules) - 1; i >= 0; i-- {
+		if base := s.key(s.rules[i].Base); s.rules[i].Glob == "" {
+			s.first[base], s.next[i] = i+1, s.first[base]
 		}
 	}
-	return s
+	for i := range s.rules {
+		if r := &s.rules[i]; r.Glob != "" {
+			base := s.key(r.Base)
+			if s.globs[base] == nil {
+				s.globs[base] = &globSet{}
+			}
+			s.globs[base].globs = append(s.globs[base].globs, glob{rule: r, pattern: s.key(r.Glob)})
+		}
+	}
+	for _, set := range s.globs {
+		set.index()
+	}
 }
 
-func literalName(glob string) string {
-	name := glob[strings.LastIndexByte(glob, '/')+1:]
-	if strings.ContainsAny(name, `*?[]{}\`) {
-		return ""
-	}
-	return name
+// below returns a rule that names something below dir.
+func (s *pathSet) below(dir string) *PathRule {
+	s.pinned.Do(func() {
+		s.above = map[string]*PathRule{}
+		for i := range s.rules {
+			dir := s.key(s.rules[i].Base)
+			if s.rules[i].Glob == "" {
+				dir = Parent(dir)
+			}
+			for ; s.above[dir] == nil; dir = Parent(dir) {
+				s.above[dir] = &s.rules[i]
+			}
+		}
+	})
+	return s.above[s.key(dir)]
 }
 
 func (s *pathSet) key(p string) string {
@@ -64,51 +71,46 @@ func (s *pathSet) key(p string) string {
 // Fold maps names that a case-folding disk treats as one to the same string.
 func Fold(p string) string { return strings.ToLower(strings.ToUpper(p)) }
 
-// at returns the rules that name exactly p.
-func (s *pathSet) at(p string) []*PathRule {
-	p = s.key(p)
-	found := s.literals[p]
-	if len(s.globs) == 0 || p == "/" {
+// at appends the rules that name exactly p, those without a pattern first.
+func (s *pathSet) at(found []*PathRule, p string) []*PathRule {
+	if len(s.rules) == 0 {
 		return found
 	}
-	found = found[:len(found):len(found)]
-	name := p[strings.LastIndexByte(p, '/')+1:]
-	for base := Parent(p); ; base = Parent(base) {
-		if s.bases[base] {
-			rel := strings.TrimPrefix(p[len(base):], "/")
-			for _, key := range [...]globKey{{base, name}, {base, ""}} {
-				for _, r := range s.globs[key] {
-					if doublestar.MatchUnvalidated(s.key(r.Glob), rel) {
-						found = append(found, r)
-					}
-				}
-			}
-		}
-		if base == "/" {
-			return found
+	s.indexed.Do(s.index)
+	p = s.key(p)
+	for i := s.first[p]; i > 0; i = s.next[i-1] {
+		found = append(found, &s.rules[i-1])
+	}
+	for base := p; len(s.globs) > 0 && base != "/"; {
+		base = Parent(base)
+		if set := s.globs[base]; set != nil {
+			found = set.matching(found, strings.TrimPrefix(p[len(base):], "/"))
 		}
 	}
+	return found
+}
+
+// few holds the usual result of at on the stack.
+type few [8]*PathRule
+
+// naming returns a rule that names exactly p.
+func (s *pathSet) naming(p string) *PathRule {
+	var room few
+	if found := s.at(room[:0], p); len(found) > 0 {
+		return found[0]
+	}
+	return nil
 }
 
 // covering returns the narrowest rule that names p or one of its ancestors.
 func (s *pathSet) covering(p string) *PathRule {
 	for ; ; p = Parent(p) {
-		if rules := s.at(p); len(rules) > 0 {
-			return rules[0]
-		}
-		if p == "/" {
-			return nil
+		if r := s.naming(p); r != nil || p == "/" {
+			return r
 		}
 	}
 }
 
-// Naming returns a function that finds a rule which names exactly a path.
-func Naming(rules []PathRule) func(p string) *PathRule {
-	s := newPathSet(rules, false)
-	return func(p string) *PathRule {
-		if found := s.at(p); len(found) > 0 {
-			return found[0]
-		}
-		return nil
-	}
-}
+// Naming returns a function that finds a rule which names exactly a path. The
+// rules must not change while it is in use.
+func Naming(rules []PathRule) func(p string) *PathRule { return newPathSet(rules, false).naming }
