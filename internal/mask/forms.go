@@ -11,7 +11,7 @@ import (
 const Distinctive = 8
 
 // Concealing returns the swaps that turn each secret back into its stand-in:
-// as it is, and escaped for a URL or JSON or encoded in base64.
+// as it is, in one letter case, escaped for a URL or JSON, or encoded in base64.
 func Concealing(secrets []Secret) (pairs []Pair) {
 	for _, s := range secrets {
 		pairs = append(pairs, Pair{s.Real, s.StandIn})
@@ -23,6 +23,7 @@ func Concealing(secrets []Secret) (pairs []Pair) {
 		if len(s.Real) < Distinctive {
 			continue
 		}
+		pairs = append(pairs, Pair{strings.ToLower(s.Real), s.StandIn}, Pair{strings.ToUpper(s.Real), s.StandIn})
 		for _, encoding := range [...]*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 			for offset := range 3 {
 				pairs = append(pairs, Pair{base64Core(encoding, s.Real, offset), base64Core(encoding, s.StandIn, offset)})

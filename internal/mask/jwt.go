@@ -12,35 +12,37 @@ import (
 type jsonObject = map[string]json.RawMessage
 
 // addToken files a JSON Web Token under a stand-in that clients can parse and
-// no server accepts. It is not ok for other text, or if no listed claim is there.
-func (v *Vault) addToken(m *policy.Mask, token string) (standIn string, ok bool) {
+// no server accepts. Other text, and a token with no listed claim, is masked too
+// but does not fit.
+func (v *Vault) addToken(m *policy.Mask, token string) (standIn string, fits bool) {
 	parts := strings.Split(token, ".")
-	if len(parts) != 3 || decodePart(parts[0])["alg"] == nil {
-		return "", false
+	if len(parts) != 3 || decodePart(parts[0])["alg"] == nil || decodePart(parts[1]) == nil {
+		return v.keep(m, token, newStandIn), false
 	}
 	header, claims := parts[0], decodePart(parts[1])
-	if claims == nil {
-		return "", false
-	}
-	if len(m.Claims) == 0 {
+	if fits = len(m.Claims) == 0; fits {
 		header = encodePart(jsonObject{"alg": []byte(`"HS256"`), "typ": []byte(`"JWT"`)})
 		claims = jsonObject{"sub": []byte(`"deadbolt"`), "exp": []byte("4102444800")} // the year 2100
-	} else if !v.maskClaims(m, claims) {
-		return "", false
+	} else {
+		fits = v.maskClaims(m, claims)
 	}
 	// The real signature would let the command test guesses at a hidden claim.
 	return v.keep(m, token, func(string) string {
 		return header + "." + encodePart(claims) + "." + base64.RawURLEncoding.EncodeToString([]byte(rand.Text()))
-	}), true
+	}), fits
 }
 
 func (v *Vault) maskClaims(m *policy.Mask, claims jsonObject) (found bool) {
 	for _, name := range m.Claims {
-		var value string
-		if json.Unmarshal(claims[name], &value) == nil && value != "" {
-			claims[name] = []byte(`"` + v.keep(m, value, newStandIn) + `"`)
-			found = true
+		if claims[name] == nil {
+			continue
 		}
+		// Only text is filed by itself: a number would match all over a download.
+		standIn := newStandIn("")
+		if value := ""; json.Unmarshal(claims[name], &value) == nil && value != "" {
+			standIn = v.keep(m, value, newStandIn)
+		}
+		claims[name], found = []byte(`"`+standIn+`"`), true
 	}
 	return found
 }

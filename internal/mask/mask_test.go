@@ -83,7 +83,7 @@ func TestMaskToken(t *testing.T) {
 func TestConcealingCoversEncodings(t *testing.T) {
 	const value = `s3cr/t+"va lue"&>>>???0123`
 	r := NewReplacer(Concealing([]Secret{{Real: value, StandIn: newStandIn(value)}}))
-	for _, text := range []string{value, url.QueryEscape(value), url.PathEscape(value), EscapeURL(value), EscapeJSON(value), escapeJSONSlashes(value), escapeJSONMarkup(value)} {
+	for _, text := range []string{value, strings.ToUpper(value), url.QueryEscape(value), url.PathEscape(value), EscapeURL(value), EscapeJSON(value), escapeJSONSlashes(value), escapeJSONMarkup(value)} {
 		if got := r.Replace(text); !strings.HasPrefix(got, "deadbolt") {
 			t.Errorf("%q became %q", text, got)
 		}
@@ -104,11 +104,11 @@ func TestStreamMatchesWholeReplacement(t *testing.T) {
 	word := func(most int) string {
 		b := make([]byte, 1+random.IntN(most))
 		for i := range b {
-			b[i] = "ab"[random.IntN(2)]
+			b[i] = "ab "[random.IntN(3)]
 		}
 		return string(b)
 	}
-	for range 5000 {
+	for round := range 10000 {
 		pairs := []Pair{{word(6), "X"}, {word(4), "YYYYYYY"}, {word(3), ""}}
 		slices.SortStableFunc(pairs, func(a, b Pair) int { return len(b.Old) - len(a.Old) })
 		text := word(40)
@@ -117,7 +117,8 @@ func TestStreamMatchesWholeReplacement(t *testing.T) {
 		for piece := range slices.Chunk([]byte(text), 1+random.IntN(8)) {
 			pieces = append(pieces, strings.NewReader(string(piece)))
 		}
-		if err := iotest.TestReader(NewReplacer(pairs).Reader(io.MultiReader(pieces...)), []byte(want)); err != nil {
+		replacer := [...]func([]Pair) *Replacer{NewReplacer, NewConcealer}[round%2](pairs)
+		if err := iotest.TestReader(replacer.Reader(io.MultiReader(pieces...)), []byte(want)); err != nil {
 			t.Fatalf("%q with %q: %v", text, pairs, err)
 		}
 	}
@@ -128,5 +129,41 @@ func TestBrokenStreamDropsTheStartOfASecret(t *testing.T) {
 	got, err := io.ReadAll(NewReplacer([]Pair{{"secret", "x"}}).Reader(src))
 	if string(got) != "a " || !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestCutsOfAStreamConfirmNoGuess(t *testing.T) {
+	conceal := NewConcealer([]Pair{{"secret-0123", "x"}})
+	for _, before := range []string{"", "line\n", "unbroken-text-before-"} {
+		for n := 1; n < len("secret-0123"); n++ {
+			right, wrong := before+"secret-0123"[:n], before+"secret-0123"[:n-1]+"X"
+			if a, b := conceal.Stream().Append(nil, []byte(right), false), conceal.Stream().Append(nil, []byte(wrong), false); len(a) != len(b) {
+				t.Errorf("%q lets %q through, but %q lets %q", right, a, wrong, b)
+			}
+		}
+	}
+	for _, message := range []string{"data: sec\n\n", `{"a":"sec"}`, "<a>sec</a>"} {
+		if got := conceal.Stream().Append(nil, []byte(message), false); string(got) != message {
+			t.Errorf("only %q of %q came through", got, message)
+		}
+	}
+}
+
+// One value that fits must not let the others pass as they are.
+func TestEveryFindIsMasked(t *testing.T) {
+	jwt := func(claims string) string {
+		return encodePart(jsonObject{"alg": []byte(`"none"`)}) + "." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".real-signature"
+	}
+	m := &policy.Mask{JWT: true, Claims: []string{"key"}, Extract: `=(\S+)`}
+	got, err := new(Vault).Mask(m, "="+jwt(`{"key":{"pin":"real"}}`)+" ="+jwt(`{"key":"real"}`)+" ="+jwt(`{"other":1}`)+" =real-and-opaque")
+	if err != nil || strings.Contains(got, "real") {
+		t.Fatalf("got %q, %v", got, err)
+	}
+	if shown := decodePart(strings.Split(got, ".")[1]); strings.Contains(string(shown["key"]), "real") {
+		t.Errorf("claims %s", shown)
+	}
+	var v Vault
+	if _, err := v.Mask(m, "=real-and-opaque"); !errors.Is(err, ErrNoSecret) || len(v.Secrets()) > 0 {
+		t.Errorf("without a token: %v, and %d secrets", err, len(v.Secrets()))
 	}
 }

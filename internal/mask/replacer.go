@@ -13,7 +13,8 @@ type Pair struct{ Old, New string }
 // Replacer swaps byte strings, the leftmost first and then the longest. Unlike
 // strings.Replacer it works on streams. It is safe for concurrent use.
 type Replacer struct {
-	swaps []swap // longest first
+	swaps  []swap // longest first
+	secret bool   // the old strings must not show in how a stream is cut
 }
 
 type swap struct{ old, new []byte }
@@ -29,6 +30,13 @@ func NewReplacer(pairs []Pair) *Replacer {
 		}
 	}
 	slices.SortStableFunc(r.swaps, func(a, b swap) int { return len(b.old) - len(a.old) })
+	return r
+}
+
+// NewConcealer makes a replacer whose old strings are secrets.
+func NewConcealer(pairs []Pair) *Replacer {
+	r := NewReplacer(pairs)
+	r.secret = true
 	return r
 }
 
@@ -77,9 +85,33 @@ func (r *Replacer) replace(dst, src []byte, last bool) (out, rest []byte) {
 	}
 }
 
-// unsettled returns the length of the longest end of src that more bytes could
-// make into a match. Holding back only that much keeps event streams live.
-func (r *Replacer) unsettled(src []byte) (longest int) {
+// unsettled returns how much of the end of src to hold back: little, to keep
+// event streams live.
+//
+// The reader sees where a stream is cut. If only the start of a secret were
+// held, one who can have guesses served would learn it byte by byte. So a
+// concealer holds any unfinished word, and confirms only whole ones.
+func (r *Replacer) unsettled(src []byte) int {
+	word := 0
+	if r.secret && len(r.swaps) > 0 {
+		for most := min(len(src), len(r.swaps[0].old)-1); word < most && inWord(src[len(src)-1-word]); {
+			word++
+		}
+		if word == len(r.swaps[0].old)-1 {
+			return word
+		}
+	}
+	return word + r.begun(src[:len(src)-word])
+}
+
+// inWord leaves out what the messages of text protocols end with.
+func inWord(c byte) bool {
+	return ' ' < c && c <= '~' && c != '"' && c != '}' && c != ']' && c != '>'
+}
+
+// begun returns the length of the longest end of src that more bytes could make
+// into a match.
+func (r *Replacer) begun(src []byte) (longest int) {
 	for _, s := range r.swaps {
 		for n := min(len(src), len(s.old)-1); n > longest; n-- {
 			if end := src[len(src)-n:]; end[0] == s.old[0] && bytes.HasPrefix(s.old, end) {

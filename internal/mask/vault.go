@@ -38,17 +38,16 @@ func (v *Vault) Mask(m *policy.Mask, text string) (string, error) {
 	}
 	var swaps []Pair
 	var pieces []string // plain text and stand-ins by turns
-	done := 0
+	done, known, found := 0, len(v.secrets), false
 	for _, span := range spans {
 		value := text[span[0]:span[1]]
-		standIn, ok := v.add(m, value)
-		if ok {
-			swaps = append(swaps, Pair{value, standIn})
-			pieces = append(pieces, text[done:span[0]], standIn)
-			done = span[1]
-		}
+		standIn, fits := v.add(m, value)
+		swaps = append(swaps, Pair{value, standIn})
+		pieces = append(pieces, text[done:span[0]], standIn)
+		done, found = span[1], found || fits
 	}
-	if len(swaps) == 0 {
+	if !found {
+		v.secrets = v.secrets[:known]
 		if strings.TrimSpace(text) == "" {
 			return text, nil
 		}
@@ -102,7 +101,8 @@ func Compile(pattern string) (*regexp.Regexp, error) {
 	return re, nil
 }
 
-func (v *Vault) add(m *policy.Mask, value string) (standIn string, ok bool) {
+// add files a value, and says whether it is of the kind that m describes.
+func (v *Vault) add(m *policy.Mask, value string) (standIn string, fits bool) {
 	if m.JWT {
 		return v.addToken(m, value)
 	}
