@@ -171,6 +171,9 @@ func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 		out.Host = hostHeader(u.target)
 	}
 	resp, err := u.proxy.transport().RoundTrip(out)
+	if err != nil && u.proxy.inspects(u.target) {
+		err = withoutQuotes(err)
+	}
 	if err == nil && parent != nil && resp.StatusCode == http.StatusProxyAuthRequired {
 		_ = resp.Body.Close()
 		err = statusError(resp.StatusCode)
@@ -182,6 +185,16 @@ func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 		err = &parentError{parent.Host, err}
 	}
 	return nil, u.proxy.failed(r.Context(), u.target, err)
+}
+
+// withoutQuotes drops the words of net/http's own errors, which quote what the
+// server sent: that may be a masked credential.
+func withoutQuotes(err error) error {
+	_, network := errors.AsType[net.Error](err)
+	if _, denied := errors.AsType[*deniedError](err); network || denied {
+		return err
+	}
+	return errors.New("it gave no valid HTTP answer")
 }
 
 func hostHeader(t policy.Target) string {

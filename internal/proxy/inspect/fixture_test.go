@@ -36,6 +36,7 @@ type rig struct {
 	serverCA, ownCA *Authority
 	addr            string
 	reached         atomic.Int32
+	open            atomic.Int32 // connections to the HTTPS server
 
 	mu   sync.Mutex
 	told strings.Builder
@@ -101,6 +102,9 @@ func (r *rig) start(handler http.HandlerFunc) {
 			return r.serverCA.certificate(hello.ServerName)
 		},
 	}}
+	secure.ConnState = func(_ net.Conn, state http.ConnState) {
+		r.open.Add(map[http.ConnState]int32{http.StateNew: 1, http.StateClosed: -1}[state])
+	}
 	secureListener, rawListener := r.listen(), r.listen()
 	go func() { _ = secure.ServeTLS(secureListener, "", "") }()
 	r.t.Cleanup(func() { secure.Close() })
@@ -122,7 +126,7 @@ func (r *rig) start(handler http.HandlerFunc) {
 	}
 	in := New(config)
 	p, err := proxy.New(proxy.Config{
-		Network: r.policy.Network, Deny: config.Deny,
+		Network: r.policy.Network, Deny: config.Deny, Notice: r.tell,
 		Inspect: proxy.Inspect{Wants: in.Wants, Tunnel: in.Tunnel, Request: in.Request},
 		Resolve: func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("203.0.113.1")}, nil

@@ -16,8 +16,8 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
-// smallBody is the size up to which a body is held to learn its new length, or
-// searched for a stand-in that was sent in vain.
+// smallBody is how much of a body is held to learn its new length, or searched
+// for a stand-in that was sent in vain.
 const smallBody = 64 << 10
 
 // withheld says why the real value of s may not go into this part of the
@@ -86,7 +86,11 @@ func (x *exchange) injectHeaders(header http.Header) error {
 	if reveal == nil {
 		return nil
 	}
+	var logins []mask.Pair
 	for name, values := range header {
+		if repeated(name) {
+			continue
+		}
 		for i, value := range values {
 			values[i] = reveal.Replace(value)
 			if !httpguts.ValidHeaderFieldValue(values[i]) {
@@ -97,11 +101,27 @@ func (x *exchange) injectHeaders(header http.Header) error {
 			if encoded, login := basicLogin(name, value); reveal.Replace(login) != login {
 				revealed := base64.StdEncoding.EncodeToString([]byte(reveal.Replace(login)))
 				values[i] = "Basic " + revealed
-				x.conceal = mask.NewReplacer(append([]mask.Pair{{Old: revealed, New: encoded}}, x.swaps...))
+				logins = append(logins, mask.Pair{Old: revealed, New: encoded})
 			}
 		}
 	}
+	if logins != nil {
+		x.conceal = mask.NewConcealer(append(logins, x.swaps...))
+	}
 	return nil
+}
+
+// repeated reports whether a header is one that carries no credential, and that
+// servers reflect, show in their users' logs or store with an upload.
+func repeated(name string) bool {
+	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	for prefix := range strings.FieldsSeq("accept access-control- cache-control content- if- origin range referer user-agent " +
+		"x-request-id x-correlation-id x-amz-meta- x-amz-tagging x-amz-website- x-goog-meta- x-ms-meta- x-ms-client-request-id") {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
 }
 
 // basicLogin returns the "user:password" of a Basic header, encoded and decoded.
@@ -160,37 +180,43 @@ func (x *exchange) explainStandIns(out *http.Request) {
 	for name, values := range out.Header {
 		for _, value := range values {
 			_, login := basicLogin(name, value)
-			x.explainPart(policy.PartHeaders, value+" "+login)
+			x.explainPart(policy.PartHeaders, name, value+" "+login)
 		}
 	}
-	x.explainPart(policy.PartURL, out.URL.RequestURI())
-	if out.Body != nil && 0 < out.ContentLength && out.ContentLength <= smallBody {
-		out.Body = readCloser{io.TeeReader(out.Body, &bodyWatch{x: x, missing: out.ContentLength}), out.Body}
+	x.explainPart(policy.PartURL, "", out.URL.RequestURI())
+	if out.Body != nil {
+		out.Body = readCloser{io.TeeReader(out.Body, &bodyWatch{x: x}), out.Body}
 	}
 }
 
-func (x *exchange) explainPart(part policy.Parts, text string) {
+func (x *exchange) explainPart(part policy.Parts, header, text string) {
 	for _, s := range x.Secrets {
 		if !strings.Contains(text, s.StandIn) {
 			continue
 		}
-		if why := x.withheld(s, part); why != "" {
+		why := x.withheld(s, part)
+		if why == "" && repeated(header) {
+			why = "it stood in a header that servers repeat or store, such as User-Agent, Origin or Content-Type"
+		}
+		if why != "" {
 			x.noticeOnce(fmt.Sprintf("%s got only the stand-in for %s (%s): %s", x.target, s.Mask.Name, s.Mask.Source, why))
 		}
 	}
 }
 
-// bodyWatch collects a small body and explains it when it is complete.
+// bodyWatch explains the stand-ins in the start of a body.
 type bodyWatch struct {
-	x       *exchange
-	missing int64
-	seen    strings.Builder
+	x    *exchange
+	seen strings.Builder
 }
 
 func (w *bodyWatch) Write(p []byte) (int, error) {
-	w.seen.Write(p)
-	if w.missing -= int64(len(p)); w.missing == 0 {
-		w.x.explainPart(policy.PartBody, w.seen.String())
+	if from := w.seen.Len(); from < smallBody {
+		w.seen.Write(p)
+		for _, s := range w.x.Secrets { // one may have begun in the last piece
+			from = min(from, w.seen.Len()-len(p)-len(s.StandIn))
+		}
+		w.x.explainPart(policy.PartBody, "", w.seen.String()[max(from, 0):])
 	}
 	return len(p), nil
 }

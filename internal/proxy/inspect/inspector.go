@@ -61,7 +61,7 @@ func New(c Config) *Inspector {
 		Config:    c,
 		aws:       pairAWS(c.Policy.Credentials, c.Secrets),
 		swaps:     swaps,
-		concealer: mask.NewReplacer(swaps),
+		concealer: mask.NewConcealer(swaps),
 		sessions:  tls.NewLRUClientSessionCache(0),
 		answers:   answers{turn: make(chan struct{}, 1)},
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -110,8 +111,25 @@ func (x *exchange) judgeForm() *refusal {
 // body, opens no socket and does not pose as another method.
 func isWrite(r *http.Request) bool {
 	return r.Method != http.MethodGet && r.Method != http.MethodHead ||
-		r.ContentLength != 0 || wantsWebSocket(r) || r.URL.Query().Has("_method") ||
+		r.ContentLength != 0 || wantsWebSocket(r) || namesMethod(r.URL.RawQuery) ||
 		hasHeader(r, "x-http-method-override", "x-http-method", "x-method-override")
+}
+
+// namesMethod reads a query as loosely as any server. url.ParseQuery drops the
+// pairs that it does not like, and PHP takes a dot for an underscore.
+func namesMethod(query string) bool {
+	for pair := range strings.FieldsFuncSeq(query, func(c rune) bool { return c == '&' || c == ';' }) {
+		name, _, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name) // a name with a bad escape is none of these
+		name = strings.ToLower(strings.TrimLeft(name, " "))
+		if end := strings.IndexAny(name, "[\x00"); end >= 0 {
+			name = name[:end]
+		}
+		if name == "_method" || name == ".method" || name == "_httpmethod" {
+			return true
+		}
+	}
+	return false
 }
 
 // hasHeader compares as CGI servers do, to which a hyphen is an underscore.

@@ -35,6 +35,10 @@ func TestRulesDecideEachRequest(t *testing.T) {
 				{403, "GET", "/theirs", "data", nil},
 				{403, "get", "/theirs", "", nil},
 				{403, "GET", "/theirs?_method=DELETE", "", nil},
+				{403, "GET", "/theirs?a=1;_method=DELETE", "", nil},
+				{403, "GET", "/theirs?" + strings.Repeat("a&", 10001) + "%5Fmethod=DELETE", "", nil},
+				{403, "GET", "/theirs?_HttpMethod=DELETE", "", nil},
+				{200, "GET", "/theirs?payment_method=x&q=_method", "", nil},
 				{403, "GET", "/theirs", "", []string{"X_HTTP_Method_Override", "DELETE"}},
 				{403, "GET", "/Admin/x", "", nil},
 				{400, "PUT", "/mine/../theirs", "", nil},
@@ -151,6 +155,29 @@ func TestOtherProtocolsReachAHostWithoutRules(t *testing.T) {
 		must(t, err)
 		equal(t, strings.Trim(string(greeting), "\x00")+string(got), "220 SSH-2.0")
 	}
+}
+
+func TestOtherProtocolInsideTLSIsExplained(t *testing.T) {
+	r := newRig(t)
+	r.secret("TOKEN", token, policy.PartHeaders)
+	r.start(nothing)
+	conn := tls.Client(r.tunnel("api.test:6380"), &tls.Config{ServerName: "api.test", RootCAs: r.roots()})
+	_, err := io.WriteString(conn, "*1\r\n$4\r\nPING\r\n")
+	must(t, err)
+	r.wantTold("what it carries is not HTTP", `add "api.test:6380" to sandbox.network.tlsTerminate.excludeDomains`)
+}
+
+func TestRecordBeforeTheHelloDoesNotEscapeInspection(t *testing.T) {
+	r := newRig(t)
+	r.policy.Inspect.AllHosts.Value = true
+	r.start(nothing)
+	tunnel := r.tunnel("api.test:443")
+	const warningAlert = "\x15\x03\x03\x00\x02\x01\x5a"
+	_, err := io.WriteString(tunnel, warningAlert)
+	must(t, err)
+	conn := tls.Client(tunnel, &tls.Config{ServerName: "api.test", RootCAs: r.roots()})
+	must(t, conn.Handshake())
+	equal(t, conn.ConnectionState().PeerCertificates[0].Issuer.CommonName, r.ownCA.root.Subject.CommonName)
 }
 
 func TestQuestions(t *testing.T) {

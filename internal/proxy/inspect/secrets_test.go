@@ -17,6 +17,7 @@ import (
 	"net/textproto"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -82,6 +83,31 @@ func TestValueWithALineBreakIsNotPutIntoAHeader(t *testing.T) {
 	r.start(nothing)
 	equal(t, r.do(r.client(true), "GET", "https://api.test", "", "X-Key", standIn).StatusCode, 400)
 	r.wantTold("line break", "extract")
+}
+
+func TestHeadersThatServersRepeatKeepTheStandIn(t *testing.T) {
+	r := newRig(t)
+	standIn := r.secret("TOKEN", token, policy.PartHeaders)
+	r.start(func(w http.ResponseWriter, request *http.Request) {
+		fmt.Fprintf(w, "%x", request.Header.Get(request.URL.RawQuery))
+	})
+	for name, want := range map[string]string{
+		"User-Agent": standIn, "Access-Control-Request-Headers": standIn, "X-Amz-Meta-Note": standIn, "Content_Disposition": standIn,
+		"Cookie": token, "Private-Token": token,
+	} {
+		equal(t, r.do(r.client(true), "GET", "https://api.test?"+name, "", name, standIn).text, fmt.Sprintf("%x", want))
+	}
+	r.wantTold("got only the stand-in for TOKEN", "servers repeat or store")
+}
+
+func TestStandInInAStreamedBodyIsExplained(t *testing.T) {
+	r := newRig(t)
+	standIn := r.secret("TOKEN", token, policy.PartHeaders)
+	r.start(func(_ http.ResponseWriter, request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) })
+	response, err := r.client(false).Post("https://api.test", "text/plain", iotest.OneByteReader(strings.NewReader("key="+standIn)))
+	must(t, err)
+	response.Body.Close()
+	r.wantTold(`add "body" to its injectInto`)
 }
 
 // echo repeats the Authorization header in every place that a response has.
@@ -166,6 +192,8 @@ func TestMalformedAnswerIsNotQuoted(t *testing.T) {
 	r.start(nothing)
 	got := r.do(r.client(false), "GET", "http://api.test:81", "")
 	equal(t, got.StatusCode == http.StatusBadGateway && !strings.Contains(got.text, token[:30]), true)
+	r.wantTold("cannot reach api.test:81")
+	equal(t, strings.Contains(r.told.String(), token[:30]), false)
 }
 
 func frame(first byte, payload string) string {

@@ -21,9 +21,16 @@ const (
 )
 
 func classify(start []byte) protocol {
-	const tlsHandshake, longestMethod = 0x16, 24
-	if len(start) > 0 && start[0] == tlsHandshake {
-		return protocolTLS
+	const changeCipherSpec, applicationData, majorVersion, longestMethod = 20, 23, 3, 24
+	// Any record counts, since servers skip some before the hello.
+	if len(start) > 0 && changeCipherSpec <= start[0] && start[0] <= applicationData {
+		switch {
+		case len(start) == 1:
+			return protocolSilent
+		case start[1] == majorVersion:
+			return protocolTLS
+		}
+		return protocolOther
 	}
 	method, target, _ := bytes.Cut(start, []byte(" "))
 	switch {

@@ -1,14 +1,17 @@
 package inspect
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"runtime"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -69,6 +72,31 @@ func TestGRPCMessageIsNotHeldBack(t *testing.T) {
 	_, err = io.ReadFull(response.Body, got)
 	must(t, err)
 	equal(t, string(got), head+standIn+token[:2])
+}
+
+func TestServerConnectionEndsWithItsTunnel(t *testing.T) {
+	r := newRig(t)
+	r.policy.Inspect.AllHosts.Value = true
+	r.start(func(w http.ResponseWriter, request *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-request.Context().Done()
+	})
+	for range 10 {
+		tunnel := r.tunnel("api.test:443")
+		transport := &http.Transport{
+			DialContext:     func(context.Context, string, string) (net.Conn, error) { return tunnel, nil },
+			TLSClientConfig: &tls.Config{RootCAs: r.roots()}, ForceAttemptHTTP2: true,
+		}
+		response, err := (&http.Client{Transport: transport}).Get("https://api.test")
+		must(t, err)
+		tunnel.Close()
+		response.Body.Close()
+	}
+	for deadline := time.Now().Add(idleTimeout / 3); r.open.Load() > 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d connections are still open", r.open.Load())
+		}
+	}
 }
 
 // BenchmarkTransfer sends 1 GiB up and then down, and reports the memory that

@@ -50,7 +50,7 @@ func (in *Inspector) Tunnel(ctx context.Context, client net.Conn, t policy.Targe
 		h.serve(ctx, conn, "http", dial)
 	case kind == protocolTLS && h.terminates:
 		if secured, ok := h.handshake(ctx, conn); ok {
-			h.serve(ctx, secured, "https", dial)
+			h.serveSecured(ctx, secured, dial)
 		}
 	default:
 		h.passUnread(ctx, conn, kind, dial)
@@ -95,7 +95,7 @@ func (h *host) handshake(ctx context.Context, client net.Conn) (*tls.Conn, bool)
 		if offered {
 			denial.Rule = "the program gave up on deadbolt's certificate; it may pin its own or ignore SSL_CERT_FILE"
 		}
-		denial.Fix = addTo("network.tlsTerminate.excludeDomains", h.target.Host) + ", and drop its request rules and credentials"
+		denial.Fix = h.exclusion()
 		denial.Minor = true // clients also drop spare connections halfway
 	}
 	if denial != nil {
@@ -104,11 +104,34 @@ func (h *host) handshake(ctx context.Context, client net.Conn) (*tls.Conn, bool)
 	return nil, false
 }
 
+func (h *host) exclusion() string {
+	return addTo("network.tlsTerminate.excludeDomains", h.target.String()) + ", and keep request rules and credentials off that port"
+}
+
+// serveSecured explains itself to a client that speaks another protocol inside
+// TLS, which net/http would turn away without a word to the user.
+func (h *host) serveSecured(ctx context.Context, secured *tls.Conn, dial Dial) {
+	if secured.ConnectionState().NegotiatedProtocol != "" {
+		h.serve(ctx, secured, "https", dial)
+		return
+	}
+	conn := &peekedConn{Conn: secured}
+	switch kind := conn.sniff(time.Now().Add(handshakeTimeout)); kind {
+	case protocolHTTP:
+		h.serve(ctx, conn, "https", dial)
+	case protocolNone:
+	default:
+		denial := h.connectionDenial("its TLS is inspected, and what it carries is not HTTP")
+		denial.Fix, denial.Minor = h.exclusion(), kind == protocolSilent // or just a spare connection
+		h.Deny(*denial)
+	}
+}
+
 // serve answers the requests on one connection, over upstream connections that
 // end with it.
 func (h *host) serve(ctx context.Context, conn net.Conn, scheme string, dial Dial) {
 	upstream := &http.Transport{
-		DialContext:           func(context.Context, string, string) (net.Conn, error) { return dial(ctx) },
+		DialContext:           func(context.Context, string, string) (net.Conn, error) { return dialFor(ctx, dial) },
 		ForceAttemptHTTP2:     true,
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   16, // an HTTP/2 client may keep many busy on an HTTP/1 server
@@ -119,7 +142,6 @@ func (h *host) serve(ctx context.Context, conn net.Conn, scheme string, dial Dia
 	if scheme == "https" {
 		upstream.TLSClientConfig = &tls.Config{RootCAs: h.Roots(), ClientSessionCache: h.sessions}
 	}
-	defer upstream.CloseIdleConnections()
 
 	listener := &oneConnListener{conn: conn, addr: conn.LocalAddr(), done: make(chan struct{})}
 	server := &http.Server{
@@ -138,6 +160,29 @@ func (h *host) serve(ctx context.Context, conn net.Conn, scheme string, dial Dia
 	}
 	_ = server.Serve(listener) // it always ends with the listener's error
 }
+
+// dialFor makes a connection that ends with ctx at the latest. A transport can
+// close only those that are idle.
+func dialFor(ctx context.Context, dial Dial) (net.Conn, error) {
+	conn, err := dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return boundConn{conn, context.AfterFunc(ctx, func() { conn.Close() })}, nil
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}
+
+// CloseWrite passes a half-close on.
+func (c boundConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 // silentLog keeps net/http, which quotes what peers send, off the command's stderr.
 func silentLog() *log.Logger { return log.New(io.Discard, "", 0) }
