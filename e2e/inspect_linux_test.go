@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -205,6 +206,93 @@ func TestMaskedFileReplacedByTheHost(t *testing.T) {
 			stdin.Close()
 			p.Wait().Out("finished").Lacks(maskedToken)
 		})
+	}
+}
+
+// No mount covers a file that arrives in a writable folder during the run.
+func TestMaskedFileArrivesInTheProject(t *testing.T) {
+	for _, existed := range []bool{false, true} {
+		t.Run(fmt.Sprint("existed=", existed), func(t *testing.T) {
+			b, _ := inspectedBed(t, `"network": {"allowedDomains": ["HOST"], "tlsTerminate": {}}`)
+			if existed {
+				b.Write("config/keys/token", maskedToken)
+			}
+			settings := fmt.Sprintf(`{"sandbox": {"credentials": {"files": [{"path": %q, "mode": "mask"}]}}}`, b.Path("config/keys/token"))
+			b.Deadbolt("run", "--settings", settings, "-c", "touch token && rm token && mkdir other && sleep 0.1").OK().Lacks("stopped")
+
+			cmd := b.Command("deadbolt", "run", "--settings", settings, "-c", "echo ready; read -r go; echo finished")
+			stdin, err := cmd.StdinPipe()
+			testbed.Must(t, err)
+			defer stdin.Close()
+			p := b.Start(cmd)
+			p.Stdout.Expect("ready")
+			if existed {
+				testbed.Must(t, os.Rename(b.Path("config"), b.Path("config.old")))
+			}
+			b.Write("config/keys/token", maskedToken)
+			p.Stderr.Expect("stopped the command, since this masked file")
+			p.Wait().Lacks("finished")
+		})
+	}
+}
+
+func TestMaskFollowsNoLinkThatACommandCouldAim(t *testing.T) {
+	b, _ := inspectedBed(t, `"network": {"allowedDomains": ["HOST"], "tlsTerminate": {}}`)
+	store := b.Write("~/.aws/credentials", "id=name\nsecret=dummy-real-value\n")
+	for _, link := range []string{".env", "~/.env"} {
+		testbed.Must(t, os.Symlink(store, b.Path(link)))
+		settings := fmt.Sprintf(`{"sandbox": {"credentials": {"files": [{"path": %q, "mode": "mask", "extract": "id=(.*)"}]}}}`, b.Path(link))
+		if result := b.Deadbolt("run", "--settings", settings, "cat", b.Path(link)); link == ".env" {
+			result.Fails().Lacks("dummy-real").Err("is a link that sandboxed commands can change")
+		} else {
+			result.OK().Out("secret=")
+		}
+	}
+}
+
+func TestInspectionWithTheLandlockEngine(t *testing.T) {
+	c := newContainer(t)
+	testbed.Needs(t, "testnet", "curl")
+	h := c.Host("api")
+	c.Setenv("API_TOKEN", maskedToken)
+	c.Write("~/token", maskedToken)
+	c.Write("~/.config/deadbolt/settings.json", strings.ReplaceAll(`{"sandbox": {
+		"network": {"tlsTerminate": {}, "allowRead": ["HOST"]},
+		"credentials": {
+			"envVars": [{"name": "API_TOKEN", "mode": "mask", "injectHosts": ["HOST"]}],
+			"files": [{"path": "~/token", "mode": "mask", "injectHosts": ["HOST"]}]}}}`, "HOST", h.Name))
+	c.Setenv("URL", "https://"+h.Name+"/")
+	c.run("-c", `env; cat ~/token /proc/$PPID/environ; ! echo x >> $SSL_CERT_FILE && ! curl -fsS -d x $URL && curl -fsS -H "X-Key: $API_TOKEN" $URL`).
+		OK().Out("hello from api").Err("token is hidden").Err("blocked request POST").Lacks(maskedToken)
+	if requests := h.Requests(); len(requests) != 1 || requests[0].Header.Get("X-Key") != maskedToken {
+		t.Errorf("the server got %v", requests)
+	}
+}
+
+func TestRequestRulesOnLocalhostHoldOrStopTheRun(t *testing.T) {
+	c := newContainer(t)
+	testbed.Needs(t, "curl")
+	var writes atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			writes.Add(1)
+		}
+	}))
+	defer server.Close()
+	settings := func(rules string) string {
+		return strings.ReplaceAll(`{"sandbox": {"network": {"tlsTerminate": {}, `+rules+`}}}`, "HOST", server.Listener.Addr().String())
+	}
+	post := "curl -fsS --noproxy '*' -d x " + server.URL
+	for _, rules := range []string{
+		`"allowRead": ["HOST"]`, `"allowedDomains": ["HOST"], "askWrite": ["*"]`, `"allowedDomains": ["localhost"], "denyWrite": ["HOST"]`,
+	} {
+		c.Deadbolt("run", "--settings", settings(rules), "-c", post).Fails().Lacks("cannot be enforced")
+		c.run("--settings", settings(rules), "-c", post).Exits(125).Err("cannot be enforced on localhost")
+	}
+	c.run("--settings", settings(`"askWrite": ["*"]`), "true").OK()
+	c.run("--settings", settings(`"allowedDomains": ["HOST"], "askWrite": [{"path": "*", "unless": ["localhost"]}]`), "-c", post).OK()
+	if writes.Load() != 1 {
+		t.Errorf("the server got %d writes, of which one was allowed", writes.Load())
 	}
 }
 

@@ -1,5 +1,10 @@
 package policy
 
+import (
+	"cmp"
+	"slices"
+)
+
 // Inspect holds the rules that look inside connections to approved hosts.
 type Inspect struct {
 	Terminate Setting[bool] // network.tlsTerminate is present
@@ -16,6 +21,33 @@ type Inspect struct {
 func (p *Policy) Inspects() bool {
 	return p.Inspect.Terminate.Value || !p.Inspect.Requests.Empty() ||
 		len(p.Credentials.Variables)+len(p.Credentials.Files) > 0
+}
+
+// LoopbackRequestRule returns a rule that narrows what may be sent to a port of
+// this machine that is approved, or with everyPort to any.
+func (p *Policy) LoopbackRequestRule(everyPort bool) *RequestRule {
+	rules := p.Inspect.Requests
+	if rules.Empty() {
+		return nil
+	}
+	ports := map[uint16]bool{0: everyPort} // zero stands for those that nothing names
+	for _, host := range p.Network.Allow {
+		if hostKey(host.Pattern) == Localhost {
+			ports[host.Port] = true
+		}
+	}
+	for _, rule := range slices.Concat(rules.Deny, rules.Ask, rules.Allow) {
+		if ports[0] {
+			ports[rule.Place.Host.Port] = true
+		}
+	}
+	for port, open := range ports {
+		on := rules.On(Target{Localhost, port})
+		if rule := cmp.Or(on.Reading(), on.DecideHost().Rule); open && rule != nil {
+			return rule
+		}
+	}
+	return nil
 }
 
 // Excluding returns the entry that leaves t's TLS alone, if there is one.

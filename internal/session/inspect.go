@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
@@ -25,6 +26,9 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	if err != nil {
 		return proxy.Inspect{}, err
 	}
+	if err := r.checkLoopbackRules(); err != nil {
+		return proxy.Inspect{}, err
+	}
 	config := inspect.Config{
 		Policy: settled, Deny: r.report.Add, Notice: r.report.Notice,
 		Pass: func(client, server net.Conn, t policy.Target) { r.proxy.Pass(client, server, t) },
@@ -43,6 +47,22 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	}
 	in := inspect.New(config)
 	return proxy.Inspect{Wants: in.Wants, Tunnel: in.Tunnel, Request: in.Request}, nil
+}
+
+// checkLoopbackRules refuses request rules for a port of this machine where the
+// engine lets commands connect to it past the proxy.
+func (r *Run) checkLoopbackRules() error {
+	p := r.spec.Policy
+	rule := p.LoopbackRequestRule(runtime.GOOS == "darwin" && p.Network.LocalBinding.Value)
+	if rule == nil {
+		return nil
+	}
+	info, err := r.session.Describe()
+	if err != nil || info.Name != "landlock" && info.Name != "seatbelt" {
+		return err
+	}
+	return fmt.Errorf(`%s: %s: %q cannot be enforced on localhost, which the %s engine reaches without the proxy: drop the rule, or give it "unless": ["localhost"]`,
+		rule.Source, rule.Source.Key, rule.Place, info.Name)
 }
 
 // prepareTLS makes the run's authority, and has the command trust it.

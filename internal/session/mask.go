@@ -86,7 +86,8 @@ func (r *Run) mask(vault *mask.Vault, m *policy.Mask, text string) (shown string
 		r.noticeAbout(m, "found no secret to mask, so the command does not get it")
 		return "", false, nil
 	}
-	return "", false, maskError(m, fmt.Errorf(`%w; mend the entry, or set its onExtractNoMatch to "deny"`, err))
+	return "", false, maskError(m, fmt.Errorf(`%w; mend the entry, or set its onExtractNoMatch: `+
+		`"deny" withholds the value, and "warn" (the default in srt) passes it unmasked`, err))
 }
 
 func maskError(m *policy.Mask, err error) error {
@@ -98,7 +99,14 @@ func (r *Run) noticeAbout(m *policy.Mask, text string) {
 }
 
 func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
-	path, files := fspath.Real(m.Name), &r.spec.Policy.Files
+	files := &r.spec.Policy.Files
+	matcher := policy.NewMatcher(*files, false)
+	path, links := new(fspath.Resolver).Resolve(m.Name)
+	// An earlier command could have aimed such a link at any credential store.
+	if i := slices.IndexFunc(links, func(link string) bool { return matcher.Granted(policy.Parent(link)) }); i >= 0 {
+		r.noticeAbout(m, "stays hidden, since "+links[i]+" is a link that sandboxed commands can change; name its target instead")
+		return nil
+	}
 	if deny := r.deniedBesidesMask(path); deny != nil {
 		r.noticeAbout(m, "stays hidden, as "+deny.Source.String()+" demands")
 		return nil
@@ -106,6 +114,9 @@ func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
 	// Final, so that no allowRead shows the real file should the stand-in's
 	// mount fall off, as it does when the host replaces the file.
 	files.DenyRead = append(slices.Clip(files.DenyRead), policy.PathRule{Base: path, Final: true, Source: m.Source})
+	if err := r.stopWhenReplaced(m, path, matcher); err != nil {
+		return maskError(m, err)
+	}
 	content, err := inspect.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -124,9 +135,6 @@ func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
 		r.spec.Replace = map[string][]byte{}
 	}
 	r.spec.Replace[path] = []byte(shown)
-	if policy.NewMatcher(*files, false).Granted(policy.Parent(path)) {
-		return r.stopWhenReplaced(m, path)
-	}
 	return nil
 }
 

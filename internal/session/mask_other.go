@@ -2,12 +2,7 @@
 
 package session
 
-import (
-	"errors"
+import "github.com/deadbolt-sandbox/deadbolt/internal/policy"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-)
-
-func (r *Run) stopWhenReplaced(m *policy.Mask, _ string) error {
-	return maskError(m, errors.New("only Linux can mask a file"))
-}
+// stopWhenReplaced has nothing to do where a path is hidden by its name.
+func (*Run) stopWhenReplaced(*policy.Mask, string, *policy.Matcher) error { return nil }
