@@ -13,6 +13,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/private"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
@@ -121,9 +122,11 @@ func (r *Run) prepare() error {
 	if err := r.prepareDir(); err != nil {
 		return err
 	}
-	if err := s.Site.MakePrivate(); err != nil {
+	release, err := private.Hold(s.Site)
+	if err != nil {
 		return err
 	}
+	r.onClose(release)
 	if err := r.prepareEnv(); err != nil {
 		return err
 	}

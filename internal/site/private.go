@@ -5,16 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 )
 
-// MakePrivate makes the project's temp and cache folders. Their names can be
-// guessed, so whatever is already there must be a real folder of this user's.
-func (s Site) MakePrivate() error {
-	for _, dir := range [...]string{filepath.Dir(s.Temp), s.Temp, filepath.Dir(s.Cache), s.Cache} {
-		if err := makePrivate(dir); err != nil {
-			return fmt.Errorf("set up the private folder %s: %w", dir, err)
-		}
+// MakePrivate makes a temp or cache folder, or the parent of such folders. Their
+// names can be guessed, so whatever is already there must be a real folder of
+// this user's.
+func MakePrivate(dir string) error {
+	if err := makePrivate(dir); err != nil {
+		return fmt.Errorf("set up the private folder %s: %w", dir, err)
 	}
 	return nil
 }
