@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn/early"
 )
 
 // commands holds the constructor of each command; its own file adds it.
@@ -21,10 +23,14 @@ var links = map[string]func(args []string) error{}
 func main() {
 	// net/http logs stray bytes of a response, which would land on the command's stderr.
 	log.SetOutput(io.Discard)
+	var err error
 	if link := links[filepath.Base(os.Args[0])]; link != nil {
-		exit(link(os.Args))
+		err = link(os.Args)
+	} else {
+		err = newRootCommand().Execute()
 	}
-	exit(newRootCommand().Execute())
+	early.Discard()
+	exit(err)
 }
 
 func newRootCommand() *cobra.Command {

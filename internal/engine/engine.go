@@ -26,6 +26,10 @@ type Spec struct {
 	// command sees in its place.
 	Replace map[string][]byte
 
+	// Adapt is the same for files that hold no secret, so that it does no harm
+	// if the real one shows after all.
+	Adapt map[string][]byte
+
 	Job   Job
 	Trace bool // report blocked reads too
 

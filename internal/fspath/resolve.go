@@ -25,19 +25,25 @@ type Resolver struct {
 
 type entry struct {
 	exists bool
+	plain  bool   // the path has no link in it, and is none
 	target string // of a link
 }
 
 // Resolve is Real, and also returns the location of each link it followed.
 func (r *Resolver) Resolve(p string) (resolved string, links []string) {
 	resolved = "/"
-	for rest := p; rest != ""; {
+	rest := p
+	// Most paths share their folder with an earlier one.
+	if slash := strings.LastIndexByte(p, '/'); slash > 0 && r.seen[p[:slash]].plain {
+		resolved, rest = p[:slash], p[slash+1:]
+	}
+	for rest != "" {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		if name == "" {
 			continue
 		}
-		next := filepath.Join(resolved, name)
+		next := join(resolved, name)
 		target := r.look(next).target
 		if target == "" || len(links) == maxLinks {
 			resolved = next
@@ -52,15 +58,28 @@ func (r *Resolver) Resolve(p string) (resolved string, links []string) {
 	return resolved, links
 }
 
+func join(dir, name string) string {
+	switch {
+	case name == "." || name == "..":
+		return filepath.Join(dir, name)
+	case dir == "/":
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
 // Exists reports whether anything is at the resolved path p.
 func (r *Resolver) Exists(p string) bool { return r.look(p).exists }
 
+// look examines a path whose folder is resolved.
 func (r *Resolver) look(p string) entry {
 	if e, ok := r.seen[p]; ok {
 		return e
 	}
 	var e entry
-	if parent, ok := r.seen[filepath.Dir(p)]; !ok || parent.exists {
+	dir := p[:max(1, strings.LastIndexByte(p, '/'))]
+	parent, known := r.seen[dir]
+	if !known || parent.exists {
 		if info, err := os.Lstat(p); err == nil {
 			e.exists = true
 			if info.Mode()&os.ModeSymlink != 0 {
@@ -69,6 +88,7 @@ func (r *Resolver) look(p string) entry {
 			}
 		}
 	}
+	e.plain = e.target == "" && (parent.plain || dir == "/")
 	if r.seen == nil {
 		r.seen = map[string]entry{}
 	}

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -52,7 +51,10 @@ func Muted(rules map[string][]string, commandLine string) []string {
 }
 
 func (c *Collector) muted(d Denial) bool {
-	host, _, _ := net.SplitHostPort(d.Target) // empty for a path
+	var host string
+	if port := strings.LastIndexByte(d.Target, ':'); d.Kind == KindConnect && port >= 0 {
+		host = strings.Trim(d.Target[:port], "[]")
+	}
 	for _, m := range c.Muted {
 		if m == "" {
 			continue

@@ -114,6 +114,8 @@ func (f *Follower) Close() {
 		signal.Ignore(unix.SIGTTOU)
 		_ = t.setForeground(unix.Getpgrp()) // a shell takes it back by itself
 	}
-	<-f.caught
-	signal.Stop(f.signals)
+	go func() { // as dear as in Catch, and need not delay the exit
+		<-f.caught
+		signal.Stop(f.signals)
+	}()
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -58,12 +58,22 @@ func (a *bwrapArgs) add(words ...string) { a.words = append(a.words, words...) }
 // pass returns the number under which bwrap inherits the file.
 func (a *bwrapArgs) pass(f *os.File, err error) string {
 	a.files, a.err = append(a.files, f), errors.Join(a.err, err)
-	return strconv.Itoa(wire.ControlFD + len(a.files))
+	return strconv.Itoa(spawn.ControlFD + len(a.files))
 }
 
-// bubblewrap has bwrap build the tree and start this program as init. The
-// caller closes the launch's files, after an error too.
-func bubblewrap(bwrap string, t plan.Tree) (launch, error) {
+func memoryFile(name string, content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	f := os.NewFile(uintptr(fd), name)
+	_, err = f.WriteAt(content, 0)
+	return f, err
+}
+
+// bubblewrap returns the arguments and files with which bwrap builds the tree
+// and starts this program as init. The caller closes the files, after an error too.
+func bubblewrap(t plan.Tree) ([]string, []*os.File, error) {
 	var a bwrapArgs
 	a.add("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 	a.add(bindOption(t.Writable), "/", "/")
@@ -93,10 +103,9 @@ func bubblewrap(bwrap string, t plan.Tree) (launch, error) {
 	}
 	// By descriptor, the program can be run even from a hidden folder, and the
 	// rules stay out of the process list.
-	program := a.pass(os.OpenFile(self, unix.O_PATH, 0))
+	program := a.pass(os.OpenFile(spawn.Self, unix.O_PATH, 0))
 	options := a.pass(memoryFile("bwrap's options", []byte(strings.Join(a.words, "\x00")+"\x00")))
-	args := []string{"bwrap", "--args", options, "/proc/self/fd/" + program, wire.InitFlag}
-	return launch{path: bwrap, args: args, files: a.files, deaf: true}, a.err
+	return []string{"bwrap", "--args", options, "/proc/self/fd/" + program, spawn.InitFlag}, a.files, a.err
 }
 
 func bindOption(writable bool) string {

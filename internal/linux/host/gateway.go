@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -58,8 +57,7 @@ func weakerNetwork(n policy.Network, f plan.Features) []string {
 // spec, and returns the command's proxy variables.
 func (p *process) prepareNetwork(f plan.Features) []string {
 	spec, addr := *p.spec, "127.0.0.1:"+strconv.Itoa(plan.ProxyPort)
-	spec.Replace = netfiles.Replacements(spec.Policy.Files, cmp.Or(site.AccountHome(), spec.Site.Home), f.Gateway) // ssh ignores $HOME
-	maps.Copy(spec.Replace, p.spec.Replace)
+	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(site.AccountHome(), spec.Site.Home), f.Gateway) // ssh ignores $HOME
 	spec.Policy = revealSockets(spec.Policy)
 	p.spec, p.routed = &spec, f.Gateway
 	if f.Gateway {

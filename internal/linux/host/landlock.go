@@ -11,16 +11,16 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 // landlockOnly starts init as an ordinary child. No PID namespace ends with it,
 // so it has to outlive the supervisor, and a SIGKILL to the supervisor's group,
 // in order to end the command's processes itself.
-func landlockOnly(job engine.Job) launch {
-	l := launch{path: self, args: []string{initName, wire.InitFlag}, outlives: true}
-	l.sys.Setpgid = job == engine.JobForeground || job == engine.JobBackground
+func landlockOnly(job engine.Job) spawn.Launch {
+	l := spawn.Init()
+	l.Sys.Setpgid = job == engine.JobForeground || job == engine.JobBackground
 	return l
 }
 

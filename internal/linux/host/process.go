@@ -20,6 +20,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/proctree"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
 )
 
@@ -27,7 +28,7 @@ import (
 type process struct {
 	spec  *engine.Spec
 	conn  *wire.Supervisor
-	child *child
+	child *spawn.Child
 	held  placeholder.Set
 
 	routed bool // it has the gateway
@@ -61,7 +62,7 @@ func start(spec *engine.Spec, features plan.Features, makePlan planner) (*proces
 	}
 	go p.serve()
 	if err != nil {
-		p.child.kill()
+		p.child.Kill()
 		<-p.done
 		return nil, err
 	}
@@ -76,61 +77,6 @@ func start(spec *engine.Spec, features plan.Features, makePlan planner) (*proces
 	default:
 		return nil, p.whyNotStarted(features)
 	}
-}
-
-// launch starts init and makes the plan, in the order that the engine needs.
-func (p *process) launch(features plan.Features, makePlan planner) (*plan.Plan, error) {
-	if features.Engine != plan.Bubblewrap {
-		l := namespaces()
-		if features.Engine == plan.LandlockOnly {
-			l = landlockOnly(p.spec.Job)
-		}
-		// Init gets going while the plan is made.
-		if err := p.spawn(l, features.Engine); err != nil {
-			return nil, err
-		}
-		return makePlan(p, features)
-	}
-	bwrap, err := findBwrap(p.spec.Policy, p.spec.Site.Getenv("PATH"))
-	if err != nil {
-		return nil, &refusal{features.Engine, err}
-	}
-	built, err := makePlan(p, features)
-	if err != nil {
-		return nil, err
-	}
-	l, err := bubblewrap(bwrap, built.Tree)
-	if err == nil {
-		err = p.spawn(l, features.Engine)
-	}
-	for _, f := range l.files {
-		f.Close()
-	}
-	return built, err
-}
-
-func (p *process) spawn(l launch, name plan.Engine) error {
-	conn, control, err := wire.Pair()
-	if err != nil {
-		return err
-	}
-	defer control.Close()
-	l.sys.Setsid = p.spec.Job == engine.JobDetached
-	if p.child, err = l.start(control); err != nil {
-		conn.Close()
-		if scarce(err) {
-			return fmt.Errorf("start the sandbox: %w", err)
-		}
-		return &refusal{name, os.NewSyscallError("clone", err)}
-	}
-	p.conn = conn
-	return nil
-}
-
-// scarce reports a passing shortage. It says nothing about what the host allows,
-// and must not open the way to a weaker engine or to none.
-func scarce(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM)
 }
 
 // whyNotStarted tells a host that refuses the engine from a fault in this one
@@ -158,11 +104,11 @@ func (p *process) serve() {
 	err := p.receive()
 	// Init ends the sandbox when it finds the socket closed.
 	p.conn.Close()
-	<-p.child.ended
+	<-p.child.Ended
 	if p.err = err; errors.Is(err, io.EOF) {
-		p.err = p.child.lastWords()
+		p.err = lastWords(p.child)
 	}
-	p.child.output.Close()
+	unix.Close(p.child.Output)
 	p.held.Release()
 }
 
@@ -250,7 +196,7 @@ func (p *process) Continue(foreground bool) error {
 }
 
 func (p *process) Owns(pgid int) bool {
-	inside, _ := proctree.Descendants(p.child.pid) // in doubt, it is not ours
+	inside, _ := proctree.Descendants(p.child.PID) // in doubt, it is not ours
 	return slices.ContainsFunc(inside, func(t proctree.Task) bool { return t.Group == pgid })
 }
 
@@ -268,7 +214,7 @@ func (p *process) Kill() error {
 		select {
 		case <-p.done:
 		case <-time.After(patience):
-			p.child.kill()
+			p.child.Kill()
 		}
 	}()
 	return p.Signal(unix.SIGKILL)

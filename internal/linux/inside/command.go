@@ -25,6 +25,9 @@ func (s *sandbox) startCommand() (pid int, err error) {
 		return 0, fmt.Errorf("enter %s: %w", command.Dir, err)
 	}
 	attr := &syscall.ProcAttr{Env: command.Env, Sys: &syscall.SysProcAttr{Setpgid: command.Job != engine.JobShared}}
+	if _, err := s.restrictions(); err != nil {
+		return 0, err
+	}
 	if attr.Files, err = s.commandFiles(); err != nil {
 		return 0, err
 	}
@@ -40,7 +43,7 @@ func (s *sandbox) startCommand() (pid int, err error) {
 		defer close(done)
 		runtime.LockOSThread()
 		if err = s.restrictThread(); err == nil && len(command.Args) > 0 {
-			pid, err = spawn(command.Args, attr)
+			pid, err = execute(command.Args, attr)
 		}
 	}()
 	<-done
@@ -55,13 +58,24 @@ func openTerminal() (int, error) {
 	return fd, os.NewSyscallError("open /dev/tty", err)
 }
 
-func (s *sandbox) restrictThread() error {
-	var server notify.Server
-	intercepted, err := s.intercept(&server)
-	if err != nil {
-		return err
+// restrictions is what confines the command, ready to be put on a thread.
+type restrictions struct {
+	server *notify.Server
+	filter seccomp.Program
+	rights *rules // nil without Landlock
+}
+
+func (s *sandbox) prepareRestrictions() (r restrictions, err error) {
+	r.server = new(notify.Server)
+	if r.filter, err = seccomp.Compile(append(refusals(s.plan), s.intercept(r.server)...)); err != nil || s.plan.ABI == 0 {
+		return r, err
 	}
-	program, err := seccomp.Compile(append(refusals(s.plan), intercepted...))
+	r.rights, err = s.siblingRules()
+	return r, err
+}
+
+func (s *sandbox) restrictThread() error {
+	r, err := s.restrictions()
 	if err != nil {
 		return err
 	}
@@ -69,24 +83,24 @@ func (s *sandbox) restrictThread() error {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
 		return os.NewSyscallError("sigprocmask", err)
 	}
-	if err := s.restrictCommand(); err != nil {
+	if err := s.restrictCommand(r.rights); err != nil {
 		return err
 	}
 	if err := dropPrivileges(0); err != nil {
 		return err
 	}
 	if !s.actsForCommand() {
-		return program.Install()
+		return r.filter.Install()
 	}
-	listener, err := program.Listen()
+	listener, err := r.filter.Listen()
 	if err == nil {
-		server.Start(listener, s.fail)
+		r.server.Start(listener, s.fail)
 	}
 	return err
 }
 
-// spawn finds and starts a program as execvp(3) does.
-func spawn(args []string, attr *syscall.ProcAttr) (int, error) {
+// execute finds and starts a program as execvp(3) does.
+func execute(args []string, attr *syscall.ProcAttr) (int, error) {
 	name := args[0]
 	err := error(unix.ENOENT)
 	for _, path := range candidates(name, attr.Env) {

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 )
 
 // closeInherited makes sure that no descriptor of init survives an exec.
 func closeInherited() error {
-	return os.NewSyscallError("close_range", unix.CloseRange(wire.ControlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
+	return os.NewSyscallError("close_range", unix.CloseRange(spawn.ControlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
 }
 
 // commandFiles returns the command's descriptors by number.

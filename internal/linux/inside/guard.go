@@ -20,7 +20,7 @@ import (
 func (s *sandbox) actsForCommand() bool { return s.plan.Guard || s.plan.Gateway }
 
 // intercept registers init's handlers and returns the rules that lead to them.
-func (s *sandbox) intercept(server *notify.Server) ([]seccomp.Rule, error) {
+func (s *sandbox) intercept(server *notify.Server) []seccomp.Rule {
 	var rules []seccomp.Rule
 	if p := s.plan; p.Engine == plan.LandlockOnly {
 		rules = append(neighbourRules(server, p.ABI), hostnet.Register(server, hostnet.Config{
@@ -38,7 +38,7 @@ func (s *sandbox) intercept(server *notify.Server) ([]seccomp.Rule, error) {
 	if s.plan.Guard {
 		rules = append(rules, s.startGuard(server)...)
 	}
-	return rules, nil
+	return rules
 }
 
 func (s *sandbox) deny(d report.Denial) { s.send(wire.Event{Denial: &d}) }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,17 +19,19 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
 )
 
 func init() {
-	if len(os.Args) < 2 || os.Args[1] != wire.InitFlag {
+	if len(os.Args) < 2 || os.Args[1] != spawn.InitFlag {
 		return
 	}
 	// The thread that starts the command has to end afterwards, and Go never
 	// ends the main thread. Keeping it here makes sure that it is another.
 	runtime.LockOSThread()
 	s := &sandbox{conn: wire.Inherited()}
+	s.restrictions = sync.OnceValues(s.prepareRestrictions)
 	s.fail(s.run(os.Args[2:]))
 }
 
@@ -38,16 +41,16 @@ type sandbox struct {
 	plan  *plan.Plan
 	files []int // the command's descriptors, in the order of Command.Descriptors
 
+	// restrictions does the slow part of confining the command, once. It may run
+	// while the mounts are made.
+	restrictions func() (restrictions, error)
+
 	// finish holds what to do once every process has ended.
 	finish []func()
 }
 
 // run returns only if something went wrong.
 func (s *sandbox) run(args []string) error {
-	// The command has the same user ID, and must not read or trace init.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
-	}
 	signals := watchSignals()
 	var err error
 	if len(args) == 0 {
@@ -57,6 +60,11 @@ func (s *sandbox) run(args []string) error {
 	}
 	if err != nil {
 		return err
+	}
+	// The command has the same user ID, and must not read or trace init. Any
+	// earlier, and the supervisor might not yet have written the ID maps.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
 	}
 	pid, err := s.startCommand()
 	if err != nil {
@@ -99,6 +107,15 @@ func (s *sandbox) build() error {
 		return errors.New("receive the plan: unexpected message")
 	}
 	s.plan, s.files = order.Plan, files
+	// bwrap is started in a session of its own.
+	if s.plan.Command.Job == engine.JobDetached && s.plan.Engine != plan.Bubblewrap {
+		if _, err := unix.Setsid(); err != nil {
+			return os.NewSyscallError("setsid", err)
+		}
+	}
+	if !s.mustExecAgain() {
+		go s.restrictions()
+	}
 	switch {
 	case s.plan.Engine == plan.LandlockOnly:
 		err = os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))

@@ -32,14 +32,18 @@ func dropPrivileges(keep capabilities) error {
 	}
 	// At exec, root gets back whatever the bounding set still has.
 	for c := uintptr(0); ; c++ {
-		present, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, c, 0, 0, 0)
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0)
+		if errors.Is(err, unix.EPERM) {
+			var present int
+			present, err = unix.PrctlRetInt(unix.PR_CAPBSET_READ, c, 0, 0, 0)
+			if err == nil && present == 1 && os.Geteuid() == 0 {
+				err = unix.EPERM
+			}
+		}
 		if errors.Is(err, unix.EINVAL) {
 			break // past the last one
 		}
-		if err == nil && present == 1 {
-			err = unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0)
-		}
-		if err != nil && (!errors.Is(err, unix.EPERM) || os.Geteuid() == 0) {
+		if err != nil {
 			return os.NewSyscallError("prctl(PR_CAPBSET_DROP)", err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -51,44 +52,43 @@ func (r *rules) allowAll(paths []string, access landlock.Access) {
 }
 
 // allowSiblings lets the command read all in dir but the excluded paths, which
-// are sorted.
+// are sorted. A rule on a link is harmless, since it says nothing of the target.
 func (r *rules) allowSiblings(dir string, excluded []string) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	var entries []os.DirEntry
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		defer f.Close()
-		entries, err = f.ReadDir(-1)
+		defer unix.Close(fd)
+	}
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	var entries [4096]byte
+	for n := 1; err == nil && n > 0; {
+		n, err = unix.Getdents(fd, entries[:])
+		_, _, names := unix.ParseDirent(entries[:max(n, 0)], -1, nil)
+		for _, name := range names {
+			if _, found := slices.BinarySearch(excluded, prefix+name); !found {
+				r.allow(fd, name, landlock.ReadFile)
+			}
+		}
 	}
 	if err != nil && !unreachable(err) && r.err == nil {
-		r.err = err
-	}
-	for _, e := range entries {
-		if _, found := slices.BinarySearch(excluded, path.Join(dir, e.Name())); !found && e.Type() != fs.ModeSymlink {
-			r.allow(int(f.Fd()), e.Name(), landlock.ReadFile)
-		}
+		r.err = fmt.Errorf("list %s: %w", dir, err)
 	}
 }
 
-// writeRules grants what init and the command share: the native folders, the
+// allowShared grants what init and the command share: the native folders, the
 // devices, and reopening an inherited descriptor as /dev/stderr does.
-func (s *sandbox) writeRules(handled landlock.Access, scoped bool) (*rules, error) {
-	set, err := landlock.New(s.plan.ABI, handled, scoped)
-	if err != nil {
-		return nil, err
-	}
+func (s *sandbox) allowShared(r *rules) {
 	const overwrite = landlock.WriteFile | landlock.Truncate
-	r := &rules{set: set}
 	r.allowAll(s.plan.Landlock.Native, landlock.Write)
 	r.allowAll(s.plan.Landlock.Overwritten, overwrite)
 	for _, fd := range s.files {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil {
-			return nil, os.NewSyscallError("fcntl", err)
+			r.err = os.NewSyscallError("fcntl", err)
+			return
 		}
 		access := [...]landlock.Access{unix.O_RDONLY: landlock.ReadFile, unix.O_WRONLY: overwrite, unix.O_RDWR: landlock.ReadFile | overwrite, 3: 0}
 		r.allowOpen(fd, "an inherited descriptor", access[flags&unix.O_ACCMODE])
 	}
-	return r, nil
 }
 
 func (r *rules) apply(restrict func(*landlock.Ruleset) error) error {
@@ -107,28 +107,41 @@ func (s *sandbox) restrictInit(restrict func(*landlock.Ruleset) error) error {
 	if s.plan.ABI == 0 {
 		return nil
 	}
-	r, err := s.writeRules(landlock.Write, false)
+	set, err := landlock.New(s.plan.ABI, landlock.Write, false)
 	if err != nil {
 		return err
 	}
+	r := &rules{set: set}
+	s.allowShared(r)
 	r.allowAll(s.plan.Landlock.Guarded, landlock.Write)
 	return r.apply(restrict)
 }
 
-// restrictCommand puts the calling thread in the command's domain.
-func (s *sandbox) restrictCommand() error {
-	if s.plan.ABI == 0 {
+// siblingRules begins the command's rules with the many that need no mount to be
+// in place: a rule is tied to a file, and these files are the same under any.
+func (s *sandbox) siblingRules() (*rules, error) {
+	handled := landlock.Write | landlock.ReadFile
+	if !s.plan.Network.AllUnixSockets.Value {
+		handled |= landlock.ResolveUnix
+	}
+	set, err := landlock.New(s.plan.ABI, handled, true)
+	if err != nil {
+		return nil, err
+	}
+	r := &rules{set: set}
+	for _, dir := range s.plan.Landlock.Split {
+		r.allowSiblings(dir, s.plan.Landlock.Excluded)
+	}
+	return r, nil
+}
+
+// restrictCommand completes the rules and puts the calling thread in their domain.
+func (s *sandbox) restrictCommand(r *rules) error {
+	if r == nil {
 		return nil
 	}
 	l, network := s.plan.Landlock, s.plan.Network
-	handled := landlock.Write | landlock.ReadFile
-	if !network.AllUnixSockets.Value {
-		handled |= landlock.ResolveUnix
-	}
-	r, err := s.writeRules(handled, true)
-	if err != nil {
-		return err
-	}
+	s.allowShared(r)
 	if s.plan.Guard {
 		// bind(2) is not stopped, and a socket is nothing that the host runs.
 		r.allowAll(l.Guarded, landlock.MakeSocket)
@@ -136,9 +149,6 @@ func (s *sandbox) restrictCommand() error {
 		r.allowAll(l.Guarded, landlock.Write)
 	}
 	r.allowAll(l.Readable, landlock.ReadFile)
-	for _, dir := range l.Split {
-		r.allowSiblings(dir, l.Excluded)
-	}
 	for _, socket := range network.UnixSockets {
 		if socket.Glob == "" && path.IsAbs(socket.Base) {
 			r.allow(unix.AT_FDCWD, socket.Base, landlock.ResolveUnix)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
 )
 
@@ -34,7 +35,7 @@ func (s *sandbox) shed() error {
 	if err != nil {
 		return err
 	}
-	if abi := s.plan.ABI; abi == 0 || abi >= landlock.ABIAllThreads {
+	if !s.mustExecAgain() {
 		header, data := capabilityData(keep)
 		_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)
 		if errno == 0 {
@@ -52,6 +53,11 @@ func (s *sandbox) shed() error {
 	return fmt.Errorf("start init again without privileges: %w", s.execAgain())
 }
 
+// mustExecAgain reports whether the kernel is known to leave shed no other way.
+func (s *sandbox) mustExecAgain() bool {
+	return s.actsForCommand() && s.plan.ABI > 0 && s.plan.ABI < landlock.ABIAllThreads
+}
+
 // execAgain passes on the plan and the descriptors, whose numbers become the
 // arguments of resume.
 func (s *sandbox) execAgain() error {
@@ -64,14 +70,14 @@ func (s *sandbox) execAgain() error {
 	if _, err := saved.WriteAt(wire.Marshal(wire.Order{Plan: s.plan}), 0); err != nil {
 		return err
 	}
-	args := []string{os.Args[0], wire.InitFlag}
-	for _, fd := range append([]int{wire.ControlFD, fd}, s.files...) {
+	args := []string{os.Args[0], spawn.InitFlag}
+	for _, fd := range append([]int{spawn.ControlFD, fd}, s.files...) {
 		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0); err != nil {
 			return os.NewSyscallError("fcntl", err)
 		}
 		args = append(args, strconv.Itoa(fd))
 	}
-	return syscall.Exec("/proc/self/exe", args, os.Environ())
+	return syscall.Exec(spawn.Self, args, os.Environ())
 }
 
 func (s *sandbox) resume(args []string) error {

@@ -113,6 +113,7 @@ func (b *builder) expandRules() {
 func (b *builder) points() []string {
 	f := b.files
 	points := slices.AppendSeq(slices.Collect(maps.Keys(b.opened)), maps.Keys(b.spec.Replace))
+	points = slices.AppendSeq(points, maps.Keys(b.spec.Adapt))
 	for _, rules := range [...][]policy.PathRule{f.AllowWrite, f.AllowRead, f.Unprotect, f.DenyWrite, f.DenyRead, f.Protect} {
 		for _, r := range rules {
 			if r.Glob == "" {
@@ -128,7 +129,10 @@ func (b *builder) points() []string {
 // sweep clears what a crashed run without the guard has left.
 func (b *builder) sweep(points []string) {
 	for _, p := range slices.Backward(points) {
-		if v := b.matcher.Write(p); b.matcher.Granted(p) && (v.Cause != policy.CauseHidden || b.matcher.Sealed(p)) {
+		if !b.matcher.Granted(p) {
+			continue
+		}
+		if v := b.matcher.Write(p); v.Cause != policy.CauseHidden || b.matcher.Sealed(p) {
 			placeholder.Sweep(p, closedShape(p, v.Rule))
 		}
 	}

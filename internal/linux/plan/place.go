@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +24,9 @@ func (b *builder) place(p string) error {
 	above := b.enclosing(p)
 	if content, ok := b.spec.Replace[p]; ok {
 		b.exclude(p, above, false)
+		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+	}
+	if content, ok := b.spec.Adapt[p]; ok {
 		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
 	}
 	verdict := b.matcher.Write(p)
@@ -74,24 +76,23 @@ func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.I
 
 // mount adds m if its path exists.
 func (b *builder) mount(m Mount, above *Mount) error {
-	info, err := os.Lstat(m.Path)
-	switch {
+	var st unix.Stat_t
+	switch err := unix.Lstat(m.Path, &st); {
 	case missing(err):
 		return nil
 	case errors.Is(err, fs.ErrPermission) && (above.Kind != Writable || !ownsWay(m.Path)):
 		return nil // out of the command's reach too
 	case err != nil:
-		return err
-	case info.IsDir():
+		return &fs.PathError{Op: "lstat", Path: m.Path, Err: err}
+	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 		m.Type = Folder
-	case info.Mode()&fs.ModeSymlink != 0:
+	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
 		if above.Kind != Writable {
 			return nil // only its target can be read or written
 		}
 		m.Kind, m.Type = ReadOnly, Link
 	}
 	if m.Kind == ReadOnly || m.Kind == Writable {
-		st := info.Sys().(*syscall.Stat_t)
 		m.Source, m.Identity, m.Covered = m.Path, Identity{st.Dev, st.Ino}, above.Kind == Hidden
 	}
 	b.mounts[m.Path] = &m
@@ -173,7 +174,8 @@ func (b *builder) hold(m Mount, rule *policy.PathRule, above *Mount) error {
 // leftToGuard reports whether p gets no mount: it is missing or a link, git
 // may replace it, or something in it may still be made.
 func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
-	if info, err := os.Lstat(p); err != nil || info.Mode()&fs.ModeSymlink != 0 || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
+	var st unix.Stat_t
+	if unix.Lstat(p, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFLNK || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(b.files.Unprotect, b.files.AllowWrite), func(r policy.PathRule) bool {

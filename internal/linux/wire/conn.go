@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 )
 
 const (
@@ -32,17 +34,11 @@ type (
 	Init       = Conn[Event, Order]
 )
 
-// Pair returns the supervisor's end, and the file that init inherits.
-func Pair() (*Supervisor, *os.File, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	return &Supervisor{fd: fds[0]}, os.NewFile(uintptr(fds[1]), "init's socket"), nil
-}
+// Connect returns the supervisor's end, which is the descriptor fd.
+func Connect(fd int) *Supervisor { return &Supervisor{fd: fd} }
 
 // Inherited returns init's end.
-func Inherited() *Init { return &Init{fd: ControlFD} }
+func Inherited() *Init { return &Init{fd: spawn.ControlFD} }
 
 // Marshal returns a message as Send would write it.
 func Marshal[M Order | Event](message M) []byte {

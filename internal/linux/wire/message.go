@@ -12,12 +12,6 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-// InitFlag, as the only argument, makes the program act as init.
-const InitFlag = "--deadbolt-sandbox-init"
-
-// ControlFD is init's end of the socket pair.
-const ControlFD = 3
-
 // Order is a message to init. One field is set.
 type Order struct {
 	Plan     *plan.Plan // with the command's descriptors

@@ -64,11 +64,12 @@ func TestCodec(t *testing.T) {
 }
 
 func TestLargeMessageWithDescriptor(t *testing.T) {
-	supervisor, end, err := Pair()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer end.Close()
+	supervisor, inside := Connect(pair[0]), &Init{fd: pair[1]}
+	defer inside.Close()
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		t.Fatal(err)
@@ -82,7 +83,6 @@ func TestLargeMessageWithDescriptor(t *testing.T) {
 		}
 		supervisor.Close()
 	}()
-	inside := &Init{fd: int(end.Fd())}
 	got, fds, err := inside.Receive()
 	if err != nil || len(fds) != 1 || !reflect.DeepEqual(got, sent) {
 		t.Fatalf("descriptors %v, error %v", fds, err)
