@@ -74,7 +74,7 @@ func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
 		return nil, err
 	}
 	r := &Run{session: s, command: c, memory: newMemory(s.Site), started: make(chan struct{})}
-	r.report = report.Collector{Out: c.Explain, Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
+	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
 	for _, line := range s.Notices {
 		r.report.Notice(line)
 	}

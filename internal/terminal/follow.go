@@ -31,7 +31,7 @@ func (t *Terminal) Catch(job engine.Job) *Follower {
 	// Each call costs a switch between threads, which need not delay the start.
 	go func() {
 		defer close(f.caught)
-		for _, sig := range [...]syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT, unix.SIGPIPE} {
+		for _, sig := range [...]syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT} {
 			if !signal.Ignored(sig) {
 				signal.Notify(f.signals, sig)
 			}
@@ -65,7 +65,6 @@ func (f *Follower) Follow(p engine.Process) {
 // pass ignores errors, as does mirror: they mean that the command has ended.
 func (f *Follower) pass(p engine.Process, sig syscall.Signal) {
 	switch sig {
-	case unix.SIGPIPE: // from our own stderr; the command gets its own
 	case unix.SIGCONT:
 		f.resume(p)
 	default:

@@ -6,6 +6,7 @@ package terminal
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
@@ -16,6 +17,9 @@ var ErrNobody = errors.New("there is no terminal to ask on")
 
 // Terminal is always nil here.
 type Terminal struct{}
+
+// Survivable returns w.
+func Survivable(w io.Writer) io.Writer { return w }
 
 // Follower has no command to follow here.
 type Follower struct{}

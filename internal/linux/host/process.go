@@ -151,16 +151,24 @@ func (p *process) handle(e wire.Event, files []*os.File) error {
 	case e.Notice != "":
 		p.spec.Notice(e.Notice)
 	case e.Stopped != 0:
-		select {
-		case p.stops <- e.Stopped:
-		default:
-		}
+		go p.confirmStop(e.Stopped)
 	case e.Done != nil:
 		p.answers <- *e.Done
 	case e.Exit != nil:
 		p.exit = *e.Exit
 	}
 	return nil
+}
+
+// confirmStop drops the news of a stop that is over. Ctrl-Z in a pipeline stops
+// this process too, which then hears of it only after fg.
+func (p *process) confirmStop(sig syscall.Signal) {
+	if p.ask(wire.Order{Stopped: true}) == nil {
+		select {
+		case p.stops <- sig:
+		default:
+		}
+	}
 }
 
 func (p *process) order(o wire.Order) error {

@@ -23,7 +23,7 @@ type job struct {
 	changes chan change
 
 	heard       map[syscall.Signal]time.Time // signals that came to the whole group
-	groupPaused bool                         // the supervisor has been stopped along with the command
+	groupPaused bool                         // init has passed on a stop that the supervisor has had too
 	frozen      *freezer
 }
 
@@ -102,6 +102,8 @@ func (j *job) obey(order wire.Order, due chan<- syscall.Signal) {
 	case order.Continue != nil:
 		j.resumeJob(order.Continue.Foreground)
 		return
+	case order.Stopped && !j.isStopped():
+		err = errors.New("the command is not stopped")
 	case order.Freeze && j.frozen == nil:
 		j.frozen, err = freeze()
 	case order.Thaw && j.frozen != nil:

@@ -53,7 +53,7 @@ func (j *job) groupSignal(sig syscall.Signal) {
 	case unix.SIGTTOU:
 		return // the supervisor ignores it
 	case unix.SIGTSTP, unix.SIGTTIN:
-		j.groupPaused = true
+		j.groupPaused = j.ownGroup()
 	default:
 		j.heard[sig] = time.Now()
 	}
@@ -73,9 +73,14 @@ func (j *job) deliver(sig syscall.Signal) {
 
 // stopped tells the supervisor, whose parent is the shell that has to know.
 func (j *job) stopped(sig syscall.Signal) {
-	if t, ok := proctree.Get(j.pid); ok && t.State == 'T' && j.frozen == nil && !j.groupPaused {
+	if j.isStopped() {
 		j.send(wire.Event{Stopped: sig})
 	}
+}
+
+func (j *job) isStopped() bool {
+	t, ok := proctree.Get(j.pid)
+	return ok && t.State == 'T' && j.frozen == nil && !j.groupPaused
 }
 
 // resumeJob does what a shell's fg or bg does. A failure shows as another stop.
@@ -85,7 +90,9 @@ func (j *job) resumeJob(foreground bool) {
 		return
 	}
 	if !j.ownGroup() {
-		_ = unix.Kill(j.pid, unix.SIGCONT)
+		if j.isStopped() { // or it would get the group's SIGCONT twice
+			_ = unix.Kill(j.pid, unix.SIGCONT)
+		}
 		return
 	}
 	if foreground {

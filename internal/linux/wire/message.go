@@ -17,6 +17,7 @@ type Order struct {
 	Plan     *plan.Plan // with the command's descriptors
 	Signal   syscall.Signal
 	Continue *Continue
+	Stopped  bool // answered by Done, with an error unless the command is stopped now
 	Freeze   bool // answered by Done
 	Thaw     bool // answered by Done
 }
