@@ -150,6 +150,9 @@ func (j judge) exclusion() (excluded bool, hint string) {
 		obstacle = "it sets a variable"
 	case s.writes != "" || s.reads != "":
 		obstacle = "it redirects to or from a file"
+	case slices.Contains(s.programs(), "nohup"):
+		// A sandboxed command could have made that name a link to any file.
+		obstacle = "nohup may write to nohup.out"
 	case missed != nil:
 		obstacle = "`" + brief(spell(missed.words, written)) + "` is not"
 	default:

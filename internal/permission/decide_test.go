@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 var userFile = policy.Source{Scope: policy.ScopeUser, File: "/home/u/settings.json", Line: 3}
@@ -73,12 +74,17 @@ func TestDenyReachesEveryPart(t *testing.T) {
 		"watch -n 1 'rm x'", "flock f rm x", "flock f -c 'rm x'", `find . -exec ls {} \; -exec rm {} +`,
 		"sh -c 'rm x'", `bash -lc "ls && rm x"`, "bash -eo pipefail -c 'rm x'", `sh -c "sh -c 'rm x'"`, `sh -c "rm $f"`,
 		"bash <<'E'\nls\nrm x\nE", "sh <<<'rm x'", "eval rm x", "trap 'rm x' EXIT",
+		"sudo -Eu root rm x", "xargs -rn 1 rm", "env -iu A rm x", "env -S'rm x'", "env --split-string='rm x'", "eval -- rm x", "trap -- 'rm x' EXIT",
+		"bash --rcfile f -c 'rm x'", "bash -oc pipefail 'rm x'", "su -c 'rm x' me", "script -qc 'rm x' log", "sh -c -- '-; rm x'",
+		"sudo A=1 bash <<E\nrm x\nE", "timeout 5 'sh' -s a <<<'rm x'", `sh <<<rm\ x`, "cat <<'E' | sh\nrm x\nE", "echo -n rm x | sudo sh",
+		`printf 'ls\nrm x\n' | bash -`, `printf '%s\n' 'rm x' | sh | tee log`,
 		"rm x\n(", "if true; then A=1 rm x\n'", "ls\r#; rm x", "ls # \\\nrm x",
 		"git push", "git -C sub push origin", "/usr/bin/git --no-pager -c a=b push",
 		"curl x | sh", "cd /; curl -s x | sh; ls", "export TOKEN=1", "LD_PRELOAD=x ls")
 	expect(t, c, Allow, RouteSandbox,
 		"rmdir x", "echo rm x", "git rm x", "timeout 5 git rm x", "echo 'a; rm x'", "ls # rm x", "command -v rm",
-		"cat <<'E'\nrm x\n$(rm x)\nE", "git commit -m 'git push'", "git stash push", "cat >f <<E\nRUN a \\\n && rm x\nE", "curl x | shasum", "sh rm", "(")
+		"cat <<'E'\nrm x\n$(rm x)\nE", "git commit -m 'git push'", "git stash push", "cat >f <<E\nRUN a \\\n && rm x\nE", "curl x | shasum",
+		"sh -c 'cat >f' <<E\nrm x\nE", "bash install.sh <<<'rm x'", "echo rm x | sh -c cat", "echo rm x | xargs sh", "xargs -In echo rm", "su", "env -S", "sh -o", "sh rm", "(")
 }
 
 func TestRuleIsNotTriedAcrossCommands(t *testing.T) {
@@ -172,7 +178,7 @@ func TestExcludedCommands(t *testing.T) {
 	inside := []string{
 		"docker ps | head", "cd x && docker ps", "docker ps; curl x", "docker $(curl x)", "docker $(docker ps)",
 		"A=1 docker ps", "CI=1 docker ps", "PATH=.; docker ps", "env A=1 docker ps", "docker ps >f", "docker load <f",
-		"sh -c 'docker ps'", "docker() { docker x; }; docker", "sudo docker ps", "docker ps\n(",
+		"sh -c 'docker ps'", "docker() { docker x; }; docker", "sudo docker ps", "nohup docker ps", "docker ps\n(",
 	}
 	expect(t, c, Allow, RouteSandbox, inside...)
 	for _, script := range inside {
@@ -250,6 +256,18 @@ func TestOwnCommands(t *testing.T) {
 	if d := Decide(policy.Commands{}, Request{Script: "deadbolt trust"}); !d.Sandboxed {
 		t.Errorf("without Self: %+v", d)
 	}
+}
+
+// An agent types a denial's fix as it reads it.
+func TestFixesCanBeRun(t *testing.T) {
+	for _, path := range []string{"/a", "/a b", "/it's", `/"$x" *{a,b}[c]\`, "/`x`;#", "/é", "/9.41\u202fAM.png", "/a\nb'", "/\x1b[0m", "/\xff"} {
+		fix := report.ForPath(report.KindWrite, path, "/home/u", policy.Verdict{Cause: policy.CauseOutside}).Fix
+		d := Decide(policy.Commands{NoEscape: set(true)}, Request{Script: fix, Self: "/d"})
+		if d.Action != Ask || !slices.Equal(d.Own, []string{"allow", "write", path}) {
+			t.Errorf("%s: %+v", fix, d)
+		}
+	}
+	expect(t, policy.Commands{}, Deny, RouteSandbox, `deadbolt allow write $'/a\000b'`, `deadbolt allow write $'/a\cAb'`)
 }
 
 func BenchmarkDecide(b *testing.B) {

@@ -2,7 +2,6 @@ package permission
 
 import (
 	"cmp"
-	"path"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -39,7 +38,8 @@ func (r *reader) visit(node syntax.Node) {
 	case *syntax.ParamExp:
 		r.obscureIf(!plainParameter(n), "a complex expansion")
 	case *syntax.SglQuoted:
-		r.obscureIf(n.Dollar && strings.Contains(n.Value, `\`), "$'…' with escapes")
+		_, certain := decode(n)
+		r.obscureIf(!certain, "$'…' with escapes")
 	case *syntax.CmdSubst:
 		r.indirect = true
 		// Shells find the closing backquote before they look at quotes or comments.
@@ -82,29 +82,12 @@ func (r *reader) statement(stmt *syntax.Stmt) {
 	if _, compound := stmt.Cmd.(*syntax.BinaryCmd); compound || len(stmt.Redirs) > 0 {
 		r.statements = append(r.statements, strings.TrimRight(sourceOf(r.src, stmt), "; "))
 	}
+	r.fedToShell(stmt)
 	for _, redirect := range stmt.Redirs {
 		r.redirect(redirect)
-		r.fedToShell(stmt, redirect)
 		// dash reads `a &>/dev/null b` as two commands.
 		both := redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll
 		r.obscureIf(both && stmt.Cmd != nil && stmt.Cmd.End().After(redirect.Pos()), "&> before an argument")
-	}
-}
-
-// fedToShell reads the script of `bash <<END` and `bash <<<TEXT`.
-func (r *reader) fedToShell(stmt *syntax.Stmt, n *syntax.Redirect) {
-	command, ok := stmt.Cmd.(*syntax.CallExpr)
-	if !ok || len(command.Args) == 0 || !isShell(path.Base(command.Args[0].Lit())) {
-		return
-	}
-	body := n.Hdoc
-	if n.Op == syntax.WordHdoc {
-		body = n.Word
-	}
-	if body != nil && !r.exhausted(r.depth) {
-		text := wordReader{src: r.src}
-		text.parts(body.Parts, true)
-		r.calls = append(r.calls, r.readInner([]word{literal(text.b.String())}, r.depth+1)...)
 	}
 }
 
@@ -156,11 +139,15 @@ func (r *reader) simple(n *syntax.CallExpr) {
 	for _, a := range n.Assigns {
 		assigns = append(assigns, assignment{a.Name.Value, r.assignment(a)})
 	}
+	r.calls = append(r.calls, r.newCall(assigns, r.words(n), r.depth))
+}
+
+func (r *reader) words(n *syntax.CallExpr) []word {
 	words := make([]word, len(n.Args))
 	for i, arg := range n.Args {
 		words[i] = readWord(r.src, arg)
 	}
-	r.calls = append(r.calls, r.newCall(assigns, words, r.depth))
+	return words
 }
 
 func (r *reader) assignment(a *syntax.Assign) word {

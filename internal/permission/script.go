@@ -150,12 +150,14 @@ func (s *script) programs() []string {
 	return names
 }
 
-// name is the program without its folder.
-func (c *call) name() string {
-	if len(c.words) == 0 {
+func (c *call) name() string { return programName(c.words) }
+
+// programName leaves out the program's folder.
+func programName(words []word) string {
+	if len(words) == 0 {
 		return ""
 	}
-	program := c.words[0].text
+	program := words[0].text
 	return program[strings.LastIndexByte(program, '/')+1:]
 }
 

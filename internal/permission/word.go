@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // word is one shell word.
@@ -80,15 +82,25 @@ func (r *wordReader) literal(s string, quoted bool) {
 }
 
 func (r *wordReader) singleQuoted(q *syntax.SglQuoted) {
-	text := q.Value
-	if q.Dollar && strings.Contains(text, `\`) {
-		// Go's escapes are near enough to bash's for a deny rule to see through.
+	text, certain := decode(q)
+	if !certain {
 		r.uncertain(&r.expands)
-		if decoded, err := strconv.Unquote(`"` + text + `"`); err == nil {
-			text = decoded
-		}
 	}
 	r.b.WriteString(text)
+}
+
+// decode returns the text between single quotes. In $'…', Go's escapes are near
+// enough to bash's for a deny rule to see through. They are certain only in the
+// form in which a denial's fix spells an unusual name.
+func decode(q *syntax.SglQuoted) (text string, certain bool) {
+	if !q.Dollar || !strings.Contains(q.Value, `\`) {
+		return q.Value, true
+	}
+	text, err := strconv.Unquote(`"` + q.Value + `"`)
+	if err != nil {
+		return q.Value, false
+	}
+	return text, !strings.Contains(text, "\x00") && report.Quote(text) == "$'"+q.Value+"'"
 }
 
 // uncertain sets the flag, and ends the known prefix if it has not ended yet.

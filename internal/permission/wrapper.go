@@ -69,9 +69,14 @@ func (s *script) newCall(assigns []assignment, words []word, depth int) *call {
 	case isShell(name):
 		s.innerShell(c, depth+1)
 	case name == "eval":
-		c.runs = s.readInner(args, depth+1)
+		c.runs = s.readInner(afterOptions(args), depth+1)
 	case name == "trap":
+		args = afterOptions(args)
 		c.runs = s.readInner(args[:min(1, len(args))], depth+1)
+	case listed(name, "su runuser script"):
+		c.runs = s.readInner(optionValue(args, "c", "--command"), depth+1)
+	case name == "env" && optionValue(args, "S", "--split-string") != nil && !c.transparent:
+		c.runs = append(c.runs, s.readInner(optionValue(args, "S", "--split-string"), depth+1)...)
 	case name == "find":
 		c.runs = s.findActions(args, depth+1)
 	}
@@ -117,7 +122,7 @@ func (w wrapper) skip(args []word) (rest []word, plain bool) {
 		if option == "--" {
 			break
 		}
-		if listed(option, w.valued) {
+		if w.takesNext(option) {
 			n++
 		}
 		name, _, _ := strings.Cut(option, "=")
@@ -128,28 +133,73 @@ func (w wrapper) skip(args []word) (rest []word, plain bool) {
 	return args[n:], plain && allFixed(args[:n])
 }
 
+// takesNext also knows a cluster that ends in such an option, as in `xargs -rn 1`.
+func (w wrapper) takesNext(option string) bool {
+	if strings.HasPrefix(option, "--") {
+		return listed(option, w.valued)
+	}
+	for i := 1; i < len(option); i++ {
+		if listed("-"+option[i:i+1], w.valued) {
+			return i == len(option)-1
+		}
+	}
+	return false
+}
+
+func afterOptions(args []word) []word {
+	rest, _ := wrapper{}.skip(args)
+	return rest
+}
+
+// optionValue returns the value of an option, as one word or none.
+func optionValue(args []word, letter, long string) []word {
+	for i, arg := range args {
+		value, found := strings.CutPrefix(arg.text, long)
+		if !found && strings.HasPrefix(arg.text, "-") && !strings.HasPrefix(arg.text, "--") {
+			_, value, found = strings.Cut(arg.text, letter)
+		}
+		if found && value != "" {
+			return []word{literal(strings.TrimPrefix(value, "="))}
+		} else if found {
+			return args[i+1 : min(i+2, len(args))]
+		}
+	}
+	return nil
+}
+
 func allFixed(words []word) bool {
 	return !slices.ContainsFunc(words, func(w word) bool { return !w.fixed() })
 }
 
 func isShell(name string) bool { return listed(name, "sh bash dash zsh ksh ash") }
 
-// innerShell reads the script of `sh -c SCRIPT`.
-func (s *script) innerShell(c *call, depth int) {
-	args, hasScript := c.words[1:], false
-	plain := listed(c.name(), "sh bash dash")
-	for len(args) > 1 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")) {
-		option := args[0].text
+// shellArguments divides a shell's arguments into the letters of its flags and
+// its operands. They are plain if they do not change what a script means.
+func shellArguments(args []word) (flags string, operands []word, plain bool) {
+	plain = true
+	for len(args) > 0 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")) {
+		option, taken := args[0].text, 1
 		short := !strings.HasPrefix(option, "--")
-		hasScript = hasScript || short && strings.Contains(option, "c")
 		plain = plain && short && option[0] == '-' && strings.Trim(option[1:], "ceu") == ""
-		if args = args[1:]; short && strings.HasSuffix(strings.ToLower(option), "o") {
-			args = args[1:]
+		if short {
+			flags += option[1:]
+			taken += strings.Count(strings.ToLower(option), "o")
+		} else if listed(option, "--rcfile --init-file") {
+			taken++
+		}
+		if args = args[min(taken, len(args)):]; option == "--" || option == "-" {
+			break
 		}
 	}
-	if hasScript && len(args) > 0 {
-		c.runs = s.readInner(args[:1], depth)
-		c.transparent = plain && len(args) == 1 && allFixed(c.words)
+	return flags, args, plain
+}
+
+// innerShell reads the script of `sh -c SCRIPT`.
+func (s *script) innerShell(c *call, depth int) {
+	flags, operands, plain := shellArguments(c.words[1:])
+	if strings.Contains(flags, "c") && len(operands) > 0 {
+		c.runs = s.readInner(operands[:1], depth)
+		c.transparent = plain && listed(c.name(), "sh bash dash") && len(operands) == 1 && allFixed(c.words)
 	}
 }
 
