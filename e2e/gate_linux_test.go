@@ -50,3 +50,15 @@ func TestGateWithoutAnEngine(t *testing.T) {
 		t.Error(r)
 	}
 }
+
+func TestGateDoesNotFallBackFromAChosenEngine(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	const broken = `--settings={"sandbox":{"engine":"landlock","filesystem":{"guard":false}},"permissions":{"allow":["Bash"]}}`
+	b.Deadbolt("gate", broken, "-c", "touch ran").Exits(125).Err("the cause is in the settings")
+	b.Deadbolt("gate", broken, "--dry-run", "-c", "touch ran").Exits(125).Err("the cause is in the settings")
+	b.Deadbolt("mode", broken).OK().Out("^Engine: +cannot start")
+	if b.Exists("ran") {
+		t.Error("it ran unconfined")
+	}
+}

@@ -178,7 +178,7 @@ func TestMCPEndsTheWholeTree(t *testing.T) {
 				u := connectMCP(b, newProtocol, nil, "mcp")
 				u.says("yes")
 				in := shellInput{Escape: escape, Command: `exec 3>alive; trap '' TERM; (sleep 900 &); sh -c 'sleep 900' &
-					if command -v setsid; then setsid sleep 900 & fi; echo started >&3; wait`}
+					if command -v setsid; then setsid sleep 900 & (setsid sleep 900 &); fi; echo started >&3; wait`}
 				if how == "timeout" {
 					in.Timeout, in.Command = 1000, "sleep 900"
 					if r := u.call(in); !r.TimedOut || r.ExitCode != 137 || !strings.Contains(r.text, "timed out") {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
@@ -123,7 +124,7 @@ func chosenBy(s policy.Source) string {
 
 // describeHost says which engine works here, and what this host lacks.
 func describeHost(s *session.Session) string {
-	info, err := s.Describe()
+	info, err := gate.Probe(s)
 	if e, ok := errors.AsType[*engine.UnavailableError](err); ok {
 		outcome := "run unconfined, after the normal prompts"
 		if c := s.Policy.Commands; (c.FailIfUnavailable.Value || c.NoEscape.Value) && c.Mode.Value != policy.ModeOff {
@@ -131,7 +132,7 @@ func describeHost(s *session.Session) string {
 		}
 		return fmt.Sprintf("Engine:        none, so commands %s\nLacks:         %s\nTo fix it:     %s\n", outcome, report.Escape(e.Cause), e.Fix)
 	} else if err != nil {
-		return "Engine:        cannot start: " + report.Escape(err.Error()) + "\n"
+		return "Engine:        cannot start: " + report.Escape(strings.ReplaceAll(err.Error(), "\n  ", "; ")) + "\n"
 	}
 	text := "Engine:        " + info.Name + "\n"
 	for _, weaker := range info.Weaker {

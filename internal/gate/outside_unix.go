@@ -4,12 +4,10 @@ package gate
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -24,6 +22,7 @@ import (
 type outside struct {
 	process *os.Process
 	leader  bool
+	mark    string // an assignment in the environment of all that it starts
 	cleanUp []func()
 
 	mu    sync.Mutex
@@ -34,7 +33,7 @@ func startOutside(ctx context.Context, c session.Command) (process, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	o := &outside{leader: !c.Interactive}
+	o := &outside{leader: !c.Interactive, mark: markVariable + "=" + rand.Text()}
 	signals := make(chan os.Signal, 16)
 	if c.Interactive {
 		for _, sig := range [...]syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2} {
@@ -45,7 +44,7 @@ func startOutside(ctx context.Context, c session.Command) (process, error) {
 	}
 	var err error
 	o.process, err = os.StartProcess(c.Args[0], c.Args, &os.ProcAttr{
-		Dir: c.Dir, Env: engine.MergeEnv(c.Env, nil), Files: c.Files, Sys: &syscall.SysProcAttr{Setsid: o.leader},
+		Dir: c.Dir, Env: engine.MergeEnv(c.Env, []string{o.mark}), Files: c.Files, Sys: &syscall.SysProcAttr{Setsid: o.leader},
 	})
 	if err != nil {
 		signal.Stop(signals)
@@ -73,25 +72,10 @@ func (o *outside) Signal(sig syscall.Signal) error {
 	defer o.mu.Unlock()
 	if sig == syscall.SIGKILL && !o.ended {
 		killTree(o.process.Pid)
+		killMarked(o.mark)
+		return nil
 	}
 	return o.process.Signal(sig)
-}
-
-// killTree reaches descendants in other groups, such as those of timeout(1),
-// where /proc lists them. Each is stopped first, so that it neither forks nor
-// reaps meanwhile. Errors mean that a process has gone or is not ours to end.
-func killTree(pid int) {
-	_ = syscall.Kill(pid, syscall.SIGSTOP)
-	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		for field := range strings.FieldsSeq(string(children)) {
-			if child, err := strconv.Atoi(field); err == nil && child > 0 {
-				killTree(child)
-			}
-		}
-	}
-	_ = syscall.Kill(pid, syscall.SIGKILL)
 }
 
 func (o *outside) Wait() (engine.Exit, error) {

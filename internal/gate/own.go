@@ -42,9 +42,17 @@ func ownScript(binary string, args []string, dir string, s site.Site, flags sett
 		words = append(words, arg)
 	}
 	for i, word := range words {
-		words[i] = report.Quote(word)
+		words[i] = quote(word)
 	}
-	return "(cd " + report.Quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
+	return "(cd " + quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
+}
+
+// quote is for text that any shell must run, so it does without bash's $'…'.
+func quote(word string) string {
+	if report.Quote(word) == word {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func grantsAtStake(loaded *settings.Result) string {

@@ -15,7 +15,6 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/site"
@@ -66,7 +65,7 @@ func (p Plan) probed(s *session.Session, r Request) (Plan, error) {
 	if r.SkipProbe || p.Action == permission.Deny || !p.Sandboxed && !strict {
 		return p, nil
 	}
-	_, err := s.Describe()
+	_, err := Probe(s)
 	if unavailable, ok := errors.AsType[*engine.UnavailableError](err); ok {
 		return decide(s, r, unavailable)
 	}
@@ -134,7 +133,7 @@ func (p *Plan) pinPath(s *session.Session, r Request) (doubt string) {
 			clean += string(os.PathListSeparator) + folder
 		}
 	}
-	p.Script = "export PATH=" + report.Quote(clean) + "; " + r.Script
+	p.Script = "export PATH=" + quote(clean) + "; " + r.Script
 	switch {
 	case doubt != "":
 		return "sandboxed commands can change " + doubt[len(", "):]

@@ -66,6 +66,7 @@ func TestOwnScript(t *testing.T) {
 		"allow host *.example.test":    "allow host '*.example.test'",
 		"why ../a;b":                   "why '--env=TOKEN' '/p/sub/../a;b'",
 		"why example.test":             "why '--env=TOKEN' example.test",
+		"allow read /a\x7fb":           "allow read '/a\x7fb'",
 		"log -n 5":                     "log -n 5",
 	} {
 		got := ownScript("/opt/dead bolt", strings.Fields(args), "/p/sub", s, settings.Flags{PassEnv: []string{"TOKEN"}})

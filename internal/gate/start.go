@@ -65,6 +65,7 @@ func Start(ctx context.Context, s *session.Session, c Command) (*Run, error) {
 	} else {
 		// Trying the engine first would double the cost of the usual case.
 		run, startErr := c.start(ctx, s, p)
+		startErr = blameHost(s, startErr)
 		unavailable, ok := errors.AsType[*engine.UnavailableError](startErr)
 		if !ok {
 			return run, startErr

@@ -19,6 +19,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
 )
 
 // Launch runs Claude Code with args in the working directory, on this process's
@@ -111,13 +112,9 @@ func supervise(cmd *exec.Cmd, signals <-chan os.Signal) (engine.Exit, error) {
 }
 
 func inForeground() bool {
-	tty, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer tty.Close()
-	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
-	return err == nil && group == syscall.Getpgrp()
+	t := terminal.Open()
+	defer t.Close()
+	return t.InForeground()
 }
 
 // interactive reports whether Claude Code will show its dialogs.

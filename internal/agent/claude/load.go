@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
@@ -53,7 +54,7 @@ func record(s *session.Session, event state.Event, command, rule string) {
 // It fails if no command could run.
 func (p *pins) checkHost(s *session.Session) error {
 	p.Notices = append(p.Notices, s.Notices...)
-	_, err := s.Describe()
+	_, err := gate.Probe(s)
 	p.EngineWorks = err == nil
 	_, unavailable := errors.AsType[*engine.UnavailableError](err)
 	switch rules := s.Policy.Commands; {
