@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt"
+	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
 )
 
@@ -63,7 +65,7 @@ func (f *runFlags) attach(c *deadbolt.Cmd) (finish func(error) error, err error)
 	if f.report == "" {
 		return func(err error) error { return err }, nil
 	}
-	file, err := createReport(f.report)
+	file, err := createReport(f.report, f.Project)
 	if err != nil {
 		return nil, fmt.Errorf("--report: %w", err)
 	}
@@ -88,27 +90,29 @@ type reportLine struct {
 	deadbolt.Denial
 }
 
-// createReport does not follow a link out of the working directory: an earlier
-// command could have planted it there, to have this process overwrite its target.
-func createReport(path string) (*os.File, error) {
+// createReport follows no link that an earlier command could have planted, to
+// have this process overwrite its target: none at the file's own name, and none
+// that leads out of the project.
+func createReport(path, project string) (*os.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC | os.O_APPEND
-	dir, err := os.Getwd()
-	if err != nil {
+	path, pathErr := filepath.Abs(path)
+	project, projectErr := filepath.Abs(project)
+	if err := errors.Join(pathErr, projectErr); err != nil {
 		return nil, err
 	}
-	if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) && dir != "/" {
-		path = rel
-	}
-	if !filepath.IsLocal(path) {
-		return os.OpenFile(path, flags, 0o666)
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	if info, err := root.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 {
+	descriptor := slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path))
+	if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 && !descriptor {
 		return nil, fmt.Errorf("%s is a symbolic link", path)
 	}
-	return root.OpenFile(path, flags, 0o666)
+	for _, dir := range [...]string{project, fspath.Real(project)} {
+		if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) && !descriptor && dir != "/" {
+			root, err := os.OpenRoot(dir)
+			if err != nil {
+				return nil, err
+			}
+			defer root.Close()
+			return root.OpenFile(rel, flags, 0o666)
+		}
+	}
+	return os.OpenFile(path, flags, 0o666)
 }
