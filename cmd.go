@@ -90,8 +90,11 @@ func (c *Cmd) Start() error {
 	if c.used = true; c.ctx == nil {
 		c.ctx = context.Background()
 	}
-	if c.DangerouslyDisableSandbox && !c.gated {
+	switch {
+	case c.DangerouslyDisableSandbox && !c.gated:
 		return errors.New("deadbolt: DangerouslyDisableSandbox needs a Cmd from Gate")
+	case c.gated && len(c.Args) > 0:
+		return errors.New("deadbolt: a Cmd from Gate takes no Args")
 	}
 	s, err := session.Load(c.options())
 	if err != nil {
@@ -119,7 +122,7 @@ func (c *Cmd) command() (session.Command, error) {
 	}
 	if c.Ask != nil {
 		command.Ask = func(ctx context.Context, q session.Question) session.Answer {
-			return session.Answer(c.Ask(ctx, Question{Host: q.Target.String(), Request: q.Request, Reason: q.Reason}))
+			return c.Ask(ctx, Question{Host: q.Target.String(), Request: q.Request, Reason: q.Reason}).internal()
 		}
 	}
 	if c.OnDenial != nil {

@@ -42,7 +42,19 @@ type Answer uint8
 
 // The answers. For a request, both approvals cover that one request.
 const (
-	Refuse      = Answer(session.Refuse)
-	AllowOnce   = Answer(session.AllowOnce)   // until the command ends
-	AllowAlways = Answer(session.AllowAlways) // remembered for the project
+	Refuse      Answer = iota
+	AllowOnce          // until the command ends
+	AllowAlways        // remembered for the project
 )
+
+// internal refuses for a value that is no answer.
+func (a Answer) internal() session.Answer {
+	switch a {
+	case AllowOnce:
+		return session.AllowOnce
+	case AllowAlways:
+		return session.AllowAlways
+	default:
+		return session.Refuse
+	}
+}

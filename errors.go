@@ -35,6 +35,10 @@ func (e *ExitError) Error() string {
 	return "exit status " + strconv.Itoa(e.Code)
 }
 
+// ExitCode returns Code, so that a caller can treat this error and an
+// [*exec.ExitError] alike.
+func (e *ExitError) ExitCode() int { return e.Code }
+
 func newExitError(exit engine.Exit) *ExitError {
 	if exit.Signal != 0 {
 		return &ExitError{Code: 128 + int(exit.Signal), Signal: exit.Signal}

@@ -10,7 +10,7 @@ import (
 
 // Gate returns the Cmd for an agent's shell command, which has to pass the
 // permission rules first. Unlike one from [Command] it may run outside the
-// sandbox, where the settings or [Cmd.Confirm] say so. Args is not used.
+// sandbox, where the settings or [Cmd.Confirm] say so. Args must stay empty.
 func Gate(ctx context.Context, script string) *Cmd {
 	return &Cmd{ctx: ctx, gated: true, script: script}
 }

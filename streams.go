@@ -19,20 +19,29 @@ type streams struct {
 	drains     []func()
 
 	running sync.WaitGroup
-	mu      sync.Mutex // held for each write, since Explain may be Stderr too
+	mu      sync.Mutex
 	errs    []error
 }
 
 // open returns the three standard descriptors, and the writer for explanations.
 func (s *streams) open(stdin io.Reader, stdout, stderr, explain io.Writer) ([]*os.File, io.Writer, error) {
+	merged := sameWriter(stdout, stderr)
+	// Only a writer that Explain shares is locked: one stream's slow reader must
+	// not hold up the other.
+	if _, file := explain.(*os.File); !file {
+		locked := lockedWriter{new(sync.Mutex), explain}
+		switch {
+		case sameWriter(explain, stdout):
+			stdout, explain = locked, locked
+		case sameWriter(explain, stderr):
+			stderr, explain = locked, locked
+		}
+	}
 	in, inErr := s.input(stdin)
 	out, outErr := s.output(stdout)
 	errOut, errErr := out, error(nil)
-	if !sameWriter(stdout, stderr) {
+	if !merged {
 		errOut, errErr = s.output(stderr)
-	}
-	if _, file := explain.(*os.File); !file && (sameWriter(explain, stdout) || sameWriter(explain, stderr)) {
-		explain = lockedWriter{&s.mu, explain}
 	}
 	return []*os.File{in, out, errOut}, explain, errors.Join(inErr, outErr, errErr)
 }
@@ -83,7 +92,7 @@ func (s *streams) output(to io.Writer) (*os.File, error) {
 	s.childEnds, s.parentEnds = append(s.childEnds, w), append(s.parentEnds, r)
 	s.drains = append(s.drains, func() {
 		defer r.Close()
-		_, err := io.Copy(lockedWriter{&s.mu, to}, r)
+		_, err := io.Copy(to, r)
 		s.fail(err)
 	})
 	return w, err

@@ -46,14 +46,34 @@ func TestStreamsAndStatus(t *testing.T) {
 	cmd := sh(t, `cat; echo "$GREETING $GITHUB_TOKEN" >&2; exit 3`)
 	cmd.Stdin, cmd.Env = strings.NewReader("in\n"), append(os.Environ(), "GREETING=hi", "GITHUB_TOKEN=dummy")
 	out, err := cmd.CombinedOutput()
-	if exit, ok := errors.AsType[*deadbolt.ExitError](err); !ok || exit.Code != 3 || string(out) != "in\nhi \n" {
+	if exit, ok := errors.AsType[*deadbolt.ExitError](err); !ok || exit.ExitCode() != 3 || string(out) != "in\nhi \n" {
 		t.Errorf("%q, %v", out, err)
 	}
 	if cmd.Run() == nil || cmd.Wait() == nil {
 		t.Error("a Cmd was reused")
 	}
+	gated := deadbolt.Gate(t.Context(), "true")
+	if gated.Args = []string{"false"}; gated.Run() == nil {
+		t.Error("Args were ignored")
+	}
 	if err := deadbolt.Command(t.Context(), "no-such-program").Run(); !errors.Is(err, exec.ErrNotFound) {
 		t.Errorf("a missing program gave %v", err)
+	}
+}
+
+// Nobody reads the errors until the output has come.
+func TestOneStreamDoesNotHoldUpTheOther(t *testing.T) {
+	cmd := sh(t, `echo err >&2; sleep 0.2; echo out`)
+	out, outEnd := io.Pipe()
+	errs, errsEnd := io.Pipe()
+	cmd.Stdout, cmd.Stderr = outEnd, errsEnd
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	first, _ := bufio.NewReader(out).ReadString('\n')
+	second, _ := bufio.NewReader(errs).ReadString('\n')
+	if err := cmd.Wait(); err != nil || first+second != "out\nerr\n" {
+		t.Errorf("%q, %q, %v", first, second, err)
 	}
 }
 
