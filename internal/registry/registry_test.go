@@ -45,6 +45,10 @@ func TestWhatToolsAnswer(t *testing.T) {
 			"[{https://a.test a.test:443} {http://corp.test:81 corp.test:81}]",
 		},
 		{"npm", "npm", `echo '{"registry":"https://u:pw@*.test/"}'`, "npm is set to use a registry whose URL is malformed"},
+		{
+			"npm", "npm", `[ $3 = --json ] && echo {} || printf '%s\n' '; @a:registry = "https://old.test/"' 'registry = "https://u:***@a.test/"' '@b:registry = "https://u:***@b.test"'`,
+			"[{https://a.test a.test:443} {https://b.test b.test:443}]",
+		},
 		{"npm", "npm", `echo broken >&2; exit 3`, `exit status 3: "broken"`},
 		{"npm", "yarn", ``, "npm is not installed outside the project"},
 		{

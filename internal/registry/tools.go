@@ -12,13 +12,26 @@ import (
 
 // askNPM returns the main registry and those of scopes.
 func askNPM(ctx context.Context, o outside) ([]string, error) {
-	out, err := o.run(ctx, []string{"npm"}, "config", "list", "--json", "--update-notifier=false", "--logs-max=0")
+	list := func(format string) (string, error) {
+		return o.run(ctx, []string{"npm"}, "config", "list", format, "--update-notifier=false", "--logs-max=0")
+	}
+	out, err := list("--json")
 	if err != nil {
 		return nil, err
 	}
 	var config map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(out), &config); err != nil {
 		return nil, err
+	}
+	// The JSON leaves out a URL that holds a password. The text masks the
+	// password instead, but has no defaults.
+	if out, err = list("--no-json"); err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(out) {
+		if key, value, ok := strings.Cut(line, " = "); ok && config != nil && config[key] == nil && !strings.HasPrefix(key, ";") {
+			config[key] = json.RawMessage(value)
+		}
 	}
 	var locations []string
 	for _, key := range append([]string{"registry"}, slices.Sorted(maps.Keys(config))...) {
