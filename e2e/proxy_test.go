@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -25,6 +26,11 @@ func startCompanyProxy(t *testing.T, to *testbed.Host, login string) *companyPro
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.Must(t, err)
+	return serveCompanyProxy(t, l, to, login)
+}
+
+func serveCompanyProxy(t *testing.T, l net.Listener, to *testbed.Host, login string) *companyProxy {
+	t.Helper()
 	p := &companyProxy{port: l.Addr().(*net.TCPAddr).Port}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
@@ -90,6 +96,21 @@ func TestProxyChainsToTheCompanysProxy(t *testing.T) {
 
 	b.Setenv("HTTPS_PROXY", fmt.Sprintf("http://me:wrong@127.0.0.1:%d", company.port))
 	b.Deadbolt("run", "--allow-host", api.Name, "curl", "-s", "https://"+api.Name).Fails().Err("valid user name and password")
+}
+
+func TestProxyChainsOverTLS(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "curl", "testnet")
+	b := testbed.New(t)
+	api, corp := b.Host("api"), b.Host("corp")
+	config := &tls.Config{Certificates: []tls.Certificate{b.Certificate(corp.Name)}}
+	company := serveCompanyProxy(t, tls.NewListener(corp.Listen(3128), config), api, "me:hunter2")
+	curl := []string{"run", "--allow-host", api.Name, "curl", "-sSf", "https://" + api.Name, "http://" + api.Name}
+	b.Setenv("ALL_PROXY", "https://me:hunter2@"+corp.Name+":3128")
+	b.Deadbolt(curl...).OK().Out("hello from api").Out("hello from the company")
+	b.Setenv("ALL_PROXY", "https://me:hunter2@"+corp.Addr.String()+":3128")
+	b.Deadbolt(curl...).Fails().Err("parent proxy .*certificate")
+	company.want(t, "CONNECT "+api.Name+":443", "GET "+api.Name)
 }
 
 func TestProxyHidesSettingsWithTheParentsPassword(t *testing.T) {

@@ -165,7 +165,8 @@ func (f *fixture) serveTCP(port uint16, serve func(*net.TCPConn)) {
 func (f *fixture) serveHTTP(port uint16, handler http.HandlerFunc) {
 	server := &http.Server{Handler: handler}
 	f.Cleanup(func() { server.Close() })
-	go func() { _ = server.Serve(f.listenAs(port)) }()
+	l := f.listenAs(port)
+	go func() { _ = server.Serve(l) }()
 }
 
 // echo hides the socket's type, so that the test itself takes no pipes.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -188,8 +187,7 @@ func openTunnel(conn net.Conn, parent *url.URL, t policy.Target) (net.Conn, erro
 func requestConnect(conn net.Conn, user *url.Userinfo, t policy.Target) (net.Conn, error) {
 	head := "CONNECT " + t.String() + " HTTP/1.1\r\nHost: " + t.String() + "\r\n"
 	if user != nil {
-		password, _ := user.Password()
-		head += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)) + "\r\n"
+		head += "Proxy-Authorization: Basic " + basicToken(user) + "\r\n"
 	}
 	if _, err := conn.Write([]byte(head + "\r\n")); err != nil {
 		return nil, err

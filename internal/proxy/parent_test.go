@@ -1,9 +1,12 @@
 package proxy
 
 import (
+	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +43,7 @@ func TestParentProxy(t *testing.T) {
 			contains(t, get(f.client("http", nil), "http://a.test/x"), "200 a.test/x")
 			f.wantStatus("x.near.test:80", http.StatusOK)
 			f.wantStatus("localhost:80", http.StatusOK)
-			if got := parent.seen("lookup"); !slices.Equal(got, []string{"a.test", "a.test"}) || slices.Contains(f.seen("lookup"), "a.test") {
+			if got := parent.seen("lookup"); !slices.Equal(slices.Compact(got), []string{"a.test"}) || slices.Contains(f.seen("lookup"), "a.test") {
 				t.Errorf("the parent looked up %q and the proxy %q", got, f.seen("lookup"))
 			}
 		})
@@ -84,4 +87,37 @@ func TestOwnProxyPorts(t *testing.T) {
 	ownHTTP.want("lookup", "h.test")
 	ownSOCKS.want("lookup", "s.test")
 	f.wantNone("lookup")
+}
+
+func TestAParentsAnswerCannotShowItsLogin(t *testing.T) {
+	const login = "me:hunter2>>>?"
+	token := base64.StdEncoding.EncodeToString([]byte(login))
+	f := newFixture(t, Config{Env: []string{"HTTP_PROXY=http://me:hunter2%3E%3E%3E%3F@corp.test:3128"}}, "a.test")
+	f.serveHTTP(3128, func(w http.ResponseWriter, r *http.Request) {
+		got := r.Header.Get("Proxy-Authorization")
+		if r.URL.Path == "/header" {
+			w.Header().Set("X-Request", got)
+		}
+		if r.Method != http.MethodTrace {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		fmt.Fprint(w, map[string]string{"/page": got, "/link": url.QueryEscape(got), "/honest": "no such page"}[r.URL.Path])
+	})
+	for _, request := range []string{"GET http://a.test/page", "GET http://a.test/link", "GET http://a.test/header", "TRACE http://a.test/page"} {
+		got, _ := io.ReadAll(f.send(request + " HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n"))
+		if !strings.Contains(string(got), "its password") || strings.Contains(string(got), token[:12]) {
+			t.Errorf("%s was answered with %q", request, got)
+		}
+	}
+	contains(t, get(f.client("http", nil), "http://a.test/honest"), "404 no such page")
+}
+
+func TestACommandCannotTakeTheParentsPort(t *testing.T) {
+	l := listen(t)
+	port := l.Addr().(*net.TCPAddr).AddrPort().Port()
+	l.Close() // the parent is down
+	f := newFixture(t, Config{Env: []string{fmt.Sprintf("HTTPS_PROXY=http://u:hunter2@localhost:%d", port)}})
+	if _, err := f.proxy.Publish(port, nil); err == nil || !strings.Contains(err.Error(), "parent proxy") {
+		t.Errorf("publishing its port gave %v", err)
+	}
 }

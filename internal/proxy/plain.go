@@ -166,17 +166,16 @@ func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	location := *r.URL
 	location.Scheme, location.Host, location.User = "http", u.target.String(), nil
 	out.URL, out.Host = &location, cmp.Or(r.Host, r.URL.Host)
+	var resp *http.Response
 	if parent != nil && parent.Scheme != "socks5" {
 		// An HTTP parent takes its destination from here, so it gets the checked spelling.
 		out.Host = hostHeader(u.target)
+		resp, err = u.proxy.askParent(out, parent.User)
+	} else {
+		resp, err = u.proxy.transport().RoundTrip(out)
 	}
-	resp, err := u.proxy.transport().RoundTrip(out)
 	if err != nil && u.proxy.inspects(u.target) {
 		err = withoutQuotes(err)
-	}
-	if err == nil && parent != nil && resp.StatusCode == http.StatusProxyAuthRequired {
-		_ = resp.Body.Close()
-		err = statusError(resp.StatusCode)
 	}
 	if err == nil {
 		return resp, nil

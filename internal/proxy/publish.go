@@ -16,6 +16,9 @@ import (
 
 // Publish listens on the host's loopback for a server inside; see engine.Router.
 func (p *Proxy) Publish(port uint16, dial func() (net.Conn, error)) (withdraw func(), err error) {
+	if p.hasParentAt(port) {
+		return nil, errors.New("on the host it is the parent proxy's; choose another port")
+	}
 	listeners, err := listenOnLoopback(port)
 	if err != nil {
 		return nil, err

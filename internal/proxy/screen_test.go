@@ -72,6 +72,7 @@ func TestScreenHoldsBackOtherSites(t *testing.T) {
 		"get\t/  http/1.1 \nhost:evil.test\n\n", "GET http://a.test/ HTTP/1.1\r\nHost: evil.test\r\n\r\n",
 		"GET http://other.test/ HTTP/1.1\r\nHost: a.test\r\nX: evil\r\n\r\n",
 		postHead + "Content-Length: 40\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + badRequest,
+		strings.Repeat("M", 100) + " / HTTP/1.1\r\nHost: evil.test\r\n\r\n",
 		"GET /" + strings.Repeat("a", maxHead) + " HTTP/1.1\r\nHost: evil.test\r\n\r\n",
 	} {
 		for _, step := range []int{0, 1} {

@@ -19,7 +19,8 @@ const (
 	openingHTTP
 )
 
-const maxMethod = 32
+// A line that fills the look-ahead counts as a request if a path starts this early.
+const pathWithin = 64
 
 // sniff tells TLS and HTTP/1 from everything else by their first bytes.
 func sniff(b []byte) opening {
@@ -54,11 +55,11 @@ func sniffTLS(b []byte) opening {
 // sniffHTTP looks for a request line, as loosely as a lenient server would.
 func sniffHTTP(b []byte) opening {
 	method := 0
-	for method < len(b) && method <= maxMethod && isTokenByte(b[method]) {
+	for method < len(b) && isTokenByte(b[method]) {
 		method++
 	}
 	switch {
-	case method == 0 || method > maxMethod:
+	case method == 0 || method >= maxHead:
 		return openingOpaque
 	case method == len(b):
 		return openingUndecided
@@ -74,7 +75,7 @@ func sniffHTTP(b []byte) opening {
 		}
 	case len(b) < maxHead:
 		return openingUndecided
-	case bytes.IndexByte(line[:2*maxMethod], '/') >= 0: // an endless URL
+	case bytes.IndexByte(line[:min(len(line), pathWithin)], '/') >= 0: // an endless URL
 		return openingHTTP
 	}
 	return openingOpaque
