@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
@@ -52,6 +53,33 @@ func TestGatewayRoutesByName(t *testing.T) {
 	b.Deadbolt("run", "--allow-host", api.Name, "probe", "dial", "tcp", api.Name+":1").Fails().Err("cannot reach .*: connection refused")
 	if api.Connections() != before || other.Connections() != 0 || strings.Contains(fmt.Sprint(b.Queries()), other.Name) {
 		t.Errorf("something got out; the resolver saw %q", b.Queries())
+	}
+}
+
+// Connections that follow each other closely take a shorter way through init.
+func TestGatewayJudgesEveryConnectionOfABurst(t *testing.T) {
+	t.Parallel()
+	needsGateway(t)
+	b := testbed.New(t)
+	api, six := b.Host("api"), b.Host6("six")
+	for _, h := range []*testbed.Host{api, six} {
+		h.TCP(7, func(c *net.TCPConn) { _, _ = io.WriteString(c, h.Name+"\n") })
+	}
+	b.Deadbolt("allow", "host", api.Name).OK()
+	script := "while read step; do for to in " + api.Name + " '[" + six.Addr.String() + "]'; do for i in 1 2 3; do " +
+		"probe dial tcp $to:7 </dev/null; done; done; echo $step; done"
+	cmd := b.Command("deadbolt", "run", "--allow-host", six.Addr.String(), "-c", script)
+	steps, err := cmd.StdinPipe()
+	testbed.Must(t, err)
+	running := b.Start(cmd)
+	fmt.Fprintln(steps, "allowed")
+	running.Stdout.Expect("(" + api.Name + "\n){3}(" + six.Name + "\n){3}allowed")
+	b.Deadbolt("revoke", "host", api.Name).OK()
+	fmt.Fprintln(steps, "revoked")
+	steps.Close()
+	running.Wait().OK().Out("allowed\n(" + six.Name + "\n){3}revoked").Err("deadbolt allow host " + api.Name)
+	if api.Connections() != 3 {
+		t.Errorf("the host had %d connections; want 3", api.Connections())
 	}
 }
 
@@ -203,4 +231,27 @@ func TestGatewayListedHostSockets(t *testing.T) {
 	defer datagrams.Close()
 	run(b.Temp+"/d.sock", "printf listed | probe dial unixgram "+b.Temp+"/d.sock").OK()
 	wantFirstDatagram(t, datagrams, "listed")
+}
+
+func TestGatewayInheritedDatagramSocketReachesNoOther(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "python3")
+	b := socketBed(t)
+	path := b.Temp + "/d.sock"
+	datagrams, err := net.ListenPacket("unixgram", path)
+	testbed.Must(t, err)
+	defer datagrams.Close()
+	send := func(text string, prefix ...string) testbed.Result {
+		fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, 0)
+		testbed.Must(t, err)
+		input := os.NewFile(uintptr(fd), "socket")
+		defer input.Close()
+		args := append(prefix, "python3", "-c", "import socket, sys; socket.socket(fileno=0).sendto(b'"+text+"', sys.argv[1])", path)
+		cmd := b.Command(args[0], args[1:]...)
+		cmd.Stdin = input
+		return b.Start(cmd).Wait()
+	}
+	send("inside", "deadbolt", "run").Fails().Err("PermissionError")
+	send("outside").OK()
+	wantFirstDatagram(t, datagrams, "outside")
 }

@@ -20,8 +20,8 @@ type Router interface {
 	// waits for a slow host or user.
 	Route(to netip.AddrPort, patient bool, answer func(error) (net.Conn, error))
 
-	// ServeDirect serves l, which listens inside on an address of the host's.
-	ServeDirect(l net.Listener)
+	// ServeDirect serves l, whose connections are all meant for one address and port.
+	ServeDirect(l net.Listener, to string)
 
 	// Publish makes a port that is listened on inside appear on the host's
 	// loopback until withdraw is called. dial connects to it inside.

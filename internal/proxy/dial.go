@@ -112,16 +112,22 @@ func (p *Proxy) resolve(ctx context.Context, t policy.Target) (addrs []netip.Add
 	if addr, literal := t.Addr(); literal {
 		return []netip.Addr{addr}, nil
 	}
-	switch {
-	case t.Loopback():
+	if t.Loopback() {
 		return []netip.Addr{loopback4(), netip.IPv6Loopback()}, nil
-	case p.cfg.Resolve != nil:
+	}
+	if addrs = p.recent.get(t.Host); addrs != nil {
+		return addrs, nil
+	}
+	if p.cfg.Resolve != nil {
 		addrs, err = p.cfg.Resolve(ctx, t.Host)
-	default:
+	} else {
 		addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", t.Host)
 	}
 	if err == nil && len(addrs) == 0 {
 		err = &net.DNSError{Err: "no such host", Name: t.Host, IsNotFound: true}
+	}
+	if err == nil {
+		p.recent.put(t.Host, addrs)
 	}
 	return addrs, err
 }
@@ -190,9 +196,6 @@ func (p *Proxy) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn,
 	if p.cfg.Dial != nil {
 		return p.cfg.Dial(ctx, addr)
 	}
-	conn, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
+	// DialTCP would bind first, which takes a local port from every other destination.
+	return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"os"
 	"strings"
 	"sync"
 
@@ -21,11 +20,11 @@ const (
 
 var errTooManyNames = errors.New("a sandbox may look up 65000 different names")
 
-// ServeDirect serves l until Close, and returns at once. The destination of its
-// connections is the address that they were made to, as seen from the host.
-func (p *Proxy) ServeDirect(l net.Listener) {
+// ServeDirect serves l until Close, and returns at once. Each of its connections
+// is judged as one to the same stand-in, or address as seen from the host.
+func (p *Proxy) ServeDirect(l net.Listener, to string) {
 	p.listen(l, true, func(c *client) {
-		if p.tunnel(c, c.LocalAddr().String(), viaTunnel, nil) != nil {
+		if p.tunnel(c, to, viaTunnel, nil) != nil {
 			reset(c.Conn)
 		}
 	})
@@ -44,7 +43,7 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 		return addr, nil
 	}
 	// Many programs look up their own machine's name.
-	if own, _ := os.Hostname(); t.Loopback() || strings.EqualFold(host, own) {
+	if t.Loopback() || strings.EqualFold(host, p.hostname()) {
 		return loopback4(), nil
 	}
 	if refusal, askable := p.currentRules().judge(t); refusal != nil && (!askable || p.cfg.Ask == nil) {

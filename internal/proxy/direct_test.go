@@ -99,7 +99,7 @@ func TestDirectConnectionIsRefusedWithAReset(t *testing.T) {
 	f := newFixture(t, Config{})
 	l, port := f.directTo(false)
 	conn := dial(t, l.Addr().String())
-	f.proxy.ServeDirect(l)
+	f.proxy.ServeDirect(l, l.Addr().String())
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("got %v; want a reset", err)
 	}
@@ -123,7 +123,7 @@ func TestCloseDeliversWhatWasSent(t *testing.T) {
 		_, _ = io.WriteString(conn, "last words")
 		conn.Close()
 	}
-	f.proxy.ServeDirect(l)
+	f.proxy.ServeDirect(l, l.Addr().String())
 	f.proxy.Close()
 	if dials := len(f.seen("dial")); dials != clients {
 		t.Fatalf("%d of %d connections were made", dials, clients)

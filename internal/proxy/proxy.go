@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,7 +88,9 @@ type Proxy struct {
 	refresh   sync.Mutex
 	questions questions
 	names     names
+	recent    recentNames
 	own       ownAddresses
+	hostname  func() string
 	pipes     pipes
 	transport func() *http.Transport
 
@@ -114,6 +117,10 @@ func New(cfg Config) (*Proxy, error) {
 	p.running, p.stop = context.WithCancel(p.alive)
 	p.questions.turn = make(chan struct{}, 1)
 	p.transport = sync.OnceValue(p.newTransport)
+	p.hostname = sync.OnceValue(func() string {
+		name, _ := os.Hostname() // without one, no name is the machine's
+		return name
+	})
 	return p, nil
 }
 

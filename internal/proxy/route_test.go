@@ -10,6 +10,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -81,4 +82,25 @@ func TestAMarkLeftByACrashOpensNothing(t *testing.T) {
 	defer unmark()
 	f.wantStatus("localhost:3000", http.StatusOK)
 	f.wantStatus("127.0.0.2:3000", http.StatusForbidden)
+}
+
+func TestABurstSharesALookupButNotAVerdict(t *testing.T) {
+	f := newFixture(t, Config{}, "a.test")
+	f.serveHTTP(80, sayHost)
+	f.proxy.recent.answers = map[string]recentAnswer{
+		"a.test": {[]netip.Addr{netip.MustParseAddr("10.0.0.1")}, time.Now().Add(time.Hour)},
+	}
+	f.wantStatus("a.test:80", http.StatusOK)
+	err := f.proxy.SetRules(policy.Network{Allow: hostRules(t, "a.test"), DeniedAddresses: []policy.Entry{{Value: "10.0.0.0/8"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.wantStatus("a.test:80", http.StatusForbidden)
+	f.wantNone("lookup")
+
+	f.proxy.recent.mu.Lock()
+	f.proxy.recent.answers["a.test"] = recentAnswer{f.proxy.recent.answers["a.test"].addrs, time.Now().Add(-recentTime)}
+	f.proxy.recent.mu.Unlock()
+	f.wantStatus("a.test:80", http.StatusOK)
+	f.want("dial", publicAddress)
 }

@@ -78,12 +78,12 @@ func (p *process) serveGateway(e wire.Gateway, socket *os.File) error {
 			return fmt.Errorf("listen for name lookups: %w", err)
 		}
 		p.spec.Router.ServeDNS(conn)
-	case e.Direct:
+	case e.Direct != "":
 		l, err := net.FileListener(socket)
 		if err != nil {
 			return fmt.Errorf("listen on a local port: %w", err)
 		}
-		p.spec.Router.ServeDirect(l)
+		p.spec.Router.ServeDirect(l, e.Direct)
 	case e.Connect != "":
 		to, err := netip.ParseAddrPort(e.Connect)
 		if err != nil {

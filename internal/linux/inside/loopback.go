@@ -5,6 +5,7 @@ package inside
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -48,7 +49,8 @@ func (s *sandbox) offerLocalPorts() {
 			continue
 		}
 		offered[rule.Port] = true
-		if err := s.offer(wire.Event{Gateway: &wire.Gateway{Direct: true}}, unix.SOCK_STREAM, rule.Port); err != nil {
+		to := "127.0.0.1:" + strconv.Itoa(int(rule.Port))
+		if err := s.offer(wire.Event{Gateway: &wire.Gateway{Direct: to}}, unix.SOCK_STREAM, rule.Port); err != nil {
 			s.send(wire.Event{Notice: rule.String() + " can be reached only through the proxy: " + err.Error()})
 		}
 	}

@@ -35,8 +35,8 @@ func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 	g := gateway.New(config)
 	server.Handle(unix.SYS_LISTEN, g.Listen)
 	return append(unixsock.Register(server, unixsock.Config{
-		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native, Internet: g.Connect, Abstract: g.Abstract,
-		Deny: func(d report.Denial) { s.send(wire.Event{Denial: &d}) },
+		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native, Inherited: s.files,
+		Internet: g.Connect, Abstract: g.Abstract, Deny: func(d report.Denial) { s.send(wire.Event{Denial: &d}) },
 	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
 }
 

@@ -11,8 +11,10 @@ import (
 // Gateway is an event about the network, and comes with one socket. One field is
 // set, besides Patient and Kind.
 type Gateway struct {
-	DNS    bool // the socket is the stub resolver's
-	Direct bool // it listens on one of the host's listed ports
+	DNS bool // the socket is the stub resolver's
+
+	// Direct is an address and port, and the socket listens for connections to it.
+	Direct string
 
 	// Connect is an address and port, and the socket a line. The supervisor
 	// sends the outcome, and after a zero init sends the connection.

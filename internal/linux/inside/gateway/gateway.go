@@ -33,6 +33,7 @@ type Config struct {
 type Gateway struct {
 	cfg       Config
 	landings  [2]landing // for IPv4 and IPv6
+	lanes     lanes
 	listeners listeners
 	hint      sync.Once
 
@@ -61,9 +62,16 @@ func (g *Gateway) Connect(c *notify.Call) (notify.Reply, bool) {
 		defer unix.Close(socket)
 		return notify.Fail(unix.Connect(socket, loopback(to.Addr().Is6(), false, g.cfg.StubPort))), true
 	case isTCP(protocol) && unconnected(socket):
+		patient := blocks(socket)
+		if !patient {
+			if lane := g.lane(to); lane != nil {
+				defer unix.Close(socket)
+				return notify.Fail(unix.Connect(socket, lane)), true
+			}
+		}
 		return notify.Later(func(c *notify.Call) notify.Reply {
 			defer unix.Close(socket)
-			return notify.Fail(g.route(c, socket, to))
+			return notify.Fail(g.route(c, socket, to, patient))
 		}), true
 	}
 	unix.Close(socket)
@@ -73,7 +81,7 @@ func (g *Gateway) Connect(c *notify.Call) (notify.Reply, bool) {
 // isInside reports whether a server in the sandbox has that address. It comes
 // before the host's on the same port.
 func (g *Gateway) isInside(to netip.AddrPort) bool {
-	if addr := to.Addr().Unmap(); !addr.IsLoopback() && !addr.IsUnspecified() {
+	if !isLocal(to.Addr()) {
 		return false
 	}
 	if to.Port() == g.cfg.ProxyPort {
@@ -85,18 +93,14 @@ func (g *Gateway) isInside(to netip.AddrPort) bool {
 
 // route asks the supervisor for a connection, and gives it the other end of the
 // caller's socket.
-func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort) error {
-	flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
-	if err != nil {
-		return err
-	}
-	patient := flags&unix.O_NONBLOCK == 0
+func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient bool) error {
 	line, err := g.open(wire.Gateway{Connect: to.String(), Patient: patient})
 	if err != nil {
 		return err
 	}
 	defer unix.Close(line)
-	if err := awaitOutcome(c, line, patient); err != nil {
+	err = awaitOutcome(c, line, patient)
+	if g.lanes.note(to, err == nil); err != nil {
 		return err
 	}
 	far, outcome := g.land(socket, to.Addr())
@@ -187,6 +191,15 @@ func protocolOf(fd int) int {
 
 // isTCP includes Multipath TCP, on which Go's servers listen.
 func isTCP(protocol int) bool { return protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP }
+
+func isLocal(addr netip.Addr) bool { return addr.Unmap().IsLoopback() || addr.Unmap().IsUnspecified() }
+
+func isPure6(addr netip.Addr) bool { return addr.Is6() && !addr.Is4In6() }
+
+func blocks(socket int) bool {
+	flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
+	return err != nil || flags&unix.O_NONBLOCK == 0
+}
 
 // unconnected tells a new attempt from the second call by which some programs
 // ask how the first one went.

@@ -22,7 +22,7 @@ type landing struct {
 // land connects the caller's socket and returns its far end, or -1. The error
 // is the connect call's, so EINPROGRESS comes with a far end.
 func (g *Gateway) land(socket int, to netip.Addr) (far int, outcome error) {
-	pure6 := to.Is6() && !to.Is4In6()
+	pure6 := isPure6(to)
 	l := &g.landings[0]
 	if pure6 {
 		l = &g.landings[1]

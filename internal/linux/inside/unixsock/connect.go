@@ -180,7 +180,12 @@ func connectFor(c *notify.Call, to address, done func()) notify.Reply {
 		done()
 		return notify.Fail(err)
 	}
-	// Even a socket that does not block can be made to by another thread.
+	// If another thread makes it block after all, the command stalls only itself.
+	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err == nil && flags&unix.O_NONBLOCK != 0 && c.Valid() {
+		defer done()
+		defer unix.Close(socket)
+		return notify.Fail(connectTo(socket, to))
+	}
 	return notify.Later(func(c *notify.Call) notify.Reply {
 		result := make(chan error, 1)
 		start := c.Interrupted()
