@@ -14,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/state"
 )
 
 const (
@@ -38,13 +39,17 @@ func findPlaces(s site.Site, flags Flags, managed string) (places []place, obeye
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, dir := range []string{claude, s.Config} {
-		places = append(places, place{path: filepath.Join(dir, "settings.json"), scope: policy.ScopeUser, anchor: dir})
+	places = []place{
+		userPlace(s, claude, claude, ".claude"),
+		userPlace(s, s.Config, filepath.Join(s.Dir("XDG_CONFIG_HOME", ".config"), "deadbolt"), ".config/deadbolt"),
 	}
 	for _, file := range projectFiles(s) {
-		// In the home folder, the user's file is not also the project's.
-		if !slices.ContainsFunc(places, func(p place) bool { return p.path == file }) {
+		switch i := slices.IndexFunc(places, func(p place) bool { return p.path == file }); {
+		case i < 0:
 			places = append(places, place{path: file, scope: policy.ScopeProject, anchor: s.Project})
+		case places[i].scope == policy.ScopeProject:
+			places[i].anchor = s.Project
+		default: // in the home folder, the user's file is not also the project's
 		}
 	}
 	named := namedPlaces(s, flags)
@@ -68,6 +73,17 @@ func findPlaces(s site.Site, flags Flags, managed string) (places []place, obeye
 	}
 	admin, err := managedPlaces(managed)
 	return slices.Concat(places, named, admin), obeyed, err
+}
+
+// userPlace returns the user's file in dir, which the environment spells as
+// given. One that the project controls counts as the project's.
+func userPlace(s site.Site, dir, given, usual string) place {
+	const name = "/settings.json"
+	p := place{path: filepath.Join(dir, name), scope: policy.ScopeUser, anchor: dir}
+	if state.MovedIntoProject(s, filepath.Join(given, name), usual+name) {
+		p.scope = policy.ScopeProject
+	}
+	return p
 }
 
 func isDescriptor(path string) bool {

@@ -27,7 +27,7 @@ const maxChoicesSize = 4 << 20
 // Choices is what the user has decided for one project.
 type Choices struct {
 	Hosts   []string `json:"hosts,omitempty"`
-	Write   []string `json:"write,omitempty"` // absolute paths, never patterns
+	Write   []string `json:"write,omitempty"` // absolute paths without links, never patterns
 	Read    []string `json:"read,omitempty"`
 	Sockets []string `json:"sockets,omitempty"`
 
@@ -64,6 +64,9 @@ func Read(s site.Site) (Choices, []byte, error) {
 	if err != nil {
 		return Choices{}, nil, explain(err)
 	}
+	if err := outsideProject(s); err != nil {
+		return Choices{}, nil, err
+	}
 	var content stored
 	err = json.Unmarshal(data, &content)
 	switch {
@@ -85,6 +88,9 @@ func Read(s site.Site) (Choices, []byte, error) {
 // Update applies edit to the stored choices. Writers take turns and readers
 // see the old file or the new. If edit fails, nothing changes.
 func Update(s site.Site, edit func(*Choices) error) error {
+	if err := outsideProject(s); err != nil {
+		return err
+	}
 	unlock, err := lock(dir(s), "choices.lock")
 	if err != nil {
 		return explain(err)
