@@ -59,7 +59,7 @@ func filesystemKeys() []key {
 	}, {
 		name: "filesystem.privateTmp", shape: boolean(),
 		doc:  "Linux: the private temp folder is also /tmp.",
-		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Engine.PrivateTmp }, never),
+		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Engine.PrivateTmp }, whenFalse),
 	}}
 }
 

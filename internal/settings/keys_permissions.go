@@ -235,7 +235,11 @@ func (r *reader) toolPaths(at *jsonc.Node, pattern string, deny bool) ([]policy.
 			rest = "**/" + rest
 		}
 	}
-	return r.rulesUnder(n, bases, rest, false)
+	rules, err := r.rulesUnder(n, bases, rest, false)
+	if !deny && singleSlash(entry) && r.besideConfiguration() {
+		rules = r.withoutAnchor(at, rules)
+	}
+	return rules, err
 }
 
 // looksAbsolute reports whether a denial "/x" should also cover the absolute

@@ -1,8 +1,10 @@
 package settings
 
 import (
+	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -73,7 +75,37 @@ func (r *reader) pathRules(n *jsonc.Node, how spelling) ([]policy.PathRule, erro
 		bases[0] = r.anchor
 		r.warnIfAbsoluteMeant(n, entry)
 	}
-	return r.rulesUnder(n, bases, rest, how.literal)
+	rules, err := r.rulesUnder(n, bases, rest, how.literal)
+	switch {
+	case err != nil || !r.besideConfiguration():
+	case how.slash == slashAnchored && (base == "" || singleSlash(entry)):
+		rules = r.withoutAnchor(n, rules)
+	case how.slash == slashBoth && base == "" && (rules[0].Glob != "" || !exists(rules[0].Base)):
+		r.warn(n, fmt.Sprintf(`"%s" is under %s, not the project; for every project, write Read(%[1]s) or Edit(%[1]s) in permissions.deny`, entry, r.anchor))
+	}
+	return rules, err
+}
+
+// besideConfiguration reports whether relative paths start in a folder of
+// settings, which people mistake for the project.
+func (r *reader) besideConfiguration() bool {
+	return r.anchor != r.site.Project &&
+		(r.scope == policy.ScopeUser || r.scope == policy.ScopeManaged || path.Base(r.anchor) == ".claude")
+}
+
+// withoutAnchor drops a relative grant of the folder of settings itself. It is
+// meant for the project, and would lift the protection of ~/.claude, whose
+// hooks and shell snapshots the host runs.
+func (r *reader) withoutAnchor(n *jsonc.Node, rules []policy.PathRule) []policy.PathRule {
+	return slices.DeleteFunc(rules, func(rule policy.PathRule) bool {
+		if rule.Base != r.anchor || rule.Glob != "" {
+			return false
+		}
+		why := "here it means " + r.anchor + ", not the project; if you want that folder, write its full path"
+		r.warn(n, `"`+n.Text+`" is ignored: `+why)
+		r.ignore(n, why)
+		return true
+	})
 }
 
 func singleSlash(entry string) bool {

@@ -196,3 +196,12 @@ func TestReasonsAndPorts(t *testing.T) {
 	equal(t, fmt.Sprintf("%s|%s|%s", n.Deny[0].Reason, n.Deny[1].Reason, n.Deny[2].Reason), "use https||ours")
 	equal(t, hostList(n.Allow), "localhost:5432")
 }
+
+func TestAProjectNeedsTrustToShowTheHostsTmp(t *testing.T) {
+	w := newWorld(t, files{
+		userFile:    sandbox(`"filesystem":{"privateTmp":true}`),
+		projectFile: sandbox(`"filesystem":{"privateTmp":false}`),
+	})
+	equal(t, w.load().Policy.Engine.PrivateTmp.Value, true)
+	equal(t, w.trusted().Policy.Engine.PrivateTmp.Value, false)
+}
