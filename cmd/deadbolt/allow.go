@@ -94,7 +94,7 @@ func allow(ctx context.Context, args []string, create string) error {
 	if err != nil {
 		return err
 	}
-	if err := grant.Add(s, loaded, grants, makePath); err != nil {
+	if grants, err = grant.Add(s, loaded, grants, makePath); err != nil {
 		return err
 	}
 	for _, g := range grants {

@@ -49,8 +49,14 @@ func New(s *session.Session) (*Audit, error) {
 	return a, err
 }
 
-// Enforces reports whether a rule of the settings is in the complete policy.
-func (a *Audit) Enforces(r policy.PathRule) bool { return a.enforced[identity(a.resolved(r))] }
+// Replaceable reports whether a link lies in a folder that commands may write.
+// With everything writable, no link can lead a grant further.
+func (a *Audit) Replaceable(link string) bool {
+	return a.paths.Granted(policy.Parent(link)) && !a.paths.Granted("/")
+}
+
+// enforces reports whether a rule of the settings is in the complete policy.
+func (a *Audit) enforces(r policy.PathRule) bool { return a.enforced[identity(a.resolved(r))] }
 
 func identity(r policy.PathRule) policy.PathRule {
 	return policy.PathRule{Base: r.Base, Glob: r.Glob, Source: r.Source}

@@ -25,7 +25,8 @@ type Status struct {
 	Withheld []string  `json:"withheldVariables"`
 	Warnings []string  `json:"warnings"`
 
-	home string
+	home   string
+	Expand bool `json:"-"` // Text lists the paths of the built-in rules, not only their kinds
 }
 
 // Engine is what would build the sandbox, or else why nothing can.
@@ -115,9 +116,9 @@ func (a *Audit) rules() []Rule {
 func (a *Audit) pathStatus(r settings.Rule) (status settings.Status, note string) {
 	path := a.resolved(*r.Path)
 	switch deny := a.overriding(r, path); {
-	case !a.Enforces(*r.Path) && r.Allows:
+	case !a.enforces(*r.Path) && r.Allows:
 		return settings.Ignored, "it runs through a link that sandboxed commands can change"
-	case !a.Enforces(*r.Path):
+	case !a.enforces(*r.Path):
 		return settings.Overridden, "by " + pick(a.session.Policy.SRT, "filesystem.allowRead or ", "") + "filesystem.disabled"
 	case deny != nil:
 		return settings.Overridden, "by " + deny.Source.Key + ", " + deny.Source.String()

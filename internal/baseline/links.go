@@ -12,7 +12,9 @@ import (
 // addGrants resolves the user's allow rules and returns the allowed sockets.
 //
 // A grant whose path runs through a link in a writable folder is dropped: an
-// earlier command could have aimed that link at anything.
+// earlier command could have aimed that link at anything. So is a remembered
+// path with any link, since it was stored with none, and commands of another
+// project may write where this one's cannot.
 func (b *builder) addGrants() (sockets []policy.PathRule) {
 	writable := map[string]bool{}
 	for _, r := range slices.Concat(b.files.AllowWrite, b.policy.Files.AllowWrite) {
@@ -20,7 +22,7 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 		// With everything writable no grant can reach further.
 		writable[base] = base != "/"
 	}
-	resolve := func(rules []policy.PathRule) []policy.PathRule {
+	resolve := func(rules []policy.PathRule, storedResolved bool) []policy.PathRule {
 		kept := make([]policy.PathRule, 0, len(rules))
 		for _, r := range rules {
 			if strings.HasPrefix(r.Base, "@") {
@@ -28,7 +30,8 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 				continue
 			}
 			base, links := b.paths.Resolve(r.Base)
-			if i := slices.IndexFunc(links, func(link string) bool { return policy.Below(link, writable) }); i >= 0 {
+			exact := storedResolved && r.Source.Scope == policy.ScopeRemembered
+			if i := slices.IndexFunc(links, func(link string) bool { return exact || policy.Below(link, writable) }); i >= 0 {
 				b.notices = append(b.notices, report.Escape(fmt.Sprintf(
 					"%s: ignoring %s %s, since %s is a link that sandboxed commands can change; name its target instead",
 					r.Source, r.Source.Key, r, links[i])))
@@ -39,9 +42,9 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 		}
 		return kept
 	}
-	b.files.AllowWrite = append(b.files.AllowWrite, resolve(b.policy.Files.AllowWrite)...)
-	b.files.AllowRead = resolve(b.policy.Files.AllowRead)
-	sockets = resolve(b.policy.Network.UnixSockets)
+	b.files.AllowWrite = append(b.files.AllowWrite, resolve(b.policy.Files.AllowWrite, true)...)
+	b.files.AllowRead = resolve(b.policy.Files.AllowRead, true)
+	sockets = resolve(b.policy.Network.UnixSockets, false)
 	for _, warning := range (policy.Network{UnixSockets: sockets}).WaysOut() {
 		b.notices = append(b.notices, report.Escape(warning))
 	}

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/site"
@@ -17,8 +19,13 @@ import (
 
 // Add remembers grants, or none if one of them would have no effect: the user
 // must not believe that something is allowed when it is not. create, unless
-// nil, is called for each target once all have passed.
-func Add(s site.Site, loaded *settings.Result, grants []Grant, create func(path string) error) error {
+// nil, is called for each target once all have passed. It returns the grants
+// as they are stored.
+func Add(s site.Site, loaded *settings.Result, typed []Grant, create func(path string) error) ([]Grant, error) {
+	grants, links := make([]Grant, len(typed)), make([][]string, len(typed))
+	for i, g := range typed {
+		grants[i], links[i] = g.resolved()
+	}
 	err := state.Update(s, func(c *state.Choices) error {
 		for _, g := range grants {
 			if list := g.Kind.list(c); !slices.Contains(*list, g.Target) {
@@ -29,30 +36,30 @@ func Add(s site.Site, loaded *settings.Result, grants []Grant, create func(path 
 		if err != nil {
 			return err
 		}
-		if err := checkEffect(s, after, grants); err != nil || create == nil {
+		a, err := newAudit(s, after)
+		if err != nil {
 			return err
 		}
-		for _, g := range grants {
-			if err := create(g.Target); err != nil && !errors.Is(err, fs.ErrExist) {
-				return err
+		for i, g := range grants {
+			if why := g.obstacle(after, a, links[i]); why != "" {
+				return fmt.Errorf("cannot allow %s: %s", typed[i], why)
 			}
 		}
-		return nil
+		return createAll(grants, create)
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return record(s, state.EventGranted, grants)
+	return grants, record(s, state.EventGranted, grants)
 }
 
-func checkEffect(s site.Site, after *settings.Result, grants []Grant) error {
-	a, err := newAudit(s, after)
-	if err != nil {
-		return err
+func createAll(grants []Grant, create func(path string) error) error {
+	if create == nil {
+		return nil
 	}
 	for _, g := range grants {
-		if why := g.obstacle(after, a); why != "" {
-			return fmt.Errorf("cannot allow %s: %s", g, why)
+		if err := create(g.Target); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 	}
 	return nil
@@ -66,15 +73,21 @@ func newAudit(s site.Site, loaded *settings.Result) (*audit.Audit, error) {
 	return audit.New(current)
 }
 
-func (g Grant) obstacle(after *settings.Result, a *audit.Audit) string {
+// obstacle says why g, which was named through links, cannot be allowed.
+func (g Grant) obstacle(after *settings.Result, a *audit.Audit, links []string) string {
+	if slices.ContainsFunc(links, a.Replaceable) {
+		return fmt.Sprintf("it runs through a link that sandboxed commands can change, and now leads to %s; if you mean that, name it",
+			report.Quote(fspath.Real(g.Target)))
+	}
+	if !utf8.ValidString(g.Target) {
+		return "it leads to a name that is not valid UTF-8, and cannot be stored"
+	}
 	for _, rule := range after.Rules {
 		switch {
 		case rule.Source.Scope != policy.ScopeRemembered || rule.Source.Key != "allow "+string(g.Kind):
 		case rule.Path != nil && rule.Path.Base != g.Target, rule.Host != nil && rule.Value != g.Target:
 		case rule.Status == settings.Ignored:
 			return rule.Note
-		case rule.Path != nil && !a.Enforces(*rule.Path):
-			return fmt.Sprintf("it runs through a link that sandboxed commands can change, and now leads to %s; if you mean that, name it", fspath.Real(g.Target))
 		}
 	}
 	if answer := g.answer(a); answer.Decision != audit.Allowed {

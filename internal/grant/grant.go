@@ -35,8 +35,7 @@ type Grant struct {
 
 func (g Grant) String() string { return string(g.Kind) + " " + report.Quote(g.Target) }
 
-// Parse reads a target as typed in the project's folder. Links stay as they
-// are: following one would grant a place that the user has not seen.
+// Parse reads a target as typed in the project's folder. Links stay as they are.
 func Parse(s site.Site, kind Kind, target string) (Grant, error) {
 	switch {
 	case kind == Host:
@@ -53,6 +52,22 @@ func Parse(s site.Site, kind Kind, target string) (Grant, error) {
 		return Grant{}, fmt.Errorf("%q is not valid UTF-8, and cannot be stored; name a folder above it", target)
 	}
 	return Grant{kind, target}, nil
+}
+
+// resolved returns g as it is stored, and the links on the way to its target.
+// A path to read or write is stored without links, so that a run can tell if a
+// command, in whichever project, has put one there since. A socket keeps its
+// name: an agent's link is aimed anew at each login.
+func (g Grant) resolved() (stored Grant, links []string) {
+	if g.Kind == Host || g.Target[0] == '@' {
+		return g, nil
+	}
+	var paths fspath.Resolver
+	real, links := paths.Resolve(g.Target)
+	if g.Kind != Socket {
+		g.Target = real
+	}
+	return g, links
 }
 
 // Caution says what is unusually wide about g, if anything.
@@ -118,7 +133,8 @@ func Remove(s site.Site, grants []Grant) (removed []Grant, err error) {
 }
 
 func (g Grant) covers(stored string) bool {
-	return stored == g.Target || g.Kind == Host && strings.HasPrefix(stored, g.Target+":")
+	real, _ := g.resolved()
+	return stored == g.Target || stored == real.Target || g.Kind == Host && strings.HasPrefix(stored, g.Target+":")
 }
 
 // Forget withdraws the trust in the project's settings and, with all, returns
