@@ -90,7 +90,9 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 		if err != nil {
 			return err
 		}
-		fmt.Fprint(os.Stderr, a.Status().Text())
+		rules := a.Status()
+		rules.Expand = true
+		fmt.Fprint(os.Stderr, rules.Text())
 	}
 	text := f.script
 	if given("command") {

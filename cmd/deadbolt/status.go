@@ -46,6 +46,7 @@ func (f *auditFlags) print(reply interface{ Text() string }) error {
 
 func newStatusCommand() *cobra.Command {
 	var flags auditFlags
+	var all bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show what is enforced here, and which file said so",
@@ -58,9 +59,12 @@ marked. With the flags of "deadbolt run", it shows what that run would get.`,
 			if err != nil {
 				return err
 			}
-			return flags.print(a.Status())
+			report := a.Status()
+			report.Expand = all
+			return flags.print(report)
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "list every path of the built-in rules")
 	return cmd
 }

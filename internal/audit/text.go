@@ -14,17 +14,15 @@ import (
 
 const width = 100
 
-// Text renders the status for a person, with the user's own rules last, where
-// they stay on the screen.
+// Text renders the status for a person.
 func (s Status) Text() string {
 	var b strings.Builder
+	s.writeSummary(&b)
 	s.writeBuiltIn(&b)
 	s.writeRules(&b)
 	if len(s.Warnings) > 0 {
 		b.WriteString("\nWarnings\n  " + strings.Join(s.Warnings, "\n  ") + "\n")
 	}
-	b.WriteString("\n")
-	s.writeSummary(&b)
 	return b.String()
 }
 
@@ -101,39 +99,72 @@ func (r Rule) remark() string {
 	return pick(parts == nil, "", "  ["+strings.Join(parts, "; ")+"]")
 }
 
-// writeBuiltIn puts the paths that share an effect and a reason together.
 func (s Status) writeBuiltIn(b *strings.Builder) {
-	var groups []BuiltIn
-	paths := map[BuiltIn][]string{}
-	account, twins := site.AccountHome(), false
+	if s.Expand {
+		b.WriteString("\nBuilt-in rules\n")
+	} else {
+		b.WriteString("\nBuilt-in rules (--all lists every path)\n")
+	}
+	rules, twins := s.withoutTwins()
+	var rows []BuiltIn // without their paths
+	items, seen := map[BuiltIn][]string{}, map[BuiltIn]bool{}
+	for _, r := range rules {
+		row, item := BuiltIn{Effect: r.Effect, Reason: r.Reason}, s.short(r.Path)
+		if !s.Expand {
+			row.Reason, item = "", s.brief(r)
+		}
+		if items[row] == nil {
+			rows = append(rows, row)
+		}
+		if shown := (BuiltIn{row.Effect, item, row.Reason}); !seen[shown] {
+			seen[shown], items[row] = true, append(items[row], item)
+		}
+	}
+	for _, row := range rows {
+		writeWrapped(b, fmt.Sprintf("  %-11s", row.Effect)+pick(s.Expand, " "+report.Escape(row.Reason)+":", ""), items[row])
+	}
+	if twins && s.Expand {
+		fmt.Fprintf(b, "  Stores and names under ~ are also closed under %s, the account's home folder.\n", report.Escape(site.AccountHome()))
+	}
+}
+
+// brief names a built-in rule by its path where ordinary work meets it, and
+// otherwise by its kind.
+func (s Status) brief(r BuiltIn) string {
+	path := s.short(r.Path)
+	switch {
+	case r.Effect == "writable":
+		return path + " (" + report.Escape(r.Reason) + ")"
+	case r.Effect == "redacted", strings.HasPrefix(path, "./") && r.Reason != "a settings file":
+		return path
+	}
+	return report.Escape(r.Reason)
+}
+
+// withoutTwins leaves out the rules that only repeat, under the account's home
+// folder, one under $HOME.
+func (s Status) withoutTwins() (rules []BuiltIn, twins bool) {
+	account, all := site.AccountHome(), map[BuiltIn]bool{}
 	for _, r := range s.BuiltIn {
-		if rest, ok := strings.CutPrefix(r.Path, account+"/"); ok && account != s.home &&
-			slices.Contains(s.BuiltIn, BuiltIn{r.Effect, s.home + "/" + rest, r.Reason}) {
-			twins = true
-			continue
-		}
-		group := BuiltIn{Effect: r.Effect, Reason: r.Reason}
-		if paths[group] == nil {
-			groups = append(groups, group)
-		}
-		paths[group] = append(paths[group], s.short(r.Path))
+		all[r] = true
 	}
-	b.WriteString("Built-in rules\n")
-	const indent = 15
-	for _, group := range groups {
-		line := fmt.Sprintf("  %-12s%s:", group.Effect, report.Escape(group.Reason))
-		for i, path := range paths[group] {
-			if i > 0 && len(line)+1+len(path) > width {
-				b.WriteString(line + "\n")
-				line = strings.Repeat(" ", indent)
-			}
-			line += " " + path + pick(i < len(paths[group])-1, ",", "")
+	rules = slices.DeleteFunc(slices.Clone(s.BuiltIn), func(r BuiltIn) bool {
+		rest, ok := strings.CutPrefix(r.Path, account+"/")
+		return ok && account != s.home && all[BuiltIn{r.Effect, s.home + "/" + rest, r.Reason}]
+	})
+	return rules, len(rules) < len(s.BuiltIn)
+}
+
+func writeWrapped(b *strings.Builder, line string, items []string) {
+	const indent = 13
+	for i, item := range items {
+		if i > 0 && len(line)+1+len(item) >= width {
+			b.WriteString(line + "\n")
+			line = strings.Repeat(" ", indent)
 		}
-		b.WriteString(line + "\n")
+		line += " " + item + pick(i < len(items)-1, ",", "")
 	}
-	if twins {
-		fmt.Fprintf(b, "  Stores and names under ~ are also closed under %s, the account's home folder.\n", report.Escape(account))
-	}
+	b.WriteString(line + "\n")
 }
 
 // short writes a path from the project or the home folder.
