@@ -261,6 +261,7 @@ func TestInspectionWithTheLandlockEngine(t *testing.T) {
 		"credentials": {
 			"envVars": [{"name": "API_TOKEN", "mode": "mask", "injectHosts": ["HOST"]}],
 			"files": [{"path": "~/token", "mode": "mask", "injectHosts": ["HOST"]}]}}}`, "HOST", h.Name))
+	c.Deadbolt("why", "--engine", "landlock", "~/token").Out("blocked: stays hidden")
 	c.Setenv("URL", "https://"+h.Name+"/")
 	c.run("-c", `env; cat ~/token /proc/$PPID/environ; ! echo x >> $SSL_CERT_FILE && ! curl -fsS -d x $URL && curl -fsS -H "X-Key: $API_TOKEN" $URL`).
 		OK().Out("hello from api").Err("token is hidden").Err("blocked request POST").Lacks(maskedToken)

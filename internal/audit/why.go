@@ -103,12 +103,23 @@ func (a *Audit) Read(path string) Answer {
 	path = fspath.Real(path)
 	masked := func(m policy.Mask) bool { return fspath.Real(m.Name) == path }
 	if i := slices.IndexFunc(a.session.Policy.Credentials.Files, masked); i >= 0 {
-		return allowed(report.KindRead, path, "with stand-ins for its secrets", a.session.Policy.Credentials.Files[i].Source)
+		return a.masked(path, &a.session.Policy.Credentials.Files[i])
 	}
 	if slices.Contains(a.replaced, path) {
 		return allowed(report.KindRead, path, "without its secrets", policy.Source{})
 	}
 	return a.path(report.KindRead, path, a.paths.Read(path))
+}
+
+func (a *Audit) masked(path string, m *policy.Mask) Answer {
+	why := a.session.WhyNotMasked(m)
+	if why == "" && !a.session.ShowsStandIns() {
+		why = "stays hidden, since this engine cannot show a stand-in for a file"
+	}
+	if why != "" {
+		return blocked(report.Denial{Kind: report.KindRead, Target: path, Rule: why, Source: m.Source.String()})
+	}
+	return allowed(report.KindRead, path, "with stand-ins for its secrets", m.Source)
 }
 
 // Write answers for making, changing or removing an absolute path.

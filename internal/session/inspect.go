@@ -26,7 +26,7 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	if err != nil {
 		return proxy.Inspect{}, err
 	}
-	if err := r.checkLoopbackRules(); err != nil {
+	if err := r.session.CheckLoopbackRules(); err != nil {
 		return proxy.Inspect{}, err
 	}
 	config := inspect.Config{
@@ -49,20 +49,31 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	return proxy.Inspect{Wants: in.Wants, Tunnel: in.Tunnel, Request: in.Request}, nil
 }
 
-// checkLoopbackRules refuses request rules for a port of this machine where the
+// CheckLoopbackRules refuses request rules for a port of this machine where the
 // engine lets commands connect to it past the proxy.
-func (r *Run) checkLoopbackRules() error {
-	p := r.spec.Policy
+func (s *Session) CheckLoopbackRules() error {
+	p := s.Policy
 	rule := p.LoopbackRequestRule(runtime.GOOS == "darwin" && p.Network.LocalBinding.Value)
 	if rule == nil {
 		return nil
 	}
-	info, err := r.session.Describe()
-	if err != nil || info.Name != "landlock" && info.Name != "seatbelt" {
+	info, err := s.Describe()
+	if err != nil || !withoutNamespaces(info) {
 		return err
 	}
 	return fmt.Errorf(`%s: %s: %q cannot be enforced on localhost, which the %s engine reaches without the proxy: drop the rule, or give it "unless": ["localhost"]`,
 		rule.Source, rule.Source.Key, rule.Place, info.Name)
+}
+
+func withoutNamespaces(info engine.Info) bool {
+	return info.Name == "landlock" || info.Name == "seatbelt"
+}
+
+// ShowsStandIns reports whether the engine can put other content in a file's
+// place. The others hide the file.
+func (s *Session) ShowsStandIns() bool {
+	info, err := s.Describe()
+	return err != nil || !withoutNamespaces(info)
 }
 
 // prepareTLS makes the run's authority, and has the command trust it.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -99,26 +101,20 @@ func (r *Run) noticeAbout(m *policy.Mask, text string) {
 }
 
 func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
-	files := &r.spec.Policy.Files
-	matcher := policy.NewMatcher(*files, false)
-	path, links := new(fspath.Resolver).Resolve(m.Name)
-	// An earlier command could have aimed such a link at any credential store.
-	if i := slices.IndexFunc(links, func(link string) bool { return matcher.Granted(policy.Parent(link)) }); i >= 0 {
-		r.noticeAbout(m, "stays hidden, since "+links[i]+" is a link that sandboxed commands can change; name its target instead")
-		return nil
-	}
-	if deny := r.deniedBesidesMask(path); deny != nil {
-		r.noticeAbout(m, "stays hidden, as "+deny.Source.String()+" demands")
+	path, files := fspath.Real(m.Name), &r.spec.Policy.Files
+	if why := r.session.WhyNotMasked(m); why != "" {
+		r.noticeAbout(m, why)
 		return nil
 	}
 	// Final, so that no allowRead shows the real file should the stand-in's
 	// mount fall off, as it does when the host replaces the file.
 	files.DenyRead = append(slices.Clip(files.DenyRead), policy.PathRule{Base: path, Final: true, Source: m.Source})
-	if err := r.stopWhenReplaced(m, path, matcher); err != nil {
+	if err := r.stopWhenReplaced(m, path, policy.NewMatcher(*files, false)); err != nil {
 		return maskError(m, err)
 	}
 	content, err := inspect.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		r.explainMissing(m)
 		return nil
 	} else if err != nil {
 		return maskError(m, err)
@@ -138,14 +134,37 @@ func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
 	return nil
 }
 
+// explainMissing speaks up where a relative path was probably meant for the project.
+func (r *Run) explainMissing(m *policy.Mask) {
+	name, relative := strings.CutPrefix(m.Name, filepath.Dir(m.Source.File)+"/")
+	meant := filepath.Join(r.session.Site.Project, name)
+	if _, err := os.Lstat(meant); relative && err == nil {
+		r.noticeAbout(m, "does not exist, and this entry does not mask "+meant+": a relative path starts at the folder of its settings file")
+	}
+}
+
+// WhyNotMasked says why the policy keeps a file hidden rather than masked, if it does.
+func (s *Session) WhyNotMasked(m *policy.Mask) string {
+	path, links := new(fspath.Resolver).Resolve(m.Name)
+	matcher := policy.NewMatcher(s.Policy.Files, false)
+	// An earlier command could have aimed such a link at any credential store.
+	if i := slices.IndexFunc(links, func(link string) bool { return matcher.Granted(policy.Parent(link)) }); i >= 0 {
+		return "stays hidden, since " + links[i] + " is a link that sandboxed commands can change; name its target instead"
+	}
+	if deny := s.deniedBesidesMask(path); deny != nil {
+		return "stays hidden, as " + deny.Source.String() + " demands"
+	}
+	return ""
+}
+
 // deniedBesidesMask returns the rule that hides path and that a mask does not
 // lift: any but the built-in list of credential stores, and the masks' own.
-func (r *Run) deniedBesidesMask(path string) *policy.PathRule {
-	files := r.session.Policy.Files
+func (s *Session) deniedBesidesMask(path string) *policy.PathRule {
+	files := s.Policy.Files
 	files.DenyRead = slices.DeleteFunc(slices.Clone(files.DenyRead), func(rule policy.PathRule) bool {
 		return rule.Role == policy.RoleCredential
 	})
-	for _, m := range r.session.Policy.Credentials.Files {
+	for _, m := range s.Policy.Credentials.Files {
 		own := func(rule policy.PathRule) bool { return rule.Base == path && rule.Source == m.Source }
 		if i := slices.IndexFunc(files.DenyRead, own); i >= 0 && fspath.Real(m.Name) == path {
 			files.DenyRead = slices.Delete(files.DenyRead, i, i+1)
