@@ -47,7 +47,6 @@ func (c Change) Check() *Refusal {
 	}
 	// A broken file made git stop, so everything in its successor is new.
 	old, _ := parse(c.Old)
-	original, _ := parse(c.Original)
 	if r := checkUnlisted(unlisted(old), unlisted(next)); r != nil {
 		return r
 	}
@@ -64,7 +63,7 @@ func (c Change) Check() *Refusal {
 			return &Refusal{Key: e.key(), Why: "could redirect pushes from a worktree's own config"}
 		}
 	}
-	return c.checkPushes(newRemotes(original), newRemotes(next))
+	return c.checkPushes(remotesOf(c.Original), remotesOf(c.New))
 }
 
 func unlisted(entries []entry) []entry {

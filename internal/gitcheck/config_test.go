@@ -12,7 +12,7 @@ const (
 
 func check(old, next string) *Refusal {
 	return Change{
-		Old: []byte(old), Original: []byte(old), New: []byte(next),
+		Old: []byte(old), Original: []byte(old), New: KeepTrace([]byte(old), []byte(next)),
 		MayPush:     func(d Destination) bool { return d.Host == "approved.test" || d.Path == "origin" },
 		MayCheckOut: func(worktree string) bool { return worktree == "../../../sub" },
 	}.Check()
@@ -22,6 +22,7 @@ func TestHarmlessChanges(t *testing.T) {
 	const hooks = "[core]\nhooksPath = .husky\n"
 	for name, c := range map[string][2]string{
 		"init":                 {"", "[core]\n\trepositoryformatversion = 0\n\tfileMode = true\n\tbare\n"},
+		"signing":              {"", "[user]\nsigningKey = AB\n[gpg]\nformat = ssh\n[blame]\nignoreRevsFile = .revs\n"},
 		"first remote":         {"", origin},
 		"further remote":       {origin, origin + upstream},
 		"upstream branch":      {origin, origin + "[branch \"a.b\"]\nremote = origin\nmerge = refs/heads/a.b\n"},
@@ -47,6 +48,8 @@ func TestRefusalsNameTheKey(t *testing.T) {
 		{"core.hookspath", "[core]\nhooksPath = /dev/null\n", ""},
 		{"core.pager", "[core]\npager = a\n[include]\npath = b\n", "[include]\npath = b\n[core]\npager = a\n"},
 		{"core.pager", "[core]\npager = a\n", "[core]\npager = a\npager = b\n"},
+		{"gpg.ssh.program", "", "[gpg \"ssh\"]\nprogram = x"},
+		{"commit.template", "", "[commit]\ntemplate = ~/.netrc"},
 		{"alias.st", "", "[alias]\nst = !x"},
 		{"filter.a.clean", "", "[filter.A]\nclean = x"},
 		{"includeif.gitdir:/.path", "", "[includeIf \"gitdir:/\"]\npath = x"},
@@ -67,6 +70,8 @@ func TestRefusalsNameTheKey(t *testing.T) {
 		{"remote.upstream.url", origin + upstream, origin + "[remote \"upstream\"]\nurl = o:x\n"},
 		{"remote.pushdefault", origin + upstream, origin + upstream + "[remote]\npushDefault = upstream\n"},
 		{"branch.a.remote", origin, origin + "[branch \"a\"]\nremote = https://other.test/x\n"},
+		{"remote.home.url", string(KeepTrace([]byte(origin), nil)), "[remote \"home\"]\nurl = o:x\n"},
+		{"", origin, "[user]\nname = swallows the next line\\"},
 		{"", "", "[core \"fsmonitor\x00\"]\nx = y"},
 		{"", "", "[core\nfsmonitor = x"},
 		{"", "", strings.Repeat("\n", MaxConfig+1)},

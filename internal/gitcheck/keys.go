@@ -3,15 +3,16 @@ package gitcheck
 import "strings"
 
 // harmlessKeys lists the keys that, whatever their value, start no program, name
-// no file to read or write, and weaken no check. A line holds a section, with
-// ".*" if it takes a subsection, and then its names; "*" stands for all of them.
+// no file to write or to copy into a commit, and weaken no check. A line holds a
+// section, with ".*" if it takes a subsection, and then its names; "*" stands for
+// all of them.
 const harmlessKeys = `
 add ignoreerrors
 advice *
 am keepcr threeway
 apply ignorewhitespace whitespace
 author name email
-blame blankboundary coloring date markignoredlines markunblamablelines showemail showroot
+blame ignorerevsfile blankboundary coloring date markignoredlines markunblamablelines showemail showroot
 branch autosetupmerge autosetuprebase sort
 branch.* merge rebase description vscode-merge-base gh-merge-base github-pr-base-branch github-pr-owner-number
 checkout defaultremote guess workers thresholdforparallelism
@@ -24,7 +25,7 @@ core repositoryformatversion filemode bare logallrefupdates ignorecase precompos
 core autocrlf eol safecrlf whitespace quotepath abbrev commentchar commentstring longpaths
 core sparsecheckout sparsecheckoutcone untrackedcache splitindex preloadindex trustctime checkstat ignorestat
 core compression loosecompression bigfilethreshold commitgraph multipackindex fsync fsyncmethod fscache
-core deltabasecachelimit packedgitlimit packedgitwindowsize warnambiguousrefs
+core excludesfile deltabasecachelimit packedgitlimit packedgitwindowsize warnambiguousrefs
 diff algorithm colormoved colormovedws context indentheuristic interhunkcontext mnemonicprefix noprefix
 diff renamelimit renames submodule ignoresubmodules relative wserrorhighlight
 extensions objectformat compatobjectformat refstorage worktreeconfig partialclone relativeworktrees preciousobjects
@@ -33,6 +34,7 @@ fetch prune prunetags parallel recursesubmodules writecommitgraph unpacklimit ou
 format pretty signoff subjectprefix numbered
 gc auto autodetach autopacklimit aggressivedepth aggressivewindow cruftpacks packrefs writecommitgraph
 gc pruneexpire reflogexpire reflogexpireunreachable worktreepruneexpire
+gpg format
 grep column extendedregexp fullname linenumber patterntype threads
 gui encoding geometry wmstate
 http postbuffer version lowspeedlimit lowspeedtime
@@ -61,7 +63,7 @@ submodule active fetchjobs recurse propagatebranches alternatelocation alternate
 submodule.* active branch fetchrecursesubmodules ignore shallow
 tag gpgsign sort
 uploadpack allowfilter allowanysha1inwant
-user name email useconfigonly
+user name email signingkey useconfigonly
 worktree guessremote userelativepaths
 `
 

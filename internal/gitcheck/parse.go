@@ -29,13 +29,18 @@ type parser struct {
 }
 
 func parse(data []byte) ([]entry, error) {
+	entries, _, err := parseSections(data)
+	return entries, err
+}
+
+// parseSections also returns the headers, as entries without a name.
+func parseSections(data []byte) (entries, headers []entry, err error) {
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\xef\xbb\xbf"), "\r\n", "\n")
 	if strings.Contains(text, "\x00") {
 		// Git cuts a key short there, which would turn it into another one.
-		return nil, errors.New("it holds a NUL byte")
+		return nil, nil, errors.New("it holds a NUL byte")
 	}
 	p := parser{text: text}
-	var entries []entry
 	var header entry
 	for p.at < len(p.text) {
 		start, ok := p.at, true
@@ -45,6 +50,7 @@ func parse(data []byte) ([]entry, error) {
 			p.skipLine()
 		case c == '[':
 			header, ok = p.header()
+			headers = append(headers, header)
 		case isLetter(c):
 			p.at--
 			e := header
@@ -54,10 +60,10 @@ func parse(data []byte) ([]entry, error) {
 			ok = false
 		}
 		if !ok {
-			return nil, fmt.Errorf("line %d is malformed", 1+strings.Count(text[:start], "\n"))
+			return nil, nil, fmt.Errorf("line %d is malformed", 1+strings.Count(text[:start], "\n"))
 		}
 	}
-	return entries, nil
+	return entries, headers, nil
 }
 
 // next gives newlines past the end.

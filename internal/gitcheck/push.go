@@ -9,10 +9,30 @@ import (
 type remotes struct {
 	urls   map[string][]entry // the url or else pushurl entries, by remote
 	chosen []entry            // those whose value a plain `git push` may use as its remote
+	header bool               // it has a remote's section, if only an empty one
 }
 
-func newRemotes(entries []entry) remotes {
+func (r remotes) existed() bool { return r.header || len(r.defaults()) > 0 }
+
+// KeepTrace returns next, with an empty section in place of the last remote if
+// that has been removed since original. Git ignores the section, and fills it when
+// the remote is added again. Without it a later run could add any remote as the first.
+func KeepTrace(original, next []byte) []byte {
+	if len(next) > MaxConfig || !remotesOf(original).existed() || remotesOf(next).existed() {
+		return next
+	}
+	next = slices.Clone(next)
+	if len(next) > 0 && next[len(next)-1] != '\n' {
+		next = append(next, '\n')
+	}
+	return append(next, "[remote \"origin\"]\n"...)
+}
+
+// remotesOf finds none in a file that git would reject.
+func remotesOf(config []byte) remotes {
+	entries, headers, _ := parseSections(config)
 	r := remotes{urls: map[string][]entry{}}
+	r.header = slices.ContainsFunc(headers, func(h entry) bool { return h.pattern() == "remote.*" })
 	pushURLs := map[string][]entry{}
 	for _, e := range entries {
 		switch {
@@ -59,14 +79,17 @@ func (r remotes) defaults() []entry {
 
 // checkPushes lets a remote be added with any URL, since nothing is pushed there
 // unless the user names it. The remotes that existed, and the default, keep
-// their URLs or get approved ones. A repository without remotes has no pushes.
+// their URLs or get approved ones. A repository that never had a remote has no pushes.
 func (c Change) checkPushes(old, next remotes) *Refusal {
 	usual := map[string]bool{}
 	for _, e := range old.defaults() {
 		usual[e.value] = true
 	}
-	if len(old.urls)+len(usual) == 0 {
+	if !old.existed() {
 		return nil
+	}
+	if !next.existed() {
+		return &Refusal{Why: "would hide that the repository had a remote"}
 	}
 	suspects := next.defaults()
 	for _, name := range slices.Sorted(maps.Keys(old.urls)) {

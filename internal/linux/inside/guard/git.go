@@ -205,6 +205,12 @@ func (r *request) replace(source, e entry, at place, flags uint) error {
 	case err != nil && !errors.Is(err, unix.ENOENT):
 		return err
 	}
+	if at.part == gitcheck.Config {
+		if d, refused := r.refusesHusky(e, old.data); refused {
+			return r.refuse(e, needNothing, d)
+		}
+		file.data = gitcheck.KeepTrace(r.historyOf(e, at, old.data).original, file.data)
+	}
 	if d, refused := r.vet(e, at, old.data, file.data); refused {
 		return r.refuse(e, needNothing, d)
 	}
