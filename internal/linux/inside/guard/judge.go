@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -54,7 +55,10 @@ func (r *request) judge(e entry, n need) error {
 		return nil
 	}
 	d := report.ForPath(report.KindWrite, e.path, r.config.Home, v)
-	if root == "" && v.Cause == policy.CauseOutside {
+	// A grant of one file in a protected folder would leave the folder read-only.
+	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && d.Fix != "" &&
+		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
+	if inFolder && n == needPresent || root == "" && v.Cause == policy.CauseOutside {
 		d.Fix = r.grantFor(e)
 	}
 	if err := r.refuse(e, n, d); root != "" {
@@ -63,24 +67,25 @@ func (r *request) judge(e entry, n need) error {
 	return errKernel
 }
 
-// grantFor suggests the narrowest grant under which the call would succeed. A
-// granted path is a mount point, which is made beforehand as a file or a folder
-// by the look of its name, and which cannot be removed or replaced.
+// grantFor suggests the narrowest grant under which the call would succeed, as one
+// command. A granted path is a mount point, which cannot be removed or replaced.
+// A missing one is made beforehand, as a file or a folder by the look of its name.
 func (r *request) grantFor(e entry) string {
 	grant := func(path string) string {
 		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Fix
 	}
-	_, missing := e.kind()
-	if r.uses != 0 && (missing == nil || fspath.MeansFolder(e.path) == (r.uses == unix.S_IFDIR)) {
+	if r.uses == 0 {
+		parent := policy.Parent(e.path)
+		return cmp.Or(grant(parent), "run this outside the sandbox, since it needs all of "+report.Quote(parent))
+	}
+	folder := r.uses == unix.S_IFDIR
+	if _, err := e.kind(); err == nil || fspath.MeansFolder(e.path) == folder {
 		return grant(e.path)
 	}
-	if fix := grant(policy.Parent(e.path)); fix != "" {
-		return fix
+	if folder {
+		return "deadbolt allow write --create=folder " + report.Quote(e.path)
 	}
-	if r.uses != 0 {
-		return "make it outside the sandbox, then: " + grant(e.path)
-	}
-	return "run this outside the sandbox, since it needs all of " + report.Quote(policy.Parent(e.path))
+	return "deadbolt allow write --create=file " + report.Quote(e.path)
 }
 
 func (r *request) refuse(e entry, n need, d report.Denial) error {
