@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,6 +106,25 @@ func TestMovedParents(t *testing.T) {
 	})
 	b.absent("future/file", "away", "open")
 	b.holds("kept/inner/file", "host")
+}
+
+// What is known about one folder must not be taken for its neighbours or parents.
+func TestPlainFolders(t *testing.T) {
+	b := newBed(t)
+	b.denyWrite("a/b/secret", "")
+	b.denyWrite("keys", "**/*.pem")
+	r := newRules(b.config)
+	for _, c := range []struct {
+		dir   string
+		plain bool
+	}{
+		{"a/b/c/d", true}, {"a/b/c", true}, {"a/b", false}, {"a/b/secret/x", false}, {"a/b/SECRET/x", false},
+		{"key", true}, {"keys/x/y", false}, {".vscode/x", false}, {"src/.vscode", true}, {".", false}, {"../other/x", false},
+	} {
+		if got := r.plain(filepath.Join(b.project, c.dir)); got != c.plain {
+			t.Errorf("%s: plain is %v", c.dir, got)
+		}
+	}
 }
 
 func TestGlobGrant(t *testing.T) {

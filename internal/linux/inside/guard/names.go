@@ -26,6 +26,10 @@ func (r *request) mkdir(o operand, mode uint64) error {
 	if err != nil {
 		return err
 	}
+	// Most calls come from a mkdir -p, and a look costs far less than the umask.
+	if _, err := e.kind(); err == nil {
+		return unix.EEXIST
+	}
 	return r.create(func() error { return unix.Mkdirat(e.dir, e.spelled(), uint32(mode)) })
 }
 

@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -14,12 +15,12 @@ import (
 // the host moves its folder has a window of the same kind.
 const recentFor = 10 * time.Millisecond
 
-// recent keeps the folder that a thread wrote in last. Programs write many files
+// recent keeps the folders that threads wrote in last. Programs write many files
 // in one folder, and one stat is cheaper than opening, naming and judging it.
 type recent struct {
 	mu    sync.Mutex
-	slots [8]*recentFolder // by thread; a folder that is in use is taken out
-	epoch time.Time        // folders found before this are stale
+	slots [32]*recentFolder // see slotOf; a folder that is in use is taken out
+	epoch time.Time         // folders found before this are stale
 	armed bool
 }
 
@@ -39,9 +40,14 @@ type folder struct {
 	plain bool // everything in it is known to be writable
 }
 
+// slotOf keeps a folder apart from those above it, which a mkdir -p goes through.
+func (c *recent) slotOf(tid int, text string) int {
+	return (tid*7 + strings.Count(text, "/")) % len(c.slots)
+}
+
 // recall returns the folder that text named for this thread before, if it still does.
 func (w *walk) recall(text string) (folder, bool) {
-	c, slot := &w.recent, w.call.TID%len(w.recent.slots)
+	c, slot := &w.recent, w.recent.slotOf(w.call.TID, text)
 	c.mu.Lock()
 	f := c.slots[slot]
 	if f == nil || f.tid != w.call.TID || f.start != w.name.dir || f.text != text || time.Since(f.found) > recentFor {
@@ -71,7 +77,7 @@ func (w *walk) keep(text string, f folder, found time.Time) {
 func (c *recent) put(f *recentFolder) {
 	c.mu.Lock()
 	if f.found.After(c.epoch) {
-		slot := &c.slots[f.tid%len(c.slots)]
+		slot := &c.slots[c.slotOf(f.tid, f.text)]
 		f, *slot = *slot, f
 		if !c.armed {
 			c.armed = true

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,8 @@ type rules struct {
 	opened   []policy.PathRule          // the rules that can lift a protection
 	roots    map[string]bool            // each writable folder: is it guarded?
 	obeyed   map[string]policy.PathRule // the names that are protected at the top of a root
+
+	lastPlain atomic.Pointer[string] // the widest plain folder around the one last asked about
 }
 
 type foldedRule struct {
@@ -96,11 +99,31 @@ func (r *rules) write(path string) policy.Verdict {
 	return v
 }
 
-// plain reports whether everything in dir is writable, whatever its name.
+// plain reports whether everything below dir is writable, whatever its name and
+// whether or not the disk folds case.
 func (r *rules) plain(dir string) bool {
+	if top := r.lastPlain.Load(); top != nil && policy.Within(dir, *top) {
+		return true
+	}
+	if r.holders[fold(dir)] {
+		return false
+	}
+	top := dir
+	for top != "/" && !r.holders[fold(policy.Parent(top))] {
+		top = policy.Parent(top)
+	}
+	if r.isPlain(top) {
+		r.lastPlain.Store(&top)
+		return true
+	}
+	return top != dir && r.isPlain(dir)
+}
+
+// isPlain is plain for a folder that has no rule's base at or below it.
+func (r *rules) isPlain(dir string) bool {
 	folded := fold(dir)
 	covers := func(p pattern) bool { return policy.Within(folded, p.base) }
-	return !r.holders[folded] && !slices.ContainsFunc(r.patterns, covers) && r.write(dir).Allowed()
+	return !slices.ContainsFunc(r.patterns, covers) && r.exact.Write(dir).Allowed() && r.folded.Write(folded).Allowed()
 }
 
 // root returns the narrowest writable folder that holds path, or "".

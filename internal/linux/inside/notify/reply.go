@@ -63,6 +63,24 @@ func File(fd int, cloexec bool) Reply {
 // wait already, Call.Interrupted tells it to give up at once.
 func Later(h Handler) Reply { return Reply{kind: replyLater, later: h} }
 
+// handOver gives the caller the file in r, if any, and returns what to tell it.
+//
+// The kernel can install and answer in one step, but the caller would then run
+// while the file is still open here: executing it would fail with ETXTBSY, and a
+// lock on it would outlive the caller's close. And if this process were stopped or
+// frozen during that step, the caller's open would return descriptor 0.
+func (c *Call) handOver(r Reply) Reply {
+	if r.kind != replyFile {
+		return r
+	}
+	theirs, err := c.addFD(int(r.value), r.cloexec)
+	_ = unix.Close(int(r.value))
+	if err != nil {
+		return Fail(err)
+	}
+	return Return(int64(theirs))
+}
+
 func (c *Call) answer(r Reply) {
 	switch r.kind {
 	case replyValue:
@@ -70,16 +88,7 @@ func (c *Call) answer(r Reply) {
 	case replyContinue:
 		c.send(0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE)
 	case replyFile:
-		// The kernel can install and answer in one step, but the caller would then
-		// run while the file is still open here: executing it would fail with
-		// ETXTBSY, and a lock on it would outlive the caller's close.
-		theirs, err := c.addFD(int(r.value), r.cloexec)
-		_ = unix.Close(int(r.value))
-		if err != nil {
-			c.answer(Fail(err))
-			return
-		}
-		c.send(int64(theirs), 0, 0)
+		c.answer(c.handOver(r))
 	case replyLater:
 		detached := &Call{Number: c.Number, Args: c.Args, TID: c.TID, id: c.id, server: c.server, threads: new(threadCache)}
 		detached.surplus = c.server.later.Add(1) > maxLater

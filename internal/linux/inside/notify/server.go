@@ -102,6 +102,9 @@ func (s *Server) serve(call *Call) {
 	if handler := s.handlers[call.Number]; handler != nil {
 		reply = handler(call)
 	}
+	// Handing over a file waits until the caller gets a processor, which under load
+	// takes far longer than the call did. Others must not queue behind that.
+	reply = call.handOver(reply)
 	// Once it has its answer the caller may run first and queue its next call,
 	// which is no sign of parallel work.
 	s.busy.Add(-1)
@@ -129,6 +132,7 @@ func (s *Server) watch() {
 		}
 		if busy >= workers && workers < limit && s.poll()&unix.POLLIN != 0 {
 			s.calm.Store(0)
+			leaveIdleProcessor(int(workers) + 1)
 			s.addWorker()
 		}
 		if received != last || busy > 0 {
@@ -141,6 +145,15 @@ func (s *Server) watch() {
 				return
 			}
 		}
+	}
+}
+
+// leaveIdleProcessor keeps one of the runtime's processors free of workers. With
+// none idle, its monitor wakes every 20 µs to take one from a worker that is in a
+// system call, and starts a thread that finds nothing to do.
+func leaveIdleProcessor(workers int) {
+	if runtime.GOMAXPROCS(0) <= workers && workers <= runtime.NumCPU() {
+		runtime.GOMAXPROCS(runtime.NumCPU() + 1)
 	}
 }
 
