@@ -34,6 +34,20 @@ func TestGuardedCallsMatchNativeOnes(t *testing.T) {
 	}
 }
 
+func TestGuardFollowsAChangedRoot(t *testing.T) {
+	needsGuard(t)
+	t.Parallel()
+	testbed.Needs(t, "unshare")
+	b := testbed.New(t)
+	b.Deadbolt("run", "--settings", `{"sandbox": {"allowNestedUserNamespaces": true}}`,
+		"-c", "mkdir root && unshare -U --keep-caps probe write-in-chroot root").OK()
+	for _, path := range []string{"etc/absolute", "etc/relative", "etc/linked", "above"} {
+		if !b.Exists("root/" + path) {
+			t.Errorf("root/%s was not made", path)
+		}
+	}
+}
+
 // BenchmarkGuard makes the same calls natively and guarded, in turns, and reports
 // what the guard adds to the fastest batch.
 func BenchmarkGuard(b *testing.B) {

@@ -111,6 +111,7 @@ func TestLandlockEngineNetwork(t *testing.T) {
 	c.run("probe", "self-dial", "unix", "own.sock").OK()
 	c.run("probe", "self-dial", "unix", "@own-"+c.Domain).OK()
 	c.run("probe", "reuse-port").OK()
+	c.run("probe", "full-queue").OK()
 }
 
 func TestLandlockEngineHostServices(t *testing.T) {

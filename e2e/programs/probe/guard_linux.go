@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +18,8 @@ import (
 func init() {
 	probes["time-calls"] = timeCalls
 	probes["write-and-run"] = writeAndRun
+	probes["write-in-chroot"] = writeInChroot
+	probes["full-queue"] = fullQueue
 	// write-undumpable FILE
 	probes["write-undumpable"] = func(args []string) error {
 		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -97,4 +101,51 @@ func timedCall(what, folder string, i int) error {
 		return err
 	}
 	return unix.Close(fd)
+}
+
+// writeInChroot DIR makes DIR its root, and writes through paths that would leave
+// it for a process with another root.
+func writeInChroot(args []string) error {
+	if err := errors.Join(unix.Chroot(args[0]), os.Mkdir("/etc", 0o755), unix.Chdir("/etc"), os.Symlink("/etc", "link")); err != nil {
+		return err
+	}
+	var err error
+	for _, path := range []string{"/etc/absolute", "relative", "link/linked", "../../above"} {
+		err = errors.Join(err, os.WriteFile(path, nil, 0o644))
+	}
+	return err
+}
+
+// fullQueue connects to a listener of its own that accepts nothing. Neither a
+// socket that does not block nor a signal's handler may have to wait for it.
+func fullQueue([]string) error {
+	listener, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+	if err = errors.Join(err, unix.Bind(listener, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(listener, 0)); err != nil {
+		return err
+	}
+	address, _ := unix.Getsockname(listener)
+	connect := func(flags int) error {
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|flags, 0)
+		if err != nil {
+			return err
+		}
+		return unix.Connect(fd, address)
+	}
+	if err := connect(0); err != nil {
+		return err
+	}
+	if err := connect(unix.SOCK_NONBLOCK); !errors.Is(err, unix.EINPROGRESS) {
+		return fmt.Errorf("a socket that does not block: %w", err)
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGUSR1)
+	runtime.LockOSThread()
+	thread := unix.Gettid()
+	go func() {
+		time.Sleep(50 * time.Millisecond) // if that is too short, the test shows less
+		_ = unix.Tgkill(os.Getpid(), thread, unix.SIGUSR1)
+		<-signals
+		_, _, _ = unix.Accept(listener)
+	}()
+	return connect(0)
 }

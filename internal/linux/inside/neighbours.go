@@ -41,6 +41,12 @@ func neighbourRules(server *notify.Server, abi landlock.ABI) []seccomp.Rule {
 	if abi >= landlock.ABIScopes {
 		return rules
 	}
+	// The thread that starts the command has this filter too. If the Go runtime
+	// stops the world from there, nothing would be left to answer its signals.
+	rules = append(rules, seccomp.Rule{
+		Call: unix.SYS_TGKILL, When: []seccomp.Cond{seccomp.Equal(0, uint32(os.Getpid())), seccomp.Equal(2, uint32(unix.SIGURG))},
+		Action: seccomp.Allow, Why: "only makes one of init's goroutines yield",
+	})
 	for _, call := range [...]uintptr{unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
 		check(call, 0)
 	}

@@ -108,12 +108,35 @@ func (r *request) find(n pathname, follow bool) (entry, uint32, error) {
 	if n.path == "" {
 		return entry{}, 0, unix.ENOENT
 	}
+	if r.config.Chroots {
+		n = r.fromRoot(n)
+	}
 	w := walk{request: r, name: n, start: unix.AT_FDCWD, resolve: n.resolve}
 	e, kind, err := w.to(n.path, follow)
 	if errors.Is(err, unix.EACCES) {
 		r.reportHidden(n)
 	}
 	return e, kind, err
+}
+
+// fromRoot spells a relative path from the caller's root, if it has changed that.
+// Only a walk that starts there keeps ".." and absolute links inside it.
+func (r *request) fromRoot(n pathname) pathname {
+	if n.path[0] == '/' || n.resolve != 0 {
+		return n
+	}
+	name := func(fd int, err error) (path string) {
+		if _, err = r.hold(fd, err); err == nil {
+			path, _ = r.pathOf(fd)
+		}
+		return path
+	}
+	if root := name(r.call.Root()); len(root) > 1 {
+		if start := name(r.call.Locate(n.dir)); start != "" && policy.Within(start, root) {
+			n.path = start[len(root):] + "/" + n.path
+		}
+	}
+	return n
 }
 
 func (r *request) reportHidden(n pathname) {

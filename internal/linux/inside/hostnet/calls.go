@@ -38,9 +38,9 @@ func (b *broker) connect(c *notify.Call) notify.Reply {
 		if err == nil && s.family == unix.AF_UNIX {
 			err = b.local.Connect(c, s.fd, raw)
 		} else if err == nil {
-			err = b.connectTCP(s, raw)
+			err = b.connectTCP(c, s, raw)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, unix.EINPROGRESS) {
 			b.sockets.keep(s)
 		} else {
 			unix.Close(s.fd)
@@ -49,9 +49,11 @@ func (b *broker) connect(c *notify.Call) notify.Reply {
 	})
 }
 
-// connectTCP waits for the outcome even if the socket does not block, which on
-// loopback takes no time, because the caller could not ask again.
-func (b *broker) connectTCP(s socket, raw []byte) error {
+// connectTCP waits a moment for the outcome even if the socket does not block,
+// because the caller could not ask again. On loopback that takes no time, unless
+// the listener's queue is full.
+func (b *broker) connectTCP(c *notify.Call, s socket, raw []byte) error {
+	const moment = 10 // ms
 	to, err := parseInternet(raw, s.family)
 	if err == nil {
 		err = b.mayReach(to)
@@ -59,12 +61,33 @@ func (b *broker) connectTCP(s socket, raw []byte) error {
 	if err != nil {
 		return err
 	}
-	for {
-		err := unix.Connect(s.fd, sockaddr(to, s.family))
-		if !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EINTR) {
+	flags, err := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0)
+	if err != nil {
+		return err
+	}
+	blocks := flags&unix.O_NONBLOCK == 0
+	if blocks {
+		if err := unix.SetNonblock(s.fd, true); err != nil {
 			return err
 		}
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, -1) // the next try tells
+		defer func() { _ = unix.SetNonblock(s.fd, false) }()
+	}
+	for {
+		err := unix.Connect(s.fd, sockaddr(to, s.family))
+		if !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) {
+			return err
+		}
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, moment); n != 0 {
+			continue
+		}
+		if !blocks {
+			return unix.EINPROGRESS
+		}
+		if err := c.Interrupted(); err != nil {
+			// The attempt is called off, so that the next call finds the socket fresh.
+			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+			return err
+		}
 	}
 }
 

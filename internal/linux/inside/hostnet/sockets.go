@@ -3,6 +3,7 @@
 package hostnet
 
 import (
+	"maps"
 	"os"
 	"strconv"
 	"sync"
@@ -14,12 +15,16 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/proctree"
 )
 
+// fewListeners is how many are remembered before closed ones are looked for.
+const fewListeners = 4096
+
 // sockets keeps init's copy of each new socket until it connects or listens.
 // Containers forbid pidfd_getfd, so there is no fetching one from the caller.
 type sockets struct {
 	mu        sync.Mutex
 	fresh     map[uint64]freshSocket // by inode
 	listening map[uint64]bool
+	survivors int // how many listeners were open when the closed ones were last dropped
 	sweeping  bool
 }
 
@@ -105,6 +110,11 @@ func (s *sockets) keep(k socket) {
 func (s *sockets) setListening(inode uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.listening) >= 2*s.survivors+fewListeners {
+		open := openSockets()
+		maps.DeleteFunc(s.listening, func(inode uint64, _ bool) bool { return open[inode] == "" })
+		s.survivors = len(s.listening)
+	}
 	s.listening[inode] = true
 }
 
