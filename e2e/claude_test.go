@@ -219,6 +219,19 @@ func TestClaudeModes(t *testing.T) {
 	wantFiles(b, false, "~/regular", "~/strict")
 }
 
+func TestClaudeWithABareAskRule(t *testing.T) {
+	b := newClaudeBed(t)
+	b.Write("~/.claude/settings.json", `{"permissions": {"ask": ["Bash"]}}`)
+	_, seen := claudeSession{args: []string{manualMode}, steps: []claudeStep{
+		agentFails(`touch inside ~/outside`, `Read-only|denied|not permitted`).approved(`touch inside`),
+	}}.run(b)
+	wantFiles(b, true, "inside")
+	wantFiles(b, false, "~/outside")
+	if !strings.Contains(seen.Stderr, "will ask about every command, because of the ask rule Bash") {
+		t.Errorf("the user was told:\n%s", seen.Stderr)
+	}
+}
+
 func TestClaudeOnATerminal(t *testing.T) {
 	b := newClaudeBed(t)
 	trustClaudeFolder(b)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -54,6 +55,7 @@ func record(s *session.Session, event state.Event, command, rule string) {
 // It fails if no command could run.
 func (p *pins) checkHost(s *session.Session) error {
 	p.Notices = append(p.Notices, s.Notices...)
+	p.Notices = append(p.Notices, blanketAsks(s.Policy.Commands)...)
 	_, err := gate.Probe(s)
 	p.EngineWorks = err == nil
 	_, unavailable := errors.AsType[*engine.UnavailableError](err)
@@ -70,6 +72,20 @@ func (p *pins) checkHost(s *session.Session) error {
 		p.Notices = append(p.Notices, "commands will ask, and run unconfined: "+err.Error())
 	}
 	return nil
+}
+
+// blanketAsks warns of the rules that undo auto-allow, since in Claude Code a
+// hook's approval does not outrank an ask rule.
+func blanketAsks(c policy.Commands) (notices []string) {
+	for _, rule := range c.Ask {
+		// Claude Code does not read deadbolt's own files.
+		own := strings.TrimPrefix(filepath.Base(filepath.Dir(rule.Source.File)), ".") == "deadbolt"
+		if c.Mode.Value == policy.ModeAutoAllow && !own && (rule.Value == "Bash" || rule.Value == "Bash(*)") {
+			notices = append(notices, "Claude Code will ask about every command, because of the ask rule "+rule.Value+
+				" ("+report.Escape(rule.Source.String())+"): remove it for auto-allow to work")
+		}
+	}
+	return notices
 }
 
 // status is the answer to /deadbolt: `deadbolt status`, with what this run adds.
