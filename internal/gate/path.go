@@ -87,3 +87,9 @@ func executable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
+
+// editable wants the rules to cover both a path and where its links lead.
+func editable(rules []policy.PathRule, path string) bool {
+	granted := policy.NewMatcher(policy.Files{AllowWrite: rules}, false).Granted
+	return granted(filepath.Clean(path)) && granted(fspath.Real(path))
+}

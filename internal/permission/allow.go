@@ -18,11 +18,12 @@ func (j judge) allowing(sandboxed bool) (rule policy.Entry, why string, ok bool)
 			return r.Entry, "allowed by " + ruleName(r.Entry), true
 		}
 	}
+	unedited := slices.IndexFunc(s.writes, func(file word) bool { return !sandboxed || !j.mayEdit(file) })
 	switch {
 	case s.obscure != "":
 		return rule, "no allow rule covers " + brief(s.obscure), false
-	case s.writes != "" && (!sandboxed || !j.editsAllowed()):
-		return rule, "no allow rule covers writing to " + brief(s.writes), false
+	case unedited >= 0:
+		return rule, "no allow rule covers writing to " + brief(s.writes[unedited].source), false
 	case s.reads != "" && !sandboxed:
 		return rule, "no allow rule covers reading " + brief(s.reads), false
 	case len(s.calls) == 0 && !sandboxed:
@@ -36,15 +37,24 @@ func (j judge) allowing(sandboxed bool) (rule policy.Entry, why string, ok bool)
 	switch {
 	case cover.used != nil:
 		return cover.used.Entry, "allowed by " + ruleName(cover.used.Entry), true
+	case sandboxed && len(s.writes) > 0:
+		return rule, "it writes only where edits are allowed", true
 	case sandboxed:
 		return rule, "it only reads", true
 	}
 	return rule, "no allow rule covers it", false
 }
 
-func (j judge) editsAllowed() bool {
-	return j.DefaultMode.Value == "acceptEdits" ||
-		slices.ContainsFunc(j.Allow, func(e policy.Entry) bool { return e.Value == "Edit" })
+// mayEdit reports whether the rules about edits cover a redirection's target.
+func (j judge) mayEdit(file word) bool {
+	if j.DefaultMode.Value == "acceptEdits" || slices.ContainsFunc(j.Allow, func(e policy.Entry) bool { return e.Value == "Edit" }) {
+		return true
+	}
+	if j.req.Editable == nil || !file.fixed() || strings.HasPrefix(file.text, "~") {
+		return false
+	}
+	moves := slices.ContainsFunc(j.script.programs(), func(name string) bool { return listed(name, "cd pushd popd") })
+	return (!moves || strings.HasPrefix(file.text, "/")) && j.req.Editable(file.text)
 }
 
 func brief(s string) string {
@@ -148,7 +158,7 @@ func (j judge) exclusion() (excluded bool, hint string) {
 		obstacle = "it has a substitution or an inner shell"
 	case s.assigns:
 		obstacle = "it sets a variable"
-	case s.writes != "" || s.reads != "":
+	case len(s.writes) > 0 || s.reads != "":
 		obstacle = "it redirects to or from a file"
 	case slices.Contains(s.programs(), "nohup"):
 		// A sandboxed command could have made that name a link to any file.

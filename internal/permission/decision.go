@@ -21,6 +21,10 @@ type Request struct {
 	// would let out of the sandbox.
 	Doubt string
 
+	// Editable reports whether an Edit(path) allow rule covers a file, which is
+	// named as in the script. It may be nil.
+	Editable func(name string) bool
+
 	// Self is the absolute path of the deadbolt binary. Empty turns off the
 	// handling of deadbolt's own commands.
 	Self string

@@ -22,7 +22,7 @@ func (j judge) ownUse() ownUse {
 		}
 		use.name, use.changes = c.words[1].text, !onlyReports(c.words[1:])
 	})
-	if use.name == "" || !s.alone || s.assigns || s.indirect || s.obscure != "" || s.reads != "" || s.writes != "" {
+	if use.name == "" || !s.alone || s.assigns || s.indirect || s.obscure != "" || s.reads != "" || len(s.writes) > 0 {
 		return use
 	}
 	c := s.calls[0]

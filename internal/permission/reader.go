@@ -107,7 +107,7 @@ func (r *reader) redirect(n *syntax.Redirect) {
 	case n.Op == syntax.RdrIn:
 		r.reads = cmp.Or(r.reads, target.source)
 	default:
-		r.writes = cmp.Or(r.writes, target.source)
+		r.writes = append(r.writes, target)
 	}
 }
 

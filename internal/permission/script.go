@@ -30,7 +30,7 @@ type script struct {
 	unparsed bool
 	tooDeep  bool
 	obscure  string // names a construct whose effect the calls do not show
-	writes   string // the first redirection to a file
+	writes   []word // the files that it redirects to
 	reads    string // the first redirection from a file
 	indirect bool   // it has a substitution or an inner shell
 	assigns  bool   // it sets a variable

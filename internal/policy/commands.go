@@ -21,6 +21,9 @@ type Commands struct {
 	// "Bash(git push *)", "Read(./.env)".
 	Allow, Ask, Deny []Entry
 
+	// Editable holds the paths of the Edit(path) rules in Allow.
+	Editable []PathRule
+
 	Excluded          []Entry       // excludedCommands
 	NoEscape          Setting[bool] // allowUnsandboxedCommands: false
 	FailIfUnavailable Setting[bool]

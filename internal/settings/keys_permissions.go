@@ -143,9 +143,12 @@ func (r *reader) allow(n *jsonc.Node, rule permissionRule) error {
 		if err != nil {
 			return err
 		}
-		r.addPaths(n, allowWrite, slices.DeleteFunc(rules, r.writableAnyway))
+		r.addPaths(n, allowWrite, slices.DeleteFunc(slices.Clone(rules), r.writableAnyway))
 		r.label(first, "write")
-		r.loosen(n, rule.entry.Value, keep).topic = topicRules
+		r.loosen(n, rule.entry.Value, func(d *draft) {
+			keep(d)
+			d.Commands.Editable = append(d.Commands.Editable, rules...)
+		}).topic = topicRules
 	case rule.tool == "Bash" || rule.tool == "Edit" || rule.tool == "Read":
 		r.loosen(n, rule.entry.Value, keep).topic = topicRules
 	}
