@@ -171,3 +171,30 @@ func BenchmarkDecide(b *testing.B) {
 		})
 	}
 }
+
+func TestDenyRulesWithInnerStars(t *testing.T) {
+	for pattern, hosts := range map[string]struct{ denied, spared string }{
+		"API.*.a.test": {"api.eu.a.test", "api.a.test api.x.eu.a.test x.api.eu.a.test"},
+		"example.*":    {"example.com", "example example.co.uk"},
+		"*.a-*.test":   {"x.a-1.test y.x.a-.test", "a-1.test x.b-1.test"},
+		"a*.test:22":   {"", "ab.test"},
+	} {
+		rule, err := ParseDenyRule(pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		rules := NewHosts(Network{Allow: hostRules(t, "*"), Deny: []HostRule{rule}})
+		for want, names := range map[Standing]string{HostDenied: hosts.denied, HostAllowed: hosts.spared} {
+			for name := range strings.FieldsSeq(names) {
+				if got := rules.Decide(Target{name, 443}).Standing; got != want {
+					t.Errorf("under %s, %s is %v", pattern, name, got)
+				}
+			}
+		}
+	}
+	for _, text := range []string{"a.*/x", "a.*.[b]", "a..*", "a.*:0"} {
+		if rule, err := ParseDenyRule(text); err == nil {
+			t.Errorf("%q was read as %v", text, rule)
+		}
+	}
+}

@@ -27,6 +27,26 @@ func ParseHostRule(text string) (HostRule, error) {
 	return rule, nil
 }
 
+// ParseDenyRule is ParseHostRule, but a star may also stand within any one label,
+// as in "api.*.example.com" and "example.*". An allow rule has no such form,
+// since anyone can register a name that fits it.
+func ParseDenyRule(text string) (HostRule, error) {
+	rule, err := ParseHostRule(text)
+	if err == nil {
+		return rule, nil
+	}
+	host, port, portErr := splitPort(strings.ToLower(strings.TrimSpace(text)))
+	host = strings.TrimSuffix(host, ".")
+	if portErr != nil || !hasInnerStar(host) || checkName(strings.ReplaceAll(host, "*", "x")) != nil {
+		return HostRule{}, err
+	}
+	return HostRule{Pattern: host, Port: port}, nil
+}
+
+func hasInnerStar(pattern string) bool {
+	return pattern != "*" && strings.Contains(strings.TrimPrefix(pattern, "*."), "*")
+}
+
 func parseHostRule(s string) (HostRule, error) {
 	if scheme, rest, ok := strings.Cut(s, "://"); ok && !strings.ContainsAny(scheme, "/?#@") {
 		s = rest

@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
 
 // Localhost is the name under which rules know the host's own loopback.
 const Localhost = "localhost"
@@ -59,11 +62,17 @@ func (t Target) Loopback() bool {
 type hostSet struct {
 	byPort map[Target]*HostRule // port zero holds the rule for every port
 	byHost map[string]*HostRule // some rule of the pattern, whatever its port
+
+	starred []*HostRule // see ParseDenyRule; tried one by one
 }
 
 func newHostSet(rules []HostRule) hostSet {
-	s := hostSet{make(map[Target]*HostRule, len(rules)), make(map[string]*HostRule, len(rules))}
+	s := hostSet{byPort: make(map[Target]*HostRule, len(rules)), byHost: make(map[string]*HostRule, len(rules))}
 	for i := len(rules) - 1; i >= 0; i-- { // backwards, so that the first of equal rules stays
+		if hasInnerStar(rules[i].Pattern) {
+			s.starred = append(s.starred, &rules[i])
+			continue
+		}
 		key := hostKey(strings.TrimPrefix(rules[i].Pattern, "*"))
 		s.byPort[Target{key, rules[i].Port}] = &rules[i]
 		s.byHost[key] = &rules[i]
@@ -92,7 +101,7 @@ func (s hostSet) find(t Target, anyPort bool) *HostRule {
 			return rule
 		}
 		if key == "" {
-			return nil
+			return s.findStarred(t)
 		}
 		if dot := strings.IndexByte(key[1:], '.'); dot >= 0 {
 			key = key[dot+1:]
@@ -100,4 +109,24 @@ func (s hostSet) find(t Target, anyPort bool) *HostRule {
 			key = ""
 		}
 	}
+}
+
+func (s hostSet) findStarred(t Target) *HostRule {
+	for _, rule := range s.starred {
+		if (rule.Port == 0 || rule.Port == t.Port) && labelsMatch(rule.Pattern, t.Host) {
+			return rule
+		}
+	}
+	return nil
+}
+
+func labelsMatch(pattern, host string) bool {
+	pattern, below := strings.CutPrefix(pattern, "*.")
+	wanted, labels := strings.Split(pattern, "."), strings.Split(host, ".")
+	extra := len(labels) - len(wanted)
+	if extra < 0 || below != (extra > 0) {
+		return false
+	}
+	matched, _ := path.Match(strings.Join(wanted, "/"), strings.Join(labels[extra:], "/")) // a name has no other special character
+	return matched
 }

@@ -25,9 +25,30 @@ func (n Network) WaysOut() []string {
 	for _, r := range n.UnixSockets {
 		if service := WayOut(r.String()); service != "" {
 			warnings = append(warnings, "the allowed socket "+r.String()+" is a way out of the sandbox: "+service+" runs commands outside it")
+		} else if service := serviceWithin(r); service != "" {
+			warnings = append(warnings, "the allowed sockets of "+r.String()+" may include a way out of the sandbox: "+service+" runs commands outside it")
 		}
 	}
 	return warnings
+}
+
+// serviceWithin names such a service whose usual socket a folder or pattern covers.
+func serviceWithin(r PathRule) string {
+	if !path.IsAbs(r.Base) {
+		return ""
+	}
+	usual := []string{"/run/docker.sock", "/var/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock",
+		"/run/dbus/system_bus_socket", "/run/systemd/private", "/tmp/.X11-unix/X0"}
+	if parent, _ := path.Split(r.Base); parent == "/run/user/" {
+		usual = append(usual, r.Base+"/bus")
+	}
+	rule := newPathSet([]PathRule{r}, false)
+	for _, socket := range append(usual, "/run/user/1000/bus") {
+		if rule.covering(socket) != nil {
+			return WayOut(socket)
+		}
+	}
+	return ""
 }
 
 // WayOut names the service behind a socket if whoever reaches it can have
