@@ -46,6 +46,21 @@ class Get { public static void main(String[] a) throws Exception {
 	}
 }
 
+func TestClientsThatAskForConfiguredFamiliesOnly(t *testing.T) {
+	t.Parallel()
+	needsGateway(t)
+	testbed.Needs(t, "getent")
+	if testbed.Engine() != "namespaces" {
+		t.Skip("init cannot add addresses")
+	}
+	b := testbed.New(t)
+	api := b.Host("api")
+	b.Deadbolt("run", "--allow-host", api.Name, "getent", "ahostsv4", api.Name).OK().Out(`^198\.18\.`)
+	if outside := b.Run("getent", "-i", "ahosts", "localhost").OK(); strings.Contains(outside.String(), "::1") {
+		b.Deadbolt("run", "getent", "ahosts", "localhost").OK().Out("^::1").Out(`^127\.0\.0\.1`)
+	}
+}
+
 func TestClientsWithTheirOwnUnixSockets(t *testing.T) {
 	t.Parallel()
 	testbed.Needs(t, "python3", "tmux")

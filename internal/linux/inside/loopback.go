@@ -26,6 +26,7 @@ func (s *sandbox) offerProxy() error {
 	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("bring up the loopback interface: %w", err)
 	}
+	seemConnected()
 	if err := s.offer(wire.Event{Proxy: true}, unix.SOCK_STREAM, plan.ProxyPort); err != nil {
 		return fmt.Errorf("listen for the proxy: %w", err)
 	}

@@ -100,9 +100,18 @@ func (b *Broker) refuse(path string) error {
 	}
 	b.mu.Unlock()
 	if tell {
-		b.Deny(report.ForSocket(path))
+		b.Deny(explain(path))
 	}
 	return unix.EACCES
+}
+
+func explain(path string) report.Denial {
+	d := report.ForSocket(path)
+	if _, err := listBound(); err != nil && d.Fix != "" {
+		d.Rule = "not listed, and without the kernel's unix_diag module only sockets in $TMPDIR count as made inside"
+		d.Fix = "if it was made inside, sudo modprobe unix_diag; if not, " + d.Fix
+	}
+	return d
 }
 
 // isNameService reports a socket that the C library tries in passing, and does
