@@ -98,9 +98,26 @@ func Absolute(path, dir, home string) string {
 	return dir + "/" + path
 }
 
+// follow resolves path, and answers if a command would not get where it leads here.
+func (a *Audit) follow(kind report.Kind, path string) (real string, early *Answer) {
+	if clean := filepath.Clean(path); slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, clean) || policy.Parent(clean) == "/dev/fd" {
+		return clean, new(allowed(kind, clean, "the command's own descriptor", policy.Source{}))
+	}
+	real, links := a.links.Resolve(path)
+	for _, link := range links {
+		if v := a.paths.Read(link); !v.Allowed() {
+			return real, new(a.path(kind, link, v))
+		}
+	}
+	return real, nil
+}
+
 // Read answers for reading an absolute path.
 func (a *Audit) Read(path string) Answer {
-	path = fspath.Real(path)
+	path, early := a.follow(report.KindRead, path)
+	if early != nil {
+		return *early
+	}
 	masked := func(m policy.Mask) bool { return fspath.Real(m.Name) == path }
 	if i := slices.IndexFunc(a.session.Policy.Credentials.Files, masked); i >= 0 {
 		return a.masked(path, &a.session.Policy.Credentials.Files[i])
@@ -124,7 +141,10 @@ func (a *Audit) masked(path string, m *policy.Mask) Answer {
 
 // Write answers for making, changing or removing an absolute path.
 func (a *Audit) Write(path string) Answer {
-	path = fspath.Real(path)
+	path, early := a.follow(report.KindWrite, path)
+	if early != nil {
+		return *early
+	}
 	v := a.paths.Write(path)
 	if v.Allowed() {
 		v = a.inRepository(path, v)
@@ -161,6 +181,8 @@ func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {
 		return allowed(kind, path, own, policy.Source{})
 	}
 	switch {
+	case runtime.GOOS == "linux" && v.Rule == nil && path != "/dev" && policy.Within(path, "/dev"):
+		return blocked(report.Denial{Kind: kind, Target: path, Rule: "not listed under sandbox.devices", Source: policy.Source{}.String()})
 	case !v.Allowed():
 		return blocked(report.ForPath(kind, path, a.session.Site.Home, v))
 	case v.Rule == nil:
@@ -182,7 +204,7 @@ func (a *Audit) providedInside(path string) string {
 	case runtime.GOOS != "linux":
 	case slices.ContainsFunc(engine.Devices, listed):
 		return "listed under devices"
-	case policy.Within(path, "/dev/shm"):
+	case policy.Within(path, "/dev/shm"), policy.Within(path, "/dev/pts"), path == "/dev/ptmx":
 		return "the sandbox's own, not the host's"
 	case engine.PrivateTmp.Value && policy.Within(path, "/tmp"):
 		return "the private temp folder, not the host's"
