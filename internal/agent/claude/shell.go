@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn/early"
 	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
@@ -95,5 +96,6 @@ func (r run) leave(s *session.Session, sc script, id string) error {
 }
 
 func become(shell, text string, env []string) error {
+	early.Discard()
 	return &os.PathError{Op: "run", Path: shell, Err: syscall.Exec(shell, []string{shell, "-c", text}, env)}
 }

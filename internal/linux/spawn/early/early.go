@@ -17,9 +17,13 @@ func init() {
 			args, start = append(args, string(line[start:i])), i+1
 		}
 	}
-	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt") {
+	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt" || named(args[0], "deadbolt-claude-shell")) {
 		spawn.Ahead()
 	}
+}
+
+func named(path, name string) bool {
+	return len(path) > len(name) && path[len(path)-len(name)-1:] == "/"+name
 }
 
 // Discard ends that process if it has not been used.
