@@ -43,6 +43,9 @@ func New(s *session.Session) (*Audit, error) {
 		if _, err := inspect.Settle(s.Policy); err != nil {
 			return nil, err
 		}
+		if err := s.CheckLoopbackRules(); err != nil {
+			return nil, err
+		}
 	}
 	var err error
 	a.proxy, err = proxy.New(proxy.Config{Network: s.Policy.Network, Env: s.Site.Env})

@@ -72,13 +72,14 @@ func (g Grant) resolved() (stored Grant, links []string) {
 
 // Caution says what is unusually wide about g, if anything.
 func (g Grant) Caution(s site.Site) string {
+	waysOut := policy.Network{UnixSockets: []policy.PathRule{{Base: g.Target}}}.WaysOut()
 	switch {
 	case g.Kind == Host && strings.Split(g.Target, ":")[0] == "*":
 		return "commands can now send anything they can read to any host"
 	case g.Kind == Write && policy.Within(s.Home, fspath.Real(g.Target)):
 		return "that covers your whole home folder, where many files can start programs outside the sandbox"
-	case g.Kind == Socket && policy.WayOut(g.Target) != "":
-		return "that is a way out of the sandbox: " + policy.WayOut(g.Target) + " runs commands for whoever reaches it"
+	case g.Kind == Socket && len(waysOut) > 0:
+		return waysOut[0]
 	case g.Kind != Host && strings.ContainsAny(g.Target, "*?"):
 		return "a remembered path is never a pattern; patterns go in a settings file"
 	}

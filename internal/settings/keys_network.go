@@ -69,7 +69,11 @@ func networkKeys() []key {
 
 // hostRule reads an entry of a host list.
 func (r *reader) hostRule(n *jsonc.Node) (policy.HostRule, error) {
-	rule, err := policy.ParseHostRule(typed(n.Text))
+	return r.hostRuleBy(policy.ParseHostRule, n)
+}
+
+func (r *reader) hostRuleBy(parse func(string) (policy.HostRule, error), n *jsonc.Node) (policy.HostRule, error) {
+	rule, err := parse(typed(n.Text))
 	if err != nil {
 		return rule, r.fail(n, "%v", err)
 	}
@@ -87,7 +91,7 @@ func allowHost(r *reader, n *jsonc.Node) error {
 }
 
 func denyHost(r *reader, n *jsonc.Node) error {
-	rule, err := r.hostRule(n)
+	rule, err := r.hostRuleBy(policy.ParseDenyRule, n)
 	if err == nil {
 		r.tighten(n, rule.String(), func(d *draft) { d.Network.Deny = append(d.Network.Deny, rule) })
 	}
@@ -96,7 +100,7 @@ func denyHost(r *reader, n *jsonc.Node) error {
 
 func readReasons(r *reader, n *jsonc.Node) error {
 	for _, member := range n.Items {
-		rule, err := r.hostRule(&jsonc.Node{Line: member.Line, Text: member.Name})
+		rule, err := r.hostRuleBy(policy.ParseDenyRule, &jsonc.Node{Line: member.Line, Text: member.Name})
 		if err != nil {
 			return err
 		}
