@@ -25,7 +25,7 @@ func Start(spec engine.Spec) (engine.Process, error) {
 			spec.Notice("this host allows no namespaces, so enableWeakerNestedSandbox has chosen the landlock engine; see deadbolt status")
 		}
 		features.Trace = spec.Trace
-		started, err = start(&spec, features, planFor)
+		started, err = startSettled(&spec, features)
 		return err
 	})
 	if err != nil {
