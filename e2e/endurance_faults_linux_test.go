@@ -13,12 +13,13 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
-// ranOrRefused accepts a run that printed "ran", or one that never began and
-// names the cause. It reports which.
+// ranOrRefused accepts a run that printed "ran", or one that fails and names
+// the cause, and reports which. The command may have begun by then, since init
+// does not wait for the supervisor to take the proxy's listener.
 func (o *ordeal) ranOrRefused(r testbed.Result, when, cause string) bool {
 	o.t.Helper()
 	ran := o.held(r).Code == 0 && r.Stdout == "ran\n"
-	if refused := (r.Code == 125 || r.Code == 126) && r.Stdout == "" && regexp.MustCompile(cause).MatchString(r.Stderr); !ran && !refused {
+	if refused := (r.Code == 125 || r.Code == 126) && regexp.MustCompile(cause).MatchString(r.Stderr); !ran && !refused {
 		o.t.Errorf("%s: %s", when, r)
 	}
 	return ran
