@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -35,11 +36,7 @@ func buildTree(t plan.Tree) error {
 			return fmt.Errorf("pin %s: %w", dir, err)
 		}
 	}
-	attr := unix.MountAttr{Attr_set: attrReadOnly}
-	if t.Writable {
-		attr.Attr_set = attrWritable
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &attr); err != nil {
+	if err := restrictRoot(t.Writable); err != nil {
 		return fmt.Errorf("make the host's files read-only: mount_setattr: %w", err)
 	}
 	if err := mountProc(t.ReadOnlyProc); err != nil {
@@ -56,6 +53,23 @@ func buildTree(t plan.Tree) error {
 		}
 	}
 	return nil
+}
+
+// restrictRoot sets the attributes of all the host's mounts. The kernel refuses
+// while one is being written, as it is for the access time of a folder that
+// another of init's threads lists. There is no event for the end of that.
+func restrictRoot(writable bool) error {
+	attr := unix.MountAttr{Attr_set: attrReadOnly}
+	if writable {
+		attr.Attr_set = attrWritable
+	}
+	const patience = 10 * time.Second
+	for start := time.Now(); ; time.Sleep(100 * time.Microsecond) {
+		err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &attr)
+		if !errors.Is(err, unix.EBUSY) || time.Since(start) > patience {
+			return err
+		}
+	}
 }
 
 // cloneEarly copies the sources that will be read-only or concealed by the time

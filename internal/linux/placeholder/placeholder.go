@@ -45,7 +45,8 @@ const (
 
 // Set is the placeholders of one run. The zero value is empty.
 type Set struct {
-	held []held
+	held  []held
+	paths map[string]bool // of held
 }
 
 type held struct {
@@ -67,7 +68,8 @@ func (s *Set) Hold(root, path string, shape Shape) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(s.held, func(h held) bool { return h.path == path }) {
+	// The host's `git clean` may have taken it since.
+	if s.paths[path] && unix.Access(path, unix.F_OK) == nil {
 		return nil
 	}
 	// Each retry means that another run removed the placeholder just now.
@@ -107,6 +109,10 @@ func (s *Set) try(path string, shape Shape) (done bool, err error) {
 		return false, err
 	}
 	s.held = append(s.held, held{path, shape, fd, made || marked(&st)})
+	if s.paths == nil {
+		s.paths = map[string]bool{}
+	}
+	s.paths[path] = true
 	if made && shape.Ignored {
 		_ = writeNew(fd, ignoreName, ignoreAll, 0o644) // a courtesy to git; the folder does its job without
 	}
@@ -141,12 +147,30 @@ func create(path string, shape Shape) error {
 			return unix.Mkdirat(dir, name, folderMode)
 		}
 		// The host's git must never see the file without its content.
+		if err := linkNew(dir, name, shape.Content); err == nil || errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		// Some disks have no nameless files.
 		draft := name + ".deadbolt-" + strconv.FormatUint(rand.Uint64(), 36)
 		if err := writeNew(dir, draft, shape.Content, fileMode); err != nil {
 			return err
 		}
 		return errors.Join(unix.Linkat(dir, draft, dir, name, 0), unix.Unlinkat(dir, draft, 0))
 	})
+}
+
+// linkNew fills a file before it has a name, by which a running command could
+// write to it too.
+func linkNew(dir int, name, content string) error {
+	fd, err := unix.Openat(dir, ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, fileMode)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if _, err := unix.Write(fd, []byte(content)); err != nil {
+		return err
+	}
+	return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), dir, name, unix.AT_SYMLINK_FOLLOW)
 }
 
 func writeNew(dir int, name, content string, mode uint32) error {
@@ -219,7 +243,7 @@ func (s *Set) Release() {
 		_ = unix.Flock(h.fd, unix.LOCK_UN)
 		unix.Close(h.fd)
 	}
-	s.held = nil
+	*s = Set{}
 }
 
 // Sweep removes path if it is a placeholder that no run holds.

@@ -98,3 +98,13 @@ func TestPlantedLinkIsNotFollowed(t *testing.T) {
 	}
 	wantEmpty(t, elsewhere)
 }
+
+func TestRemovedPlaceholderIsMadeAgain(t *testing.T) {
+	root := newRoot(t)
+	var s Set
+	must(t, s.Hold(root, root+"/a", Shape{Ignored: true}))
+	must(t, os.RemoveAll(root+"/a"))
+	must(t, s.Hold(root, root+"/a/b", Shape{File: true}))
+	s.Release()
+	wantEmpty(t, root)
+}
