@@ -29,6 +29,8 @@ type builder struct {
 	mounts  map[string]*Mount
 	hidden  map[string]bool // hidden outside the writable roots; true if a folder's mount covers it
 	pins    map[string]bool
+
+	unfinished map[string]bool // see aboveMissingGrants
 }
 
 // Build plans the file system for spec. It adds the mount points that it has to

@@ -66,8 +66,16 @@ func (b *builder) kind(p string, v policy.Verdict) Kind {
 	return ReadOnly
 }
 
+// exclude has Landlock hide p too. That fixes the readable entries of each folder
+// above p, so it cannot be done below one in which the command makes files.
 func (b *builder) exclude(p string, above *Mount, folder bool) {
-	if above.Kind == ReadOnly && !kernels(p) {
+	if above.Kind != ReadOnly || kernels(p) {
+		return
+	}
+	for above.Kind != Writable && above.Path != "/" {
+		above = b.enclosing(policy.Parent(above.Path))
+	}
+	if above.Kind != Writable {
 		b.hidden[p] = folder
 	}
 }
@@ -128,7 +136,9 @@ func (b *builder) open(p string, rule *policy.PathRule, above *Mount) error {
 	if rule == nil || rule.Role == policy.RoleListed || b.matcher.Lifted(p) {
 		shape := placeholder.Shape{File: !b.opened[p] && !fspath.MeansFolder(p)}
 		if err := b.held.Hold("/", p, shape); err != nil {
-			b.spec.Notice(report.Escape(fmt.Sprintf("%s stays unwritable: %v", p, err)))
+			if rule == nil || rule.Role == policy.RoleListed { // nobody asked for the others
+				b.spec.Notice(report.Escape(fmt.Sprintf("%s stays unwritable: %v", p, err)))
+			}
 			return nil
 		}
 	}
@@ -148,12 +158,25 @@ func (b *builder) close(p string, rule *policy.PathRule, above *Mount) error {
 
 // hold adds m, on a placeholder if its path does not exist.
 func (b *builder) hold(m Mount, rule *policy.PathRule, above *Mount) error {
-	err := b.held.Hold(above.Path, m.Path, closedShape(m.Path, rule))
-	if err == nil {
-		return b.mount(m, above)
+	// The host's `git clean` can remove a placeholder that has just been made.
+	for range 20 {
+		err := b.held.Hold(above.Path, m.Path, closedShape(m.Path, rule))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return b.closeFolder(m, above, err)
+		}
+		if err := b.mount(m, above); err != nil || b.mounts[m.Path] != nil {
+			return err
+		}
 	}
-	// What stopped us need not stop the command, which can change a folder's
-	// mode or free some space. So the folder itself is closed.
+	return b.closeFolder(m, above, &fs.PathError{Op: "make", Path: m.Path, Err: unix.ENOENT})
+}
+
+// closeFolder stands in for m, whose placeholder could not be made. What stopped
+// us need not stop the command, which can change a folder's mode or free some
+// space. So the folder itself is closed.
+func (b *builder) closeFolder(m Mount, above *Mount, err error) error {
 	dir, st := existing(m.Path)
 	if dir == m.Path {
 		return b.mount(m, above)
@@ -178,13 +201,24 @@ func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
 	if unix.Lstat(p, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFLNK || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
 		return true
 	}
-	return slices.ContainsFunc(slices.Concat(b.files.Unprotect, b.files.AllowWrite), func(r policy.PathRule) bool {
-		if !policy.Within(r.Base, p) || !b.matcher.Write(r.Base).Allowed() {
-			return false
+	if b.unfinished == nil {
+		b.unfinished = b.aboveMissingGrants()
+	}
+	return b.unfinished[p]
+}
+
+// aboveMissingGrants returns the folders that hold a writable path which does
+// not exist yet.
+func (b *builder) aboveMissingGrants() map[string]bool {
+	dirs := map[string]bool{}
+	for _, r := range slices.Concat(b.files.Unprotect, b.files.AllowWrite) {
+		if _, err := os.Lstat(r.Base); err != nil && b.matcher.Write(r.Base).Allowed() {
+			for dir := r.Base; !dirs[dir]; dir = policy.Parent(dir) {
+				dirs[dir] = true
+			}
 		}
-		_, err := os.Lstat(r.Base)
-		return err != nil
-	})
+	}
+	return dirs
 }
 
 // closedShape picks a placeholder that the host's programs take for nothing.
