@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -22,6 +23,9 @@ type builder struct {
 	paths   fspath.Resolver
 	files   policy.Files
 	notices []string
+
+	// needed lists the files and folders that were read to learn what to protect.
+	needed []string
 }
 
 // Apply returns p with complete path rules, and what the user should be told
@@ -52,6 +56,9 @@ func Apply(p *policy.Policy, s site.Site) (*policy.Policy, []string, error) {
 	}
 	b.protectOwn(self)
 	b.protectNames()
+	if err := b.checkLocks(); err != nil {
+		return nil, nil, err
+	}
 	if err := b.hideAliases(); err != nil {
 		return nil, nil, err
 	}
@@ -59,6 +66,19 @@ func Apply(p *policy.Policy, s site.Site) (*policy.Policy, []string, error) {
 	complete := *p
 	complete.Files, complete.Network.UnixSockets = b.files, sockets
 	return &complete, b.notices, nil
+}
+
+// checkLocks fails if a mode that a command could have set has kept a link or a
+// part of a repository from view.
+func (b *builder) checkLocks() error {
+	writable := policy.NewMatcher(policy.Files{AllowWrite: b.files.AllowWrite}, false)
+	for i, path := range slices.Concat(b.needed, b.paths.Barred) {
+		if locked := fspath.Locked(path); locked != "" && (i < len(b.needed) || writable.Granted(locked)) {
+			return fmt.Errorf("cannot tell what to protect while %s is unreadable; to unlock it: chmod u+rX %s",
+				report.Escape(locked), report.Quote(locked))
+		}
+	}
+	return nil
 }
 
 func builtIn(role policy.Role, path, key string) policy.PathRule {
@@ -91,7 +111,7 @@ func (b *builder) grantProject() {
 	r, ok := repo.Find(project)
 	switch {
 	case !ok || policy.Within(r.Common, project):
-	case b.holdsHome(r.Top):
+	case b.holdsHome(r.Top), b.holdsHome(strings.TrimSuffix(r.Common, "/.git")):
 		// Whoever writes the index of a dotfiles repository writes ~/.bashrc
 		// at the next checkout.
 	case r.Doubt != nil:

@@ -76,14 +76,18 @@ func (b *builder) protectNames() {
 		b.protectLikeSRT()
 		return
 	}
+	searched := map[string]bool{}
 	for _, root := range b.roots() {
 		for _, n := range topNames {
 			for name := range strings.SplitSeq(n.paths, ":") {
 				b.protectName(filepath.Join(root, name), n.what)
 			}
 		}
-		if r, ok := repo.Find(root); ok {
-			b.protectRepo(r)
+		// Every repository above counts, or one made in root would conceal the
+		// outer one, whose hooks may be in root too.
+		for dir := root; !searched[dir]; dir = policy.Parent(dir) {
+			searched[dir] = true
+			b.protectRepoAt(dir)
 		}
 	}
 	// Claude Code keeps whole work trees there, which are ordinary project code.
@@ -113,13 +117,24 @@ func (b *builder) protectStartUp() {
 	}
 }
 
+func (b *builder) protectRepoAt(top string) {
+	if dotGit := filepath.Join(top, ".git"); b.paths.Exists(dotGit) {
+		b.needed = append(b.needed, dotGit)
+		if r, ok := repo.At(top); ok {
+			b.protectRepo(r)
+		}
+	}
+}
+
 // protectRepo protects a repository's own files, and those elsewhere that its
 // configuration turns into live hooks or further configuration.
 func (b *builder) protectRepo(r repo.Repo) {
 	for _, rule := range r.Rules() {
 		b.protect(rule)
+		b.needed = append(b.needed, rule.Base)
 	}
 	hooks, includes := r.Indirect(b.site.Home, append(b.underHomes(".gitconfig"), b.underHomes(".config/git/config")...))
+	b.needed = append(append(b.needed, hooks...), includes...)
 	for _, path := range includes {
 		b.protectName(path, "included by git config")
 	}

@@ -21,6 +21,9 @@ func Real(p string) string {
 // zero value is ready to use.
 type Resolver struct {
 	seen map[string]entry
+
+	// Barred lists the paths that could not be looked at for want of permission.
+	Barred []string
 }
 
 type entry struct {
@@ -86,6 +89,8 @@ func (r *Resolver) look(p string) entry {
 				// A link that vanished meanwhile is a plain name again.
 				e.target, _ = os.Readlink(p)
 			}
+		} else if os.IsPermission(err) {
+			r.Barred = append(r.Barred, p)
 		}
 	}
 	e.plain = e.target == "" && (parent.plain || dir == "/")

@@ -66,7 +66,9 @@ func RulesBelow(root string) []policy.PathRule {
 }
 
 func appendDependants(rules []policy.PathRule, common string) []policy.PathRule {
-	for _, dir := range fspath.Subfolders(filepath.Join(common, "worktrees")) {
+	worktrees := filepath.Join(common, "worktrees")
+	rules = appendLocked(rules, worktrees)
+	for _, dir := range fspath.Subfolders(worktrees) {
 		rules = append(rules, worktreeRules(dir)...)
 		if back := readLine(filepath.Join(dir, "gitdir")); back != "" {
 			rules = appendPointer(rules, policy.Parent(relativeTo(dir, back)))
@@ -77,8 +79,10 @@ func appendDependants(rules []policy.PathRule, common string) []policy.PathRule 
 
 // appendModules searches below dir, since a submodule's name may hold slashes.
 func appendModules(rules []policy.PathRule, dir string) []policy.PathRule {
+	rules = appendLocked(rules, dir)
 	for _, sub := range fspath.Subfolders(dir) {
-		if !exists(sub, "HEAD") || !exists(sub, "objects") {
+		// A command can move HEAD aside, but not config. A folder of that name is a submodule's.
+		if info, err := os.Lstat(filepath.Join(sub, "config")); (err != nil || info.IsDir()) && !mayExist(sub, "HEAD") {
 			rules = appendModules(rules, sub)
 			continue
 		}
@@ -91,8 +95,16 @@ func appendModules(rules []policy.PathRule, dir string) []policy.PathRule {
 }
 
 func appendPointer(rules []policy.PathRule, top string) []policy.PathRule {
-	if info, err := os.Lstat(filepath.Join(top, ".git")); err != nil || info.IsDir() {
+	if info, err := os.Lstat(filepath.Join(top, ".git")); !mayExist(top, ".git") || err == nil && info.IsDir() {
 		return rules
 	}
 	return append(rules, rule(policy.RoleGitPointer, top, ".git"))
+}
+
+// appendLocked protects the whole of a folder that cannot be listed.
+func appendLocked(rules []policy.PathRule, dir string) []policy.PathRule {
+	if locked := fspath.Locked(dir); locked != "" {
+		return append(rules, rule(policy.RoleGitHooks, locked, ""))
+	}
+	return rules
 }

@@ -3,8 +3,10 @@
 package repo
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,7 +54,7 @@ func At(top string) (Repo, bool) {
 	if common := readLine(filepath.Join(r.GitDir, "commondir")); common != "" {
 		r.Common = relativeTo(r.GitDir, common)
 	}
-	if !exists(r.GitDir, "HEAD") || !exists(r.Common, "objects") {
+	if !isGitFolder(r.Common) {
 		return Repo{}, false
 	}
 	if !r.leadsBack(dotGit) {
@@ -82,9 +84,16 @@ func relativeTo(dir, p string) string {
 	return fspath.Real(p)
 }
 
-func exists(dir, name string) bool {
+// isGitFolder goes by the protected parts first. A command can move HEAD or
+// objects aside for the next start, and put them back afterwards.
+func isGitFolder(dir string) bool {
+	return mayExist(dir, "config") || mayExist(dir, "hooks") || mayExist(dir, "HEAD") && mayExist(dir, "objects")
+}
+
+// mayExist also holds in a folder that cannot be searched.
+func mayExist(dir, name string) bool {
 	_, err := os.Lstat(filepath.Join(dir, name))
-	return err == nil
+	return err == nil || errors.Is(err, fs.ErrPermission)
 }
 
 func readLine(path string) string {

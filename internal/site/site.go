@@ -49,6 +49,10 @@ func Find(dir string, env []string) (Site, error) {
 	// The last two names are not resolved: a link there is refused, not followed.
 	s.Cache = filepath.Join(fspath.Real(s.Dir("XDG_CACHE_HOME", ".cache")), "deadbolt", s.ID())
 	s.Temp = filepath.Join(fspath.Real(s.tempRoot()), "deadbolt-"+strconv.Itoa(os.Getuid()), s.ID())
+	// Containers and services often have a home folder that cannot be written.
+	if !filepath.IsAbs(s.Getenv("XDG_CACHE_HOME")) && !fspath.Writable(filepath.Dir(s.Cache)) {
+		s.Cache = filepath.Join(filepath.Dir(s.Temp)+"-cache", s.ID())
+	}
 	return s, nil
 }
 
