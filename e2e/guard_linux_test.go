@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,10 +19,10 @@ func needsGuard(t testing.TB) {
 func TestGuardedCallsMatchNativeOnes(t *testing.T) {
 	needsGuard(t)
 	t.Parallel()
-	for seed := range 3 {
+	for seed, run := range [][]string{{"run"}, {"run"}, {"run"}, {"run", "--engine", "landlock"}} {
 		args := []string{"file-ops", strconv.Itoa(seed), "8", "600"}
 		native := strings.Split(testbed.New(t).Run("probe", args...).OK().Stdout, "\n")
-		result := testbed.New(t).Deadbolt(append([]string{"run", "probe"}, args...)...).OK()
+		result := testbed.New(t).Deadbolt(slices.Concat(run, []string{"probe"}, args)...).OK()
 		guarded := strings.Split(result.Stdout, "\n")
 		if len(native) < 8*600 || result.Stderr != "" {
 			t.Fatalf("seed %d: %d lines natively, and guarded: %s", seed, len(native), result.Stderr)

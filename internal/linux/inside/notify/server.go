@@ -40,7 +40,7 @@ type Server struct {
 
 	workers, busy, calm, later atomic.Int32
 	received                   atomic.Uint64
-	watching                   atomic.Bool
+	watching, turns            atomic.Bool
 }
 
 // Handle sets the handler for a system call. It must be called before Start.
@@ -56,10 +56,22 @@ func (s *Server) Handle(call uintptr, h Handler) {
 // calls would otherwise wait for ever.
 func (s *Server) Start(listener int, fail func(error)) {
 	s.listener, s.fail = listener, fail
-	// Caller and worker take turns on one processor. Before Linux 6.6 the flag
-	// is unknown, and calls are only slower.
-	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	s.takeTurns(true)
 	s.addWorker()
+}
+
+// takeTurns has caller and worker wake each other on one processor, which is the
+// fastest way for one writer, but would draw several onto that processor too.
+// Before Linux 6.6 the flag is unknown, and calls are only slower.
+func (s *Server) takeTurns(on bool) {
+	if s.turns.Swap(on) == on {
+		return
+	}
+	flags := 0
+	if on {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
 }
 
 func (s *Server) addWorker() {
@@ -128,13 +140,14 @@ func (s *Server) watch() {
 		received, workers, busy := s.received.Load(), s.workers.Load(), s.busy.Load()
 		limit := int32(maxWorkers)
 		if received != last {
-			limit = int32(min(runtime.NumCPU(), maxWorkers))
+			limit = int32(usefulWorkers())
 		}
 		if busy >= workers && workers < limit && s.poll()&unix.POLLIN != 0 {
 			s.calm.Store(0)
 			leaveIdleProcessor(int(workers) + 1)
 			s.addWorker()
 		}
+		s.takeTurns(s.workers.Load() == 1)
 		if received != last || busy > 0 {
 			last, quiet = received, 0
 		}
@@ -148,12 +161,16 @@ func (s *Server) watch() {
 	}
 }
 
+// usefulWorkers is more than the processors, since a worker waits for each caller
+// to take its file.
+func usefulWorkers() int { return min(runtime.NumCPU()+2, maxWorkers) }
+
 // leaveIdleProcessor keeps one of the runtime's processors free of workers. With
 // none idle, its monitor wakes every 20 µs to take one from a worker that is in a
 // system call, and starts a thread that finds nothing to do.
 func leaveIdleProcessor(workers int) {
-	if runtime.GOMAXPROCS(0) <= workers && workers <= runtime.NumCPU() {
-		runtime.GOMAXPROCS(runtime.NumCPU() + 1)
+	if runtime.GOMAXPROCS(0) <= workers && workers <= usefulWorkers() {
+		runtime.GOMAXPROCS(usefulWorkers() + 1)
 	}
 }
 
