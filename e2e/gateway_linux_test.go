@@ -233,25 +233,32 @@ func TestGatewayListedHostSockets(t *testing.T) {
 	wantFirstDatagram(t, datagrams, "listed")
 }
 
-func TestGatewayInheritedDatagramSocketReachesNoOther(t *testing.T) {
+func TestInheritedSocketsThatCouldBePointedElsewhereAreRefused(t *testing.T) {
 	t.Parallel()
-	testbed.Needs(t, "python3")
-	b := socketBed(t)
-	path := b.Temp + "/d.sock"
-	datagrams, err := net.ListenPacket("unixgram", path)
-	testbed.Must(t, err)
-	defer datagrams.Close()
-	send := func(text string, prefix ...string) testbed.Result {
-		fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, 0)
-		testbed.Must(t, err)
+	b := testbed.New(t)
+	run := func(fd int) testbed.Result {
 		input := os.NewFile(uintptr(fd), "socket")
 		defer input.Close()
-		args := append(prefix, "python3", "-c", "import socket, sys; socket.socket(fileno=0).sendto(b'"+text+"', sys.argv[1])", path)
-		cmd := b.Command(args[0], args[1:]...)
+		cmd := b.Command("deadbolt", "run", "echo", "started")
 		cmd.Stdin = input
 		return b.Start(cmd).Wait()
 	}
-	send("inside", "deadbolt", "run").Fails().Err("PermissionError")
-	send("outside").OK()
-	wantFirstDatagram(t, datagrams, "outside")
+	for _, c := range [][2]int{
+		{syscall.AF_INET, syscall.SOCK_STREAM}, {syscall.AF_INET, syscall.SOCK_DGRAM},
+		{syscall.AF_UNIX, syscall.SOCK_STREAM}, {syscall.AF_UNIX, syscall.SOCK_DGRAM},
+	} {
+		fd, err := syscall.Socket(c[0], c[1]|syscall.SOCK_CLOEXEC, 0)
+		testbed.Must(t, err)
+		if c == [2]int{syscall.AF_INET, syscall.SOCK_STREAM} {
+			l, err := net.Listen("tcp", "127.0.0.1:0")
+			testbed.Must(t, err)
+			greet(t, l)
+			_ = syscall.Connect(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: l.Addr().(*net.TCPAddr).Port}) // if interrupted, it goes on
+		}
+		run(fd).Exits(125).Err("descriptor 0: it is a socket").Lacks("started")
+	}
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	testbed.Must(t, err)
+	syscall.Close(pair[1])
+	run(pair[0]).OK().Out("started")
 }

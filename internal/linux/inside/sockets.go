@@ -3,6 +3,9 @@
 package inside
 
 import (
+	"errors"
+	"fmt"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/inside/gateway"
@@ -19,6 +22,9 @@ import (
 // rules that lead to them, or those that have to do without.
 func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 	p := s.plan
+	if err := s.vetSockets(); err != nil {
+		s.fail(err)
+	}
 	// Neither a read-only mount nor a network namespace stops a connection to a socket file.
 	enforce := p.ABI < landlock.ABIResolveUnix && !p.Network.AllUnixSockets.Value
 	if !p.Gateway {
@@ -35,7 +41,7 @@ func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 	g := gateway.New(config)
 	server.Handle(unix.SYS_LISTEN, g.Listen)
 	return append(unixsock.Register(server, unixsock.Config{
-		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native, Inherited: s.files,
+		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native,
 		Internet: g.Connect, Abstract: g.Abstract, Deny: func(d report.Denial) { s.send(wire.Event{Denial: &d}) },
 	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
 }
@@ -47,4 +53,27 @@ func socketRefusals() []seccomp.Rule {
 		refuse(unix.SYS_SOCKETPAIR, unix.EACCES, "can send to any address", seccomp.Masked(1, kind, unix.SOCK_DGRAM)),
 		refuse(unix.SYS_SOCKETPAIR, unix.EACCES, "is a datagram socket by another name", seccomp.Masked(1, kind, unix.SOCK_RAW)),
 	}
+}
+
+func (s *sandbox) vetSockets() error {
+	for i, fd := range s.files {
+		if err := vetSocket(fd); err != nil && !errors.Is(err, unix.ENOTSOCK) && !errors.Is(err, unix.EBADF) { // a bare path, which vet refuses
+			return fmt.Errorf("descriptor %d: %w", s.plan.Command.Descriptors[i], err)
+		}
+	}
+	return nil
+}
+
+// vetSocket refuses an inherited socket that could be pointed elsewhere, since it
+// belongs to the host's network namespace. Even a connected TCP socket can be.
+func vetSocket(fd int) error {
+	family, familyErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	kind, kindErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	if err := errors.Join(familyErr, kindErr); err != nil {
+		return err
+	}
+	if _, err := unix.Getpeername(fd); err != nil || family != unix.AF_UNIX || kind == unix.SOCK_DGRAM {
+		return errors.New("it is a socket that could be pointed at any address of the host's; put a pipe in between, as with cat")
+	}
+	return nil
 }

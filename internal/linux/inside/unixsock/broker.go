@@ -34,9 +34,6 @@ type Config struct {
 	// cannot list a namespace's sockets.
 	Private []string
 
-	// Inherited lists the descriptors that the command starts with.
-	Inherited []int
-
 	// Internet gets the first look at a connection to any other kind of address.
 	// If it returns true it has answered the call, and not by letting it continue.
 	Internet func(*notify.Call) (notify.Reply, bool)
@@ -69,7 +66,6 @@ func Register(server *notify.Server, c Config) []seccomp.Rule {
 	if !c.Enforce {
 		return rules
 	}
-	b.datagrams.on = slices.ContainsFunc(c.Inherited, sendsDatagrams)
 	const why = "a datagram may be sent to any address"
 	for _, call := range [...]uintptr{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
 		for _, kind := range [...]uint32{unix.SOCK_DGRAM, unix.SOCK_RAW} { // for Unix sockets the two are one

@@ -25,15 +25,6 @@ type datagramMode struct {
 	continued map[int]bool // threads whose last send was let continue
 }
 
-// sendsDatagrams reports whether fd is a Unix datagram socket.
-func sendsDatagrams(fd int) bool {
-	if kind, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_DGRAM {
-		return false
-	}
-	family, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
-	return err != nil || family == unix.AF_UNIX
-}
-
 // mayContinue notes that a thread is sending, and says whether it may do so itself.
 func (m *datagramMode) mayContinue(thread int) bool {
 	m.mu.Lock()
