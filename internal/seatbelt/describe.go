@@ -72,6 +72,8 @@ func weaker(p *policy.Policy) []string {
 		{patterns, "Patterns: a file escapes a denying pattern when its folder is moved to where the pattern does not reach"},
 		{p.Engine.PrivateTmp.Value, "Writes: /tmp cannot be made private, so it stays read-only"},
 		{p.Network.LocalBinding.Value, "Host: allowLocalBinding opens every port of this Mac, and lets the command listen on every address"},
+		{p.Network.AllUnixSockets.Value, "Host: allowAllUnixSockets opens every socket of this Mac, and Docker's is a way out"},
+		{len(p.Engine.Devices) > 0, "Host: commands talk to the drivers of the listed devices"},
 		{p.MacOS.Trustd.Value, "Network: enableWeakerNetworkIsolation lets trustd fetch URLs outside the proxy"},
 		{p.MacOS.AppleEvents.Value, "All: allowAppleEvents lets the command start applications outside the sandbox"},
 		{len(p.MacOS.MachLookup) > 0, "Host: the services in allowMachLookup act outside the sandbox"},
@@ -82,5 +84,5 @@ func weaker(p *policy.Policy) []string {
 			lines = append(lines, limit.text)
 		}
 	}
-	return lines
+	return append(lines, p.Network.WaysOut()...)
 }

@@ -23,6 +23,7 @@ type process struct {
 	listener net.Listener
 	watcher  *watcher
 	log      *logStream
+	grants   grants
 
 	pid    int
 	stops  chan syscall.Signal
@@ -177,11 +178,12 @@ func (p *process) abort() {
 	<-p.done
 }
 
-// release ends the helpers.
+// release ends the helpers, and removes what was made for the run.
 func (p *process) release() {
 	if p.watcher != nil {
 		p.watcher.stop()
 		p.log.wait()
 	}
 	p.listener.Close()
+	p.grants.release()
 }

@@ -62,6 +62,7 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 			p.release()
 		}
 	}()
+	p.grants.prepare(spec.Policy.Files, spec.Notice)
 	if p.watcher, err = startWatcher(in.Self, in.Tag); err != nil {
 		return nil, err
 	}
