@@ -62,7 +62,11 @@ func (c cache) install(name string, create func(temp string) error) error {
 	err := create(temp)
 	if err == nil {
 		if info, statErr := c.root.Lstat(name); statErr == nil && info.IsDir() {
-			err = c.root.RemoveAll(name)
+			// Moving it works even if a command has locked a folder in it.
+			if err = c.root.Rename(name, temp+".old"); errors.Is(err, fs.ErrNotExist) {
+				err = nil // another run was first
+			}
+			_ = c.root.RemoveAll(temp + ".old")
 		}
 	}
 	if err == nil {
