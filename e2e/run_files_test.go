@@ -181,3 +181,20 @@ func TestRunOverlapping(t *testing.T) {
 		t.Errorf("the project was:\n%s\nand is:\n%s", before, after)
 	}
 }
+
+// Placeholders in a writable home folder must not come between the host's login
+// shell and its start-up file.
+func TestRunLeavesLoginShellsWorking(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "bash")
+	b := testbed.New(t)
+	b.Write("~/.profile", "echo from profile\n")
+	p, release := startHeld(b, "", "! (echo evil > ~/.bash_profile)",
+		"--allow-write", b.Home, "--settings", `{"sandbox":{"filesystem":{"guard":false}}}`)
+	b.Run("bash", "-lc", "true").OK().Out("from profile").Lacks("directory")
+	release()
+	p.Wait().OK()
+	if b.Exists("~/.bash_profile") {
+		t.Error("a placeholder is still there")
+	}
+}

@@ -26,6 +26,8 @@ type builder struct {
 
 	// needed lists the files and folders that were read to learn what to protect.
 	needed []string
+
+	grantLinks []policy.PathRule // for each link that a grant runs through
 }
 
 // Apply returns p with complete path rules, and what the user should be told
@@ -54,6 +56,7 @@ func Apply(p *policy.Policy, s site.Site) (*policy.Policy, []string, error) {
 	if !p.Credentials.NoPreset.Value && !p.SRT {
 		b.hideStores()
 	}
+	b.revealGrantLinks()
 	b.protectOwn(self)
 	b.protectNames()
 	if err := b.checkLocks(); err != nil {

@@ -37,6 +37,9 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 					r.Source, r.Source.Key, r, links[i])))
 				continue
 			}
+			for _, link := range links {
+				b.grantLinks = append(b.grantLinks, policy.PathRule{Base: link, Source: r.Source})
+			}
 			r.Base = base
 			kept = append(kept, r)
 		}
@@ -49,6 +52,17 @@ func (b *builder) addGrants() (sockets []policy.PathRule) {
 		b.notices = append(b.notices, report.Escape(warning))
 	}
 	return sockets
+}
+
+// revealGrantLinks lets a grant be reached by the name that it was given, where
+// that runs through a link in a hidden folder.
+func (b *builder) revealGrantLinks() {
+	matcher := policy.NewMatcher(b.files, false)
+	for _, link := range b.grantLinks {
+		if !matcher.Read(link.Base).Allowed() {
+			b.files.AllowRead = append(b.files.AllowRead, link)
+		}
+	}
 }
 
 // closed resolves a rule that closes a path, and protects each link on the

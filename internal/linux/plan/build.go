@@ -29,6 +29,7 @@ type builder struct {
 	mounts  map[string]*Mount
 	hidden  map[string]bool // hidden outside the writable roots; true if a folder's mount covers it
 	pins    map[string]bool
+	links   []string // that are readable in a hidden folder
 
 	unfinished map[string]bool // see aboveMissingGrants
 }

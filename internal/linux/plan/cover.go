@@ -48,12 +48,12 @@ func (b *builder) markCovered() {
 	}
 }
 
-// addStubs gives each mount a way through the hidden folder that it lies in.
+// addStubs gives each mount and readable link a way through the hidden folder that it lies in.
 func (b *builder) addStubs() {
 	stubs := map[*Mount]map[string]Stub{}
 	listed := map[string]bool{}
-	for _, m := range b.mounts {
-		above := b.enclosing(policy.Parent(m.Path))
+	for _, path := range slices.AppendSeq(slices.Clone(b.links), maps.Keys(b.mounts)) {
+		above := b.enclosing(policy.Parent(path))
 		if above.Kind != Hidden {
 			continue
 		}
@@ -63,8 +63,10 @@ func (b *builder) addStubs() {
 		set := stubs[above]
 		// Deadbolt's own folders have an entry for every project, which no program asks for.
 		own := b.matcher.Read(above.Path).Rule.Role == policy.RoleOwn
-		set[m.Path] = Stub{Path: m.Path, Type: m.Type, Point: true}
-		for dir := policy.Parent(m.Path); !listed[dir] && policy.Within(dir, above.Path); dir = policy.Parent(dir) {
+		if m := b.mounts[path]; m != nil {
+			set[path] = Stub{Path: path, Type: m.Type, Point: true}
+		}
+		for dir := policy.Parent(path); !listed[dir] && policy.Within(dir, above.Path); dir = policy.Parent(dir) {
 			listed[dir] = true
 			if dir != above.Path {
 				set[dir] = Stub{Path: dir, Type: Folder, Search: true}

@@ -95,6 +95,9 @@ func (b *builder) mount(m Mount, above *Mount) error {
 	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 		m.Type = Folder
 	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
+		if above.Kind == Hidden {
+			b.links = append(b.links, m.Path)
+		}
 		if above.Kind != Writable {
 			return nil // only its target can be read or written
 		}
@@ -232,6 +235,22 @@ func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
 		return placeholder.Shape{File: true}
 	case rule.Role == policy.RoleOwn && strings.HasSuffix(p, ".json"), filepath.Base(p) == ".claude.json":
 		return placeholder.Shape{File: true, Content: "{}\n"}
+	case rule.Role == policy.RoleName && rule.Glob == "":
+		if content, ok := bashFile(filepath.Base(p)); ok {
+			return placeholder.Shape{File: true, Content: content}
+		}
 	}
 	return placeholder.Shape{Ignored: true}
+}
+
+// bashFile gives the content of a placeholder that the host's bash would read. A
+// login shell reads only the first of its three files that exists.
+func bashFile(name string) (content string, ok bool) {
+	switch name {
+	case ".bash_profile":
+		return "if [ -f ~/.bash_login ]; then . ~/.bash_login; elif [ -f ~/.profile ]; then . ~/.profile; fi\n", true
+	case ".bash_login":
+		return "if [ -f ~/.profile ]; then . ~/.profile; fi\n", true
+	}
+	return "", name == ".profile" || name == ".bashrc" || name == ".bash_logout"
 }
