@@ -46,6 +46,8 @@ func (s *sandbox) vet(i int) error {
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR || flags&unix.O_PATH != 0:
 		return errors.New("it is a folder or a bare path, which would lead out of the sandbox")
+	case kind == unix.S_IFSOCK:
+		return vetSocket(s.files[i])
 	case kind != unix.S_IFREG || flags&unix.O_ACCMODE != unix.O_RDONLY || st.Nlink == 0:
 		return nil
 	case s.reopen(i, &st) || s.plan.ABI >= landlock.ABITruncate:

@@ -4,7 +4,6 @@ package inside
 
 import (
 	"errors"
-	"fmt"
 
 	"golang.org/x/sys/unix"
 
@@ -22,9 +21,6 @@ import (
 // rules that lead to them, or those that have to do without.
 func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 	p := s.plan
-	if err := s.vetSockets(); err != nil {
-		s.fail(err)
-	}
 	// Neither a read-only mount nor a network namespace stops a connection to a socket file.
 	enforce := p.ABI < landlock.ABIResolveUnix && !p.Network.AllUnixSockets.Value
 	if !p.Gateway {
@@ -53,15 +49,6 @@ func socketRefusals() []seccomp.Rule {
 		refuse(unix.SYS_SOCKETPAIR, unix.EACCES, "can send to any address", seccomp.Masked(1, kind, unix.SOCK_DGRAM)),
 		refuse(unix.SYS_SOCKETPAIR, unix.EACCES, "is a datagram socket by another name", seccomp.Masked(1, kind, unix.SOCK_RAW)),
 	}
-}
-
-func (s *sandbox) vetSockets() error {
-	for i, fd := range s.files {
-		if err := vetSocket(fd); err != nil && !errors.Is(err, unix.ENOTSOCK) && !errors.Is(err, unix.EBADF) { // a bare path, which vet refuses
-			return fmt.Errorf("descriptor %d: %w", s.plan.Command.Descriptors[i], err)
-		}
-	}
-	return nil
 }
 
 // vetSocket refuses an inherited socket that could be pointed elsewhere, since it
