@@ -4,6 +4,7 @@ package host
 
 import (
 	"errors"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,10 +19,17 @@ import (
 func startSettled(spec *engine.Spec, features plan.Features) (p *process, err error) {
 	const attempts = 12
 	for range attempts {
-		p, err = start(spec, features, planFor)
-		if failure, ok := errors.AsType[*wire.Failure](err); !ok || failure.Errno != unix.ENOENT {
+		if p, err = start(spec, features, planFor); err == nil || !vanished(err) {
 			break
 		}
 	}
 	return p, err
+}
+
+func vanished(err error) bool {
+	if failure, ok := errors.AsType[*wire.StartError](err); ok {
+		return failure.Errno == unix.ENOENT
+	}
+	// bwrap gives only text, and has no locale to translate it.
+	return strings.Contains(err.Error(), "bwrap: ") && strings.Contains(err.Error(), "No such file or directory")
 }

@@ -114,7 +114,7 @@ func (s *sandbox) build() error {
 		}
 	}
 	if !s.mustExecAgain() {
-		go s.restrictions()
+		go func() { _, _ = s.restrictions() }() // startCommand gets the result
 	}
 	switch {
 	case s.plan.Engine == plan.LandlockOnly:
@@ -141,7 +141,7 @@ func (s *sandbox) send(e wire.Event, fds ...int) {
 
 // fail reports an error and ends the sandbox.
 func (s *sandbox) fail(err error) {
-	failure := wire.Failure{Message: err.Error()}
+	failure := wire.StartError{Message: err.Error()}
 	failure.Exec, _ = errors.AsType[*engine.ExecError](err)
 	failure.Errno, _ = errors.AsType[syscall.Errno](err)
 	s.send(wire.Event{Failed: &failure})

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// InitFlag, as the first argument, makes the program act as init.
+	// InitFlag makes the program act as init when it is the first argument.
 	InitFlag = "--deadbolt-sandbox-init"
 
 	// ControlFD is init's end of the socket pair.

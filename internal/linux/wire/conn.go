@@ -28,11 +28,11 @@ type Conn[Out, In Order | Event] struct {
 	fd      int // -1 once closed
 }
 
-// The two ends.
-type (
-	Supervisor = Conn[Order, Event]
-	Init       = Conn[Event, Order]
-)
+// Supervisor is the end that gives orders.
+type Supervisor = Conn[Order, Event]
+
+// Init is the end that reports events.
+type Init = Conn[Event, Order]
 
 // Connect returns the supervisor's end, which is the descriptor fd.
 func Connect(fd int) *Supervisor { return &Supervisor{fd: fd} }
@@ -90,7 +90,7 @@ func (c *Conn[Out, In]) Receive() (message In, fds []int, err error) {
 		if size > maxMessage {
 			return message, fds, errMalformed
 		}
-		b = append(b, make([]byte, size)...)
+		b = make([]byte, headerSize+size)
 		err = c.fill(b[headerSize:], &fds)
 	}
 	if err == nil {

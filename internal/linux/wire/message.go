@@ -32,7 +32,7 @@ type Event struct {
 	Proxy   bool // with the listener that the proxy is to serve
 	Gateway *Gateway
 	Started bool
-	Failed  *Failure
+	Failed  *StartError
 	Denial  *report.Denial
 	Notice  string
 	Stopped syscall.Signal
@@ -40,23 +40,23 @@ type Event struct {
 	Exit    *engine.Exit
 }
 
-// Failure says why the command did not start.
-type Failure struct {
+// StartError says why the command did not start.
+type StartError struct {
 	Exec    *engine.ExecError // the sandbox stood, and the program would not run
 	Message string
 	Errno   syscall.Errno
 }
 
 // Err returns the failure as an error.
-func (f *Failure) Err() error {
+func (f *StartError) Err() error {
 	if f.Exec != nil {
 		return f.Exec
 	}
 	return f
 }
 
-func (f *Failure) Error() string { return f.Message }
-func (f *Failure) Unwrap() error { return f.Errno }
+func (f *StartError) Error() string { return f.Message }
+func (f *StartError) Unwrap() error { return f.Errno }
 
 // Done answers an order.
 type Done struct {
