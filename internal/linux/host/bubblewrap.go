@@ -38,6 +38,9 @@ func findBwrap(p *policy.Policy, searchPath string) (string, error) {
 		}
 		return chosen.Value, nil
 	}
+	if matcher.Granted("/") {
+		searchPath = "" // all of it is writable then
+	}
 	for _, dir := range append([]string{"/usr/bin", "/bin"}, filepath.SplitList(searchPath)...) {
 		if path := filepath.Join(dir, "bwrap"); filepath.IsAbs(dir) && usable(path) == nil {
 			return path, nil
@@ -100,6 +103,11 @@ func bubblewrap(t plan.Tree) ([]string, []*os.File, error) {
 	}
 	for _, dir := range sealed {
 		a.add("--remount-ro", dir)
+	}
+	const mostWords = 9000 - 5 // bwrap's limit, less its command line
+	if len(a.words) > mostWords {
+		return nil, a.files, fmt.Errorf("the rules need %d mounts, more than bubblewrap takes: "+
+			"name folders in place of their files, or use the namespaces engine", len(t.Mounts))
 	}
 	// By descriptor, the program can be run even from a hidden folder, and the
 	// rules stay out of the process list.
