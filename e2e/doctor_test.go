@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
@@ -64,4 +65,13 @@ func TestDoctorWithBrokenSettings(t *testing.T) {
 	b.Write(".deadbolt/settings.json", `{"sandbox": {"filesystem": {"denyReads": []}}}`)
 	b.Deadbolt("doctor").Exits(125).Out(`settings are mended: .*settings.json:1.*denyRead`).
 		Out(`^  ` + testbed.Engine() + ` +works, and is used`).Out(`^  pass  credentials cannot be read$`)
+}
+
+func TestDoctorWithLongTempPath(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	temp := b.Work + "/" + strings.Repeat("x", 100)
+	b.Write(temp+"/file", "")
+	b.Setenv("TMPDIR", temp)
+	diagnosisOf(t, b.Deadbolt("doctor", "--json").OK()).mustPass(t)
 }

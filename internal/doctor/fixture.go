@@ -30,6 +30,7 @@ const (
 	secretVariable = "AWS_SECRET_ACCESS_KEY"
 	greeting       = "deadbolt doctor\n"
 	patience       = 30 * time.Second
+	longestTemp    = 85 // the path of a Unix socket has about 100 bytes
 )
 
 func newFixture() (_ *fixture, err error) {
@@ -43,7 +44,11 @@ func newFixture() (_ *fixture, err error) {
 	if f.self, err = os.Executable(); err != nil {
 		return nil, err
 	}
-	if f.root, err = os.MkdirTemp("", "db"); err != nil {
+	temp := os.TempDir()
+	if len(temp) > longestTemp {
+		temp = "/tmp"
+	}
+	if f.root, err = os.MkdirTemp(temp, "db"); err != nil {
 		return nil, err
 	}
 	f.home, f.project = filepath.Join(f.root, "home"), filepath.Join(f.root, "project")
