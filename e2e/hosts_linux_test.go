@@ -184,7 +184,6 @@ func TestHostsBwrapFromTheProjectIsNotUsed(t *testing.T) {
 
 	onHost(b, hidden, "deadbolt", "run", "--engine", "bubblewrap", "true").Exits(125).Err("install the bubblewrap package")
 	onHost(b, hidden+":"+filepath.Dir(elsewhere), "deadbolt", "run", "--engine", "bubblewrap", "true").OK()
-	testbed.Must(t, os.Chmod(b.Path("bin/bwrap"), 0o755))
 	onHost(b, hidden, "deadbolt", "run", "--engine", "bubblewrap", "--allow-write", "/", "true").Exits(125).Err("install the bubblewrap package")
 	if b.Exists("bin/bwrap.ran") {
 		t.Error("the project's bwrap was run")

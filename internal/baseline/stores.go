@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -112,6 +113,8 @@ func (b *builder) hideStores() {
 		for dir := range strings.SplitSeq(b.site.Getenv(m.variable), ":") {
 			if filepath.IsAbs(dir) {
 				b.hideStore(filepath.Join(dir, m.name), m.what)
+			} else if path := filepath.Join(b.site.Project, dir, m.name); dir != "" && !policy.Within(b.site.Project, path) {
+				b.hideStore(path, m.what)
 			}
 		}
 	}
@@ -158,10 +161,14 @@ func (b *builder) sortSSH(dir string) {
 	}
 }
 
-// hideSystemStores covers what containers mount, and what root reads as the
-// owner even without capabilities.
+// hideSystemStores covers what containers mount, Kerberos tickets, and what root
+// reads as the owner even without capabilities.
 func (b *builder) hideSystemStores() {
-	paths := []string{"/run/secrets", "/var/run/secrets"}
+	paths := []string{"/run/secrets", "/var/run/secrets", "/tmp/krb5cc_" + strconv.Itoa(os.Getuid())}
+	tickets := b.site.Getenv("KRB5CCNAME")
+	if tickets = strings.TrimPrefix(strings.TrimPrefix(tickets, "FILE:"), "DIR:"); filepath.IsAbs(tickets) {
+		paths = append(paths, tickets)
+	}
 	if os.Geteuid() == 0 {
 		keys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key") // the pattern is well formed
 		paths = append(append(paths, keys...), "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
