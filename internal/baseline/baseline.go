@@ -113,7 +113,7 @@ func (b *builder) grantProject() {
 
 	r, ok := repo.Find(project)
 	switch {
-	case !ok || policy.Within(r.Common, project):
+	case !ok || policy.Within(r.Common, project) || !r.Usable():
 	case b.holdsHome(r.Top), b.holdsHome(strings.TrimSuffix(r.Common, "/.git")):
 		// Whoever writes the index of a dotfiles repository writes ~/.bashrc
 		// at the next checkout.

@@ -63,6 +63,14 @@ func At(top string) (Repo, bool) {
 	return r, true
 }
 
+// Usable reports whether git would accept the repository as it is now. One that
+// it would not is protected all the same, but is nothing to grant.
+func (r Repo) Usable() bool {
+	_, headErr := os.Lstat(filepath.Join(r.GitDir, "HEAD"))
+	_, objectsErr := os.Lstat(filepath.Join(r.Common, "objects"))
+	return headErr == nil && objectsErr == nil
+}
+
 // leadsBack checks the pointer the other way. Anyone who can write the work
 // tree can aim .git at another repository, but cannot make that one agree.
 func (r Repo) leadsBack(dotGit string) bool {
