@@ -7,10 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
 func dependencies(t *testing.T, pkg string) []string {
 	t.Helper()
+	testbed.Needs(t, "go")
 	out, err := exec.Command("go", "list", "-deps", pkg).Output()
 	if err != nil {
 		t.Fatalf("go list %s: %v", pkg, err)
