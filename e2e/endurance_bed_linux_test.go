@@ -38,7 +38,7 @@ type ordeal struct {
 // does. Nothing in it is parallel, so every new process in the suite is its own.
 func TestEndurance(t *testing.T) {
 	testbed.Needs(t, "git", "testnet")
-	short := os.Getenv("DEADBOLT_TEST_RUNS") == ""
+	short := !testbed.FullSize()
 	if short {
 		testbed.Slow(t)
 	}

@@ -316,6 +316,10 @@ func TestRequestQuestionOnATerminal(t *testing.T) {
 func TestInspectedBodiesStreamInFlatMemory(t *testing.T) {
 	testbed.Needs(t, "testnet", "curl")
 	testbed.Slow(t)
+	size := strconv.Itoa(192 << 20) // three times the memory allowed
+	if testbed.FullSize() {
+		size = strconv.Itoa(1 << 30)
+	}
 	b, h := inspectedBed(t, maskTokenForHost)
 	h.Mux.HandleFunc("/bulk", func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
@@ -323,12 +327,12 @@ func TestInspectedBodiesStreamInFlatMemory(t *testing.T) {
 			_, _ = w.Write(block)
 		}
 	})
-	cmd := b.Command("deadbolt", "run", "-c", "head -c 1073741824 /dev/zero | curl -sS --http1.1 -T - https://"+h.Name+"/bulk | wc -c; read -r done")
+	cmd := b.Command("deadbolt", "run", "-c", "head -c "+size+" /dev/zero | curl -sS --http1.1 -T - https://"+h.Name+"/bulk | wc -c; read -r done")
 	stdin, err := cmd.StdinPipe()
 	testbed.Must(t, err)
 	defer stdin.Close()
 	p := b.Start(cmd)
-	p.Stdout.Expect("1073741824")
+	p.Stdout.Expect(size)
 	status := b.Read(filepath.Join("/proc", strconv.Itoa(cmd.Process.Pid), "status"))
 	peak, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1])
 	if t.Logf("peak memory: %d KiB", peak); err != nil || peak > 64<<10 {

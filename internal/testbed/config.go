@@ -140,6 +140,9 @@ func Slow(t testing.TB) {
 	}
 }
 
+// FullSize reports whether tests that CI runs small are to have their real size.
+func FullSize() bool { return os.Getenv("DEADBOLT_TEST_RUNS") != "" }
+
 // LinuxOnly skips the test on other systems.
 func LinuxOnly(t testing.TB) {
 	t.Helper()

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"unsafe"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -14,13 +13,13 @@ func init() {
 	probes["new-pty"] = newPTY
 	// inject TEXT [high]: puts text in the input queue of the terminal on stdin
 	probes["inject"] = func(args []string) error {
-		request := uint64(unix.TIOCSTI)
+		request := uint(unix.TIOCSTI)
 		if len(args) > 1 {
 			request |= 1 << 32 // the kernel ignores these bits, and a filter must too
 		}
 		for _, c := range []byte(args[0]) {
-			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, uintptr(request), uintptr(unsafe.Pointer(&c))); errno != 0 {
-				return errno
+			if err := unix.IoctlSetPointerInt(0, request, int(c)); err != nil {
+				return err
 			}
 		}
 		return nil
