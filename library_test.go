@@ -56,8 +56,8 @@ func TestFromASeparateModule(t *testing.T) {
 	if err := errors.Join(err, sumsErr, os.WriteFile(module+"/go.mod", []byte(goMod), 0o644), os.WriteFile(module+"/go.sum", sums, 0o644)); err != nil {
 		t.Fatal(err)
 	}
-	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-w", "-o", "embedder.test")
-	build.Dir, build.Env = module, append(developer, "GOWORK=off", "GOFLAGS=-mod=mod")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-mod=mod", "-vet=off", "-ldflags=-w", "-o", "embedder.test")
+	build.Dir, build.Env = module, append(developer, "GOWORK=off")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
