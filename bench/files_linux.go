@@ -47,10 +47,11 @@ func settle(dir string) error {
 // packSource makes ../source.tar of the installed Go's source.
 func (w *world) packSource(dir string) error {
 	return w.shell(dir, fmt.Sprintf(`archive=$PWD/../source.tar; cd "$(go env GOROOT)"
-		find src/ -type f | sort | awk 'NR %% %d == 0' | tar cf "$archive" --mode=u+w -T -`, w.fraction))
+		find src/ -printf '%%y%%p\n' | awk '/^d/ || NR %% %d == 0 {print substr($0, 2)}' |
+			tar cf "$archive" --mode=u+w --no-recursion -T -`, w.fraction))
 }
 
-const sourceIsThere = `test "$(find src -type f | wc -l)" = "$(tar tf ../source.tar | wc -l)"`
+const sourceIsThere = `test "$(find src -type f | wc -l)" = "$(tar tf ../source.tar | grep -vc /$)"`
 
 func tarRow(w *world) ([]contender, error) {
 	dir, err := w.project("tar")

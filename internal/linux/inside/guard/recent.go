@@ -70,7 +70,7 @@ func (w *walk) keep(text string, f folder, found time.Time) {
 	if theirs || last < 0 || w.held[last] != f.dir || unix.Fstat(f.dir, &st) != nil {
 		return
 	}
-	f.plain, w.held = w.rules.plain(f.path), w.held[:last]
+	w.held = w.held[:last]
 	w.borrowed = append(w.borrowed, &recentFolder{w.call.TID, w.name.dir, text, f, st.Dev, st.Ino, found})
 }
 

@@ -239,6 +239,7 @@ func (w *walk) folder(text string) (f folder, err error) {
 	}
 	now := time.Now()
 	if f.dir, f.path, err = w.lookUp(text); err == nil && usual && w.links == 0 {
+		f.plain = w.rules.plain(f.path)
 		w.keep(text, f, now)
 	}
 	return f, err
