@@ -17,9 +17,18 @@ type pathSet struct {
 	next    []int               // for such a rule, the same for the next one
 	globs   map[string]*globSet // by base
 
+	firstLengths, globLengths lengths
+
 	pinned sync.Once
 	above  map[string]*PathRule // each proper ancestor of a literal or of a glob's matches
 }
+
+// lengths has a bit for the length of each key of a map. Most ancestors of a path
+// are no rule's base, and this says so without hashing them.
+type lengths uint64
+
+func (l *lengths) add(key string)          { *l |= 1 << (len(key) % 64) }
+func (l *lengths) mayHold(key string) bool { return *l&(1<<(len(key)%64)) != 0 }
 
 func newPathSet(rules []PathRule, fold bool) *pathSet { return &pathSet{rules: rules, fold: fold} }
 
@@ -28,6 +37,7 @@ func (s *pathSet) index() {
 	for i := len(s.rules) - 1; i >= 0; i-- {
 		if base := s.key(s.rules[i].Base); s.rules[i].Glob == "" {
 			s.first[base], s.next[i] = i+1, s.first[base]
+			s.firstLengths.add(base)
 		}
 	}
 	for i := range s.rules {
@@ -35,6 +45,7 @@ func (s *pathSet) index() {
 			base := s.key(r.Base)
 			if s.globs[base] == nil {
 				s.globs[base] = &globSet{}
+				s.globLengths.add(base)
 			}
 			s.globs[base].globs = append(s.globs[base].globs, glob{rule: r, pattern: s.key(r.Glob)})
 		}
@@ -78,11 +89,15 @@ func (s *pathSet) at(found []*PathRule, p string) []*PathRule {
 	}
 	s.indexed.Do(s.index)
 	p = s.key(p)
-	for i := s.first[p]; i > 0; i = s.next[i-1] {
-		found = append(found, &s.rules[i-1])
+	if s.firstLengths.mayHold(p) {
+		for i := s.first[p]; i > 0; i = s.next[i-1] {
+			found = append(found, &s.rules[i-1])
+		}
 	}
 	for base := p; len(s.globs) > 0 && base != "/"; {
-		base = Parent(base)
+		if base = Parent(base); !s.globLengths.mayHold(base) {
+			continue
+		}
 		if set := s.globs[base]; set != nil {
 			found = set.matching(found, strings.TrimPrefix(p[len(base):], "/"))
 		}

@@ -52,6 +52,9 @@ func (s *sshSearch) visit(name, dir string, checked bool) (file, bool) {
 		s.substitute(f, f.text)
 	}
 	for line := range strings.Lines(f.text) {
+		if strings.HasPrefix(line, "#") { // most of the system's file
+			continue
+		}
 		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n=\"", r) })
 		switch {
 		case len(words) < 2:

@@ -3,6 +3,7 @@ package inspect
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ func bundleVariables() []string {
 // Trust holds the certificates, in DER, that count as roots during a run.
 type Trust struct {
 	system, extra [][]byte
+	systemFile    string
 	getenv        func(string) string
 }
 
@@ -53,6 +55,7 @@ func LoadTrust(extra []policy.Entry, getenv func(string) string, notice func(str
 		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
 	} {
 		if t.system, _ = readCertificates(file); t.system != nil { // each system has one of them
+			t.systemFile = file
 			break
 		}
 	}
@@ -96,7 +99,7 @@ func (t *Trust) Write(dir string, a *Authority, getenv func(string) string) (env
 	own, _ := readCertificates(getenv("NODE_EXTRA_CA_CERTS"))
 	added := slices.Concat([][]byte{a.root.Raw}, t.extra, own)
 	all := slices.Concat(added, t.system)
-	seen := map[string]bool{"": true}
+	seen := map[string]bool{"": true, t.systemFile: true}
 	for _, name := range bundleVariables() {
 		if file := getenv(name); !seen[file] {
 			own, _ = readCertificates(file)
@@ -141,9 +144,26 @@ func unique(certificates [][]byte) [][]byte {
 	})
 }
 
-func encodePEM(certificates [][]byte) (text []byte) {
+// roomFor returns a buffer that need not grow to hold the certificates in any
+// encoding. Fresh memory is most of what writing them costs.
+func roomFor(certificates [][]byte) []byte {
+	size := 0
 	for _, der := range certificates {
-		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+		size += len(der)*3/2 + 128
+	}
+	return make([]byte, 0, size)
+}
+
+// encodePEM is pem.Encode without its allocations for each certificate.
+func encodePEM(certificates [][]byte) []byte {
+	const bytesInLine = 48
+	text := roomFor(certificates)
+	for _, der := range certificates {
+		text = append(text, "-----BEGIN CERTIFICATE-----\n"...)
+		for line := range slices.Chunk(der, bytesInLine) {
+			text = append(base64.StdEncoding.AppendEncode(text, line), '\n')
+		}
+		text = append(text, "-----END CERTIFICATE-----\n"...)
 	}
 	return text
 }
@@ -156,8 +176,8 @@ func encodeJKS(certificates [][]byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	var data bytes.Buffer
-	err := store.Store(&data, []byte("changeit")) // what tools try for Java's own store
+	data := bytes.NewBuffer(roomFor(certificates))
+	err := store.Store(data, []byte("changeit")) // what tools try for Java's own store
 	return data.Bytes(), err
 }
 
@@ -198,5 +218,7 @@ func ReadFile(name string) ([]byte, error) {
 	if !info.Mode().IsRegular() || info.Size() > largest {
 		return nil, fmt.Errorf("%s is not a regular file of at most 4 MiB", name)
 	}
-	return io.ReadAll(io.LimitReader(file, largest))
+	content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	_, err = content.ReadFrom(io.LimitReader(file, largest))
+	return content.Bytes(), err
 }
