@@ -160,14 +160,14 @@ func TestMode(t *testing.T) {
 	w.write(claudeFile, sandbox(`"enabled":false`))
 	equal(t, mode(), policy.ModeOff)
 	for _, chosen := range []policy.Mode{policy.ModeAutoAllow, policy.ModeRegular, policy.ModeOff} {
-		must(t, state.SetMode(w.site, chosen))
+		must(t, state.Update(w.site, func(c *state.Choices) error { c.Mode = chosen.String(); return nil }))
 		equal(t, mode(), chosen)
 	}
 	w.write(managedFile, sandbox(`"enabled":true`))
 	equal(t, mode(), policy.ModeRegular)
 
 	equal(t, w.load().Policy.Commands.NoEscape.Value, true)
-	must(t, state.SetEscape(w.site, true))
+	must(t, state.Update(w.site, func(c *state.Choices) error { c.Escape = new(true); return nil }))
 	equal(t, w.load().Policy.Commands.NoEscape.Value, false)
 }
 

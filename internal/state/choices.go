@@ -133,22 +133,6 @@ func AllowHost(s site.Site, host string) error {
 	})
 }
 
-// SetMode remembers the gate's mode for the project.
-func SetMode(s site.Site, mode policy.Mode) error {
-	return Update(s, func(c *Choices) error {
-		c.Mode = mode.String()
-		return nil
-	})
-}
-
-// SetEscape remembers whether a command may ask to run outside the sandbox.
-func SetEscape(s site.Site, allowed bool) error {
-	return Update(s, func(c *Choices) error {
-		c.Escape = &allowed
-		return nil
-	})
-}
-
 // Trust makes grants the only ones of the project's settings that apply.
 func Trust(s site.Site, grants []Grant) error {
 	return Update(s, func(c *Choices) error {
