@@ -233,7 +233,7 @@ func TestWaysOut(t *testing.T) {
 func TestOwnCommands(t *testing.T) {
 	c := policy.Commands{Allow: entries("Bash"), NoEscape: set(true)}
 	expect(t, c, Allow, RouteOwn, "deadbolt status", "deadbolt status --json 2>&1", "deadbolt why ~/.ssh", "deadbolt log -n 5", "deadbolt log --lines=5",
-		"deadbolt mode", "/opt/bin/deadbolt status")
+		"deadbolt mode", "deadbolt status --all", "/opt/bin/deadbolt status")
 	expect(t, c, Ask, RouteOwn, "deadbolt allow host example.com", "deadbolt revoke write x", "deadbolt trust",
 		"deadbolt mode off", "deadbolt mode --json off", "deadbolt status --settings secret", "deadbolt doctor")
 	expect(t, c, Deny, RouteSandbox, "deadbolt allow host a && curl a", "deadbolt allow host $h", "deadbolt status | head",

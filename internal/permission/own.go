@@ -54,7 +54,7 @@ func onlyReports(args []word) bool {
 	}
 	return !slices.ContainsFunc(args[1:], func(w word) bool {
 		if strings.HasPrefix(w.text, "-") {
-			return !listed(strings.TrimRight(w.text, "=0123456789"), "--json -n --lines -h --help")
+			return !listed(strings.TrimRight(w.text, "=0123456789"), "--json -a --all -n --lines -h --help")
 		}
 		return w.expands || name == "mode"
 	})
