@@ -145,7 +145,7 @@ func modeMenu(cmd *cobra.Command, text string) (modeChoice, error) {
 	var choices []modeChoice
 	offer := func(choice modeChoice, name, meaning string) {
 		choices = append(choices, choice)
-		text += fmt.Sprintf("  %d  %-14s %s\n", len(choices), name, meaning)
+		text += fmt.Sprintf("  %d  %-15s %s\n", len(choices), name, meaning)
 	}
 	text += "\n"
 	for _, m := range [...]policy.Mode{policy.ModeAutoAllow, policy.ModeRegular, policy.ModeOff} {
