@@ -67,8 +67,12 @@ func clearCaches(projects []private.Project) ([]private.Project, error) {
 	cleared := []private.Project{}
 	var failed error
 	for _, p := range projects {
-		if err := cmp.Or(p.Cache.Clear(), p.Temp.Clear()); err != nil {
-			fmt.Fprintf(os.Stderr, "deadbolt: did not clear %s: %s\n", projectName(p), report.Escape(err.Error()))
+		what, err := projectName(p), p.Cache.Clear()
+		if err == nil {
+			what, err = "the temp folder of "+what+", only its cache", p.Temp.Clear()
+		}
+		if err != nil {
+			fmt.Fprintf(os.Stderr, "deadbolt: did not clear %s: %s\n", what, report.Escape(err.Error()))
 			failed = status(1)
 		} else {
 			cleared = append(cleared, p)

@@ -13,7 +13,6 @@ type ABI int
 const (
 	ABIRefer       ABI = 2 // Linux 5.19; ABI 1 forbids every rename between folders
 	ABITruncate    ABI = 3 // Linux 6.2
-	ABINetwork     ABI = 4 // Linux 6.7
 	ABIScopes      ABI = 6 // Linux 6.12
 	ABIAllThreads  ABI = 8 // Linux 7.0
 	ABIResolveUnix ABI = 9 // Linux 7.1
