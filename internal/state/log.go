@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -109,28 +110,51 @@ func (l *Log) Add(entries ...Entry) error {
 }
 
 func appendLine(file string, line []byte) error {
-	size := int64(0)
-	if info, err := os.Stat(file); err == nil {
-		size = info.Size()
+	size, err := mend(file)
+	if err == nil && size > 0 && size+int64(len(line)) > maxLogSize {
+		err = os.Rename(file, file+".1")
 	}
-	if size+int64(len(line)) > maxLogSize {
-		if err := os.Rename(file, file+".1"); err != nil {
-			return err
-		}
-		size = 0
-	}
-	f, err := os.OpenFile(file, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	// A full disk may have left half a line, which must not swallow this one.
-	last := []byte{'\n'}
-	if _, err := f.ReadAt(last, size-1); err == nil && last[0] != '\n' {
-		line = append([]byte{'\n'}, line...)
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
 	}
 	_, err = f.Write(line)
 	return errors.Join(err, f.Close())
 }
+
+// mend makes the log end with a whole line, and returns its size. A full disk can
+// cut a write short, and so can SIGKILL, between two pages.
+func mend(file string) (size int64, err error) {
+	f, err := os.OpenFile(file, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	if size, err = f.Seek(0, io.SeekEnd); err != nil || size == 0 {
+		return 0, err
+	}
+	last := make([]byte, 1)
+	if _, err := f.ReadAt(last, size-1); err != nil || last[0] == '\n' {
+		return size, err
+	}
+	data, err := io.ReadAll(io.NewSectionReader(f, 0, size))
+	if err != nil {
+		return 0, err
+	}
+	whole := int64(bytes.LastIndexByte(data, '\n') + 1)
+	if unfinished(data[whole:]) {
+		return whole, f.Truncate(whole)
+	}
+	_, err = f.WriteString("\n")
+	return size + 1, err
+}
+
+func unfinished(line []byte) bool { return !bytes.HasSuffix(line, []byte("\n")) && !json.Valid(line) }
 
 // ReadLog returns the project's entries, oldest first, and the number of lines
 // that are damaged or in a newer format.
@@ -141,6 +165,9 @@ func ReadLog(s site.Site) (entries []Entry, skipped int, err error) {
 			return nil, 0, explain(err)
 		}
 		for line := range bytes.Lines(data) {
+			if unfinished(line) {
+				continue // it is being written, or its run was killed
+			}
 			var e Entry
 			if json.Unmarshal(line, &e) != nil || e.Version != version {
 				skipped++

@@ -115,10 +115,30 @@ func TestOneRunCannotFloodTheLog(t *testing.T) {
 	}
 }
 
-func TestHalfALineSpoilsNoOther(t *testing.T) {
+func TestWriteCutAtAnyByteLeavesNoDamage(t *testing.T) {
+	const line = `{"version":1,"event":"denied","target":"a"}` + "\n"
 	s := newSite(t)
 	must(t, os.MkdirAll(dir(s), 0o700))
-	must(t, os.WriteFile(LogFile(s), []byte(`{"version":1,"tar`), 0o600))
+	for cut := range len(line) {
+		must(t, os.WriteFile(LogFile(s), []byte(line+line[:cut]), 0o600))
+		want := 1
+		if cut == len(line)-1 {
+			want++ // only the line's end is missing
+		}
+		for range 2 {
+			if entries, skipped, err := ReadLog(s); err != nil || skipped != 0 || len(entries) != want {
+				t.Fatalf("cut at %d: got %v, %d skipped, %v", cut, entries, skipped, err)
+			}
+			must(t, NewLog(s).Approved(report.KindConnect, "a.test:443", false))
+			want++
+		}
+	}
+}
+
+func TestDamagedLineIsCountedAndKept(t *testing.T) {
+	s := newSite(t)
+	must(t, os.MkdirAll(dir(s), 0o700))
+	must(t, os.WriteFile(LogFile(s), []byte("{damaged\n"), 0o600))
 	must(t, NewLog(s).Approved(report.KindConnect, "a.test:443", false))
 	if entries, skipped, err := ReadLog(s); err != nil || skipped != 1 || len(entries) != 1 || entries[0].Event != EventApproved {
 		t.Errorf("got %v, %d skipped, %v", entries, skipped, err)

@@ -114,9 +114,16 @@ func (s *Set) try(path string, shape Shape) (done bool, err error) {
 	}
 	s.paths[path] = true
 	if made && shape.Ignored {
-		_ = writeNew(fd, ignoreName, ignoreAll, 0o644) // a courtesy to git; the folder does its job without
+		ignore(fd)
 	}
 	return true, nil
+}
+
+// ignore is a courtesy to git; the folder does its job without.
+func ignore(dir int) {
+	if linkNew(dir, ignoreName, ignoreAll, 0o644) != nil {
+		_ = writeNew(dir, ignoreName, ignoreAll, 0o644)
+	}
 }
 
 // modeless reports a mode such as Windows drives show for everything. There the
@@ -147,7 +154,7 @@ func create(path string, shape Shape) error {
 			return unix.Mkdirat(dir, name, folderMode)
 		}
 		// The host's git must never see the file without its content.
-		if err := linkNew(dir, name, shape.Content); err == nil || errors.Is(err, unix.EEXIST) {
+		if err := linkNew(dir, name, shape.Content, fileMode); err == nil || errors.Is(err, unix.EEXIST) {
 			return err
 		}
 		// Some disks have no nameless files.
@@ -161,8 +168,8 @@ func create(path string, shape Shape) error {
 
 // linkNew fills a file before it has a name, by which a running command could
 // write to it too.
-func linkNew(dir int, name, content string) error {
-	fd, err := unix.Openat(dir, ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, fileMode)
+func linkNew(dir int, name, content string, mode uint32) error {
+	fd, err := unix.Openat(dir, ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return err
 	}
@@ -260,7 +267,9 @@ func Sweep(path string, shape Shape) {
 func (h held) remove(st *unix.Stat_t) {
 	err := inParent(h.path, func(dir int, name string) error {
 		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-			_ = removeUnchanged(h.fd, ignoreName, ignoreAll) // the next call tells
+			if removeUnchanged(h.fd, ignoreName, ignoreAll) != nil && h.shape.Ignored {
+				_ = removeUnchanged(h.fd, ignoreName, "") // its run was killed before it could fill it
+			}
 			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 		}
 		return removeUnchanged(dir, name, h.shape.Content)

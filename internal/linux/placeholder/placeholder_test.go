@@ -88,6 +88,19 @@ func TestSweepClearsOnlyAfterACrash(t *testing.T) {
 	wantEmpty(t, root)
 }
 
+func TestIgnoreFileThatWasNeverFilledGoesToo(t *testing.T) {
+	root := newRoot(t)
+	var s Set
+	for name, shape := range map[string]Shape{"/ours": {Ignored: true}, "/granted": {}} {
+		must(t, s.Hold(root, root+name, shape))
+		must(t, os.WriteFile(root+name+"/.gitignore", nil, 0o644))
+	}
+	s.Release()
+	must(t, os.Remove(root+"/granted/.gitignore")) // a command's own file
+	must(t, os.Remove(root+"/granted"))
+	wantEmpty(t, root)
+}
+
 func TestPlantedLinkIsNotFollowed(t *testing.T) {
 	root, elsewhere := newRoot(t), newRoot(t)
 	must(t, os.Symlink(elsewhere, root+"/a"))
