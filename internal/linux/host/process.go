@@ -163,11 +163,25 @@ func (p *process) handle(e wire.Event, files []*os.File) error {
 // confirmStop drops the news of a stop that is over. Ctrl-Z in a pipeline stops
 // this process too, which then hears of it only after fg.
 func (p *process) confirmStop(sig syscall.Signal) {
+	takePendingStop()
 	if p.ask(wire.Order{Stopped: true}) == nil {
 		select {
 		case p.stops <- sig:
 		default:
 		}
+	}
+}
+
+// takePendingStop returns only after a SIGTSTP on its way to this process has
+// stopped it. The kernel wakes one thread for a signal, and on a busy host the
+// others run on for long. A thread that changes its mask looks for itself.
+func takePendingStop() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var stop, saved unix.Sigset_t
+	stop.Val[0] = 1 << (unix.SIGTSTP - 1)
+	if unix.PthreadSigmask(unix.SIG_BLOCK, &stop, &saved) == nil {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &saved, nil) // as valid as the call before
 	}
 }
 
