@@ -2,7 +2,6 @@ package profile
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -95,8 +94,6 @@ func expandBrace(glob string) []string {
 }
 
 func (p pattern) dir() string { return "/" + strings.Join(p.base, "/") }
-
-func (p pattern) String() string { return path.Join(p.dir(), path.Join(p.glob...)) }
 
 // fixed reports whether all matches have the same depth.
 func (p pattern) fixed() bool { return !slices.Contains(p.glob, anyDepth) }
