@@ -79,6 +79,9 @@ func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
 		r.report.Notice(line)
 	}
 	err := r.prepare()
+	if r.follower != nil {
+		r.follower.Ready()
+	}
 	if err == nil {
 		r.process, err = startEngine(r.spec)
 	}

@@ -40,6 +40,9 @@ func (t *Terminal) Catch(job engine.Job) *Follower {
 	return f
 }
 
+// Ready returns once no signal can be missed.
+func (f *Follower) Ready() { <-f.caught }
+
 // Follow looks after p until Close.
 func (f *Follower) Follow(p engine.Process) {
 	f.stop, f.closed = make(chan struct{}), make(chan struct{})

@@ -29,6 +29,7 @@ func (*Terminal) Close()                     {}
 func (*Terminal) InForeground() bool         { return false }
 func (*Terminal) Job([]*os.File) engine.Job  { return engine.JobDetached }
 func (*Terminal) Catch(engine.Job) *Follower { return nil }
+func (*Follower) Ready()                     {}
 func (*Follower) Follow(engine.Process)      {}
 func (*Follower) Close()                     {}
 

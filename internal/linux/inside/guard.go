@@ -29,6 +29,9 @@ func (s *sandbox) intercept(server *notify.Server) []seccomp.Rule {
 		})...)
 	} else {
 		rules = s.socketRules(server)
+		if p.Guard {
+			rules = append(rules, limitRule(server))
+		}
 	}
 	if s.plan.Engine != plan.Namespaces && s.actsForCommand() {
 		// Init has no CAP_SYS_PTRACE here, and could no longer serve such a process.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/linux/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn"
 	"github.com/deadbolt-sandbox/deadbolt/internal/linux/wire"
@@ -51,7 +52,7 @@ type sandbox struct {
 
 // run returns only if something went wrong.
 func (s *sandbox) run(args []string) error {
-	signals := watchSignals()
+	watching := watchSignals()
 	var err error
 	if len(args) == 0 {
 		err = s.build()
@@ -66,6 +67,13 @@ func (s *sandbox) run(args []string) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
 	}
+	// Where Landlock cannot prevent it, the command's first act may be to signal init.
+	if hasNamespaces() && s.plan.ABI < landlock.ABIScopes {
+		if err := dropFaultHandlers(); err != nil {
+			return err
+		}
+	}
+	signals := watching()
 	pid, err := s.startCommand()
 	if err != nil {
 		return err
@@ -75,7 +83,7 @@ func (s *sandbox) run(args []string) error {
 		s.send(wire.Event{Exit: &engine.Exit{}})
 		unix.Exit(0)
 	}
-	exit, err := newJob(s, pid).supervise(signals())
+	exit, err := newJob(s, pid).supervise(signals)
 	if err != nil {
 		return err
 	}
