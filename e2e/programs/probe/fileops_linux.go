@@ -60,7 +60,7 @@ func (a *actor) run(steps int) error {
 	if err != nil {
 		return err
 	}
-	if a.folder, err = unix.Open(".", unix.O_PATH, 0); err != nil {
+	if a.folder, err = openFolder("."); err != nil {
 		return err
 	}
 	if a.file, err = unix.Open("first", unix.O_CREAT|unix.O_RDWR, 0o644); err != nil {
@@ -150,11 +150,22 @@ func (a *actor) step() error {
 		unix.Umask(note(a, pick(a, 0, 0o022, 0o077)))
 		return nil
 	}
-	fd, err := unix.Open(note(a, a.plainPath()), unix.O_PATH|unix.O_DIRECTORY, 0)
+	fd, err := openFolder(note(a, a.plainPath()))
 	if err == nil {
 		err, a.folder = unix.Close(a.folder), fd
 	}
 	return err
+}
+
+// openFolder returns a number that the guard has not open, so that it shows if
+// the guard takes /dev/fd for its own.
+func openFolder(path string) (int, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(fd)
+	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD, 200)
 }
 
 func (a *actor) open() error {

@@ -279,8 +279,8 @@ func (w *walk) throughLinks(text string) (dir int, where string, err error) {
 		return dir, where, nil
 	case w.resolve == 0:
 		return w.stepwise(text)
-	case err == nil:
-		err = errKernel
+	case err == nil || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP):
+		err = errKernel // the outcome may be that of this process's /proc/self
 	}
 	return -1, "", err
 }
