@@ -28,7 +28,7 @@ type Follower struct {
 // Catch starts collecting signals, which wait until Follow.
 func (t *Terminal) Catch(job engine.Job) *Follower {
 	f := &Follower{terminal: t, job: job, held: t.InForeground(), signals: make(chan os.Signal, 16), caught: make(chan struct{})}
-	// Each call costs a switch between threads, which need not delay the start.
+	// Each call costs a switch between threads, so they overlap with other set-up.
 	go func() {
 		defer close(f.caught)
 		for _, sig := range [...]syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT} {
@@ -40,7 +40,7 @@ func (t *Terminal) Catch(job engine.Job) *Follower {
 	return f
 }
 
-// Ready returns once no signal can be missed.
+// Ready returns once no signal can be missed. Call it before Follow or Close.
 func (f *Follower) Ready() { <-f.caught }
 
 // Follow looks after p until Close.
@@ -116,8 +116,5 @@ func (f *Follower) Close() {
 		signal.Ignore(unix.SIGTTOU)
 		_ = t.setForeground(unix.Getpgrp()) // a shell takes it back by itself
 	}
-	go func() { // as dear as in Catch, and need not delay the exit
-		<-f.caught
-		signal.Stop(f.signals)
-	}()
+	go signal.Stop(f.signals) // as dear as in Catch, and need not delay the exit
 }
