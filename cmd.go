@@ -8,9 +8,9 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // Cmd is a command to run in a sandbox. It cannot be reused.
@@ -96,7 +96,7 @@ func (c *Cmd) Start() error {
 	case c.gated && len(c.Args) > 0:
 		return errors.New("deadbolt: a Cmd from Gate takes no Args")
 	}
-	s, err := session.Load(c.options())
+	s, err := sandbox.Load(c.options())
 	if err != nil {
 		return err
 	}
@@ -114,14 +114,14 @@ func (c *Cmd) Start() error {
 	return publicError(err)
 }
 
-func (c *Cmd) command() (session.Command, error) {
+func (c *Cmd) command() (sandbox.Command, error) {
 	files, explain, err := c.streams.open(c.Stdin, c.Stdout, c.Stderr, c.Explain)
-	command := session.Command{
+	command := sandbox.Command{
 		Args: c.Args, Dir: c.Dir, Env: c.Env, Files: append(files, c.ExtraFiles...),
 		Interactive: c.Interactive, Trace: c.Trace, Explain: explain,
 	}
 	if c.Ask != nil {
-		command.Ask = func(ctx context.Context, q session.Question) session.Answer {
+		command.Ask = func(ctx context.Context, q sandbox.Question) sandbox.Answer {
 			return c.Ask(ctx, Question{Host: q.Target.String(), Request: q.Request, Reason: q.Reason}).internal()
 		}
 	}

@@ -1,8 +1,8 @@
 package deadbolt
 
 import (
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // Config adds to the managed, user and project settings files, with the rank of
@@ -29,12 +29,12 @@ type Config struct {
 	Engine string
 }
 
-func (c *Cmd) options() session.Options {
+func (c *Cmd) options() sandbox.Options {
 	project := c.Config.Project
 	if project == "" {
 		project = c.Dir
 	}
-	return session.Options{Project: project, Interactive: c.Interactive, Flags: settings.Flags{
+	return sandbox.Options{Project: project, Interactive: c.Interactive, Flags: settings.Flags{
 		Settings:   c.Config.Settings,
 		AllowWrite: c.Config.AllowWrite, DenyWrite: c.Config.DenyWrite,
 		AllowRead: c.Config.AllowRead, DenyRead: c.Config.DenyRead,

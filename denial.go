@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // Denial is an action that the sandbox blocked. Target is chosen by the
@@ -48,13 +48,13 @@ const (
 )
 
 // internal refuses for a value that is no answer.
-func (a Answer) internal() session.Answer {
+func (a Answer) internal() sandbox.Answer {
 	switch a {
 	case AllowOnce:
-		return session.AllowOnce
+		return sandbox.AllowOnce
 	case AllowAlways:
-		return session.AllowAlways
+		return sandbox.AllowAlways
 	default:
-		return session.Refuse
+		return sandbox.Refuse
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // ErrUnavailable is matched by the error of Start when this host can make no
@@ -53,7 +53,7 @@ func (e matchingError) Error() string   { return e.internal.Error() }
 func (e matchingError) Unwrap() []error { return []error{e.internal, e.public} }
 
 func publicError(err error) error {
-	if _, ok := errors.AsType[*gate.RefusedError](err); ok {
+	if _, ok := errors.AsType[*approve.RefusedError](err); ok {
 		return matchingError{err, ErrRefused}
 	}
 	if _, ok := errors.AsType[*engine.UnavailableError](err); ok {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // Gate returns the Cmd for an agent's shell command, which has to pass the
@@ -34,33 +34,33 @@ func (c *Cmd) Decide() (Decision, error) {
 	}
 	options := c.options()
 	options.Interactive = false
-	s, err := session.Load(options)
+	s, err := sandbox.Load(options)
 	if err != nil {
 		return Decision{}, err
 	}
-	plan, err := gate.Decide(s, c.request())
+	plan, err := approve.Decide(s, c.request())
 	if err != nil {
 		return Decision{}, err
 	}
 	return c.decision(plan), nil
 }
 
-func (c *Cmd) request() gate.Request {
-	return gate.Request{Script: c.script, Dir: c.Dir, Env: c.Env, Escape: c.DangerouslyDisableSandbox, Flags: c.options().Flags}
+func (c *Cmd) request() approve.Request {
+	return approve.Request{Script: c.script, Dir: c.Dir, Env: c.Env, Escape: c.DangerouslyDisableSandbox, Flags: c.options().Flags}
 }
 
-func (c *Cmd) decision(p gate.Plan) Decision {
+func (c *Cmd) decision(p approve.Plan) Decision {
 	d := Decision{Action: p.Action.String(), Sandboxed: p.Sandboxed, Reason: p.Reason}
 	if d.Action == "ask" {
-		d.Prompt = gate.Prompt(c.script, p)
+		d.Prompt = approve.Prompt(c.script, p)
 	}
 	return d
 }
 
-func (c *Cmd) startGated(s *session.Session, with session.Command) (*gate.Run, error) {
-	command := gate.Command{Request: c.request(), With: with}
+func (c *Cmd) startGated(s *sandbox.Session, with sandbox.Command) (*approve.Run, error) {
+	command := approve.Command{Request: c.request(), With: with}
 	if c.Confirm != nil {
-		command.Confirm = func(ctx context.Context, p gate.Plan) (bool, error) { return c.Confirm(ctx, c.decision(p)), nil }
+		command.Confirm = func(ctx context.Context, p approve.Plan) (bool, error) { return c.Confirm(ctx, c.decision(p)), nil }
 	}
-	return gate.Start(c.ctx, s, command)
+	return approve.Start(c.ctx, s, command)
 }

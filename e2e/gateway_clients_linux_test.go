@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
@@ -104,7 +104,7 @@ func TestClientsGitOverSSH(t *testing.T) {
 	})
 	// ssh finds its configuration through the account, which is the suite's own.
 	b.Write("~/.ssh/known_hosts", "["+host.Name+"]:2222 "+b.Read(hostKey+".pub"))
-	config := b.Write(site.AccountHome()+"/.ssh/config", fmt.Sprintf(
+	config := b.Write(project.AccountHome()+"/.ssh/config", fmt.Sprintf(
 		"Host forge\n HostName %s\n Port 2222\n BatchMode yes\n IdentityFile %s\n UserKnownHostsFile %s\n ControlMaster auto\n ControlPath ~/.ssh/%%C\n",
 		host.Name, key, b.Path("~/.ssh/known_hosts")))
 	t.Cleanup(func() { os.Remove(config) })

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/grant"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/registry"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain/allow"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/registry"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 func init() { commands = append(commands, newAllowCommand) }
@@ -36,7 +36,7 @@ is never a pattern. A grant that another rule would defeat is refused.`,
   deadbolt allow write ~/.kube
   deadbolt allow socket "$SSH_AUTH_SOCK"`,
 		ValidArgsFunction: completeGrant(),
-		RunE:              func(cmd *cobra.Command, args []string) error { return allow(cmd.Context(), args, create) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return storeGrants(cmd.Context(), args, create) },
 	}
 	cmd.Flags().StringVar(&create, "create", "", "with write: make a missing path now, as a `KIND`: file or folder")
 	return cmd
@@ -56,13 +56,13 @@ func completeGrant(more ...string) cobra.CompletionFunc {
 
 // creator returns what makes a missing path. A run would make one too, but has
 // only its name to tell a file from a folder.
-func creator(kind grant.Kind, create string) (func(path string) error, error) {
+func creator(kind allow.Kind, create string) (func(path string) error, error) {
 	switch {
 	case create == "":
 		return nil, nil
-	case kind == grant.Write && create == "folder":
+	case kind == allow.Write && create == "folder":
 		return func(path string) error { return os.Mkdir(path, 0o777) }, nil
-	case kind == grant.Write && create == "file":
+	case kind == allow.Write && create == "file":
 		return func(path string) error {
 			f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 			if err != nil {
@@ -74,11 +74,11 @@ func creator(kind grant.Kind, create string) (func(path string) error, error) {
 	return nil, errors.New("--create goes with write, and takes file or folder")
 }
 
-func allow(ctx context.Context, args []string, create string) error {
+func storeGrants(ctx context.Context, args []string, create string) error {
 	if len(args) < 2 {
 		return errors.New("allow needs host, write, read or socket, and then what to allow")
 	}
-	makePath, err := creator(grant.Kind(args[0]), create)
+	makePath, err := creator(allow.Kind(args[0]), create)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func allow(ctx context.Context, args []string, create string) error {
 	if err != nil {
 		return err
 	}
-	if grants, err = grant.Add(s, loaded, grants, makePath); err != nil {
+	if grants, err = allow.Add(s, loaded, grants, makePath); err != nil {
 		return err
 	}
 	for _, g := range grants {
@@ -107,19 +107,19 @@ func allow(ctx context.Context, args []string, create string) error {
 }
 
 // parseGrants reads a kind and its targets. loaded may be nil.
-func parseGrants(ctx context.Context, s site.Site, loaded *settings.Result, args []string) ([]grant.Grant, error) {
-	kind := grant.Kind(args[0])
-	var grants []grant.Grant
+func parseGrants(ctx context.Context, s project.Site, loaded *settings.Result, args []string) ([]allow.Grant, error) {
+	kind := allow.Kind(args[0])
+	var grants []allow.Grant
 	for _, arg := range args[1:] {
 		targets := []string{arg}
-		if tool, ok := strings.CutPrefix(arg, "@"); ok && kind == grant.Host {
+		if tool, ok := strings.CutPrefix(arg, "@"); ok && kind == allow.Host {
 			var err error
 			if targets, err = registryHosts(ctx, s, loaded, tool); err != nil {
 				return nil, err
 			}
 		}
 		for _, target := range targets {
-			g, err := grant.Parse(s, kind, target)
+			g, err := allow.Parse(s, kind, target)
 			if err != nil {
 				return nil, err
 			}
@@ -131,13 +131,13 @@ func parseGrants(ctx context.Context, s site.Site, loaded *settings.Result, args
 	return grants, nil
 }
 
-func registryHosts(ctx context.Context, s site.Site, loaded *settings.Result, tool string) (hosts []string, err error) {
+func registryHosts(ctx context.Context, s project.Site, loaded *settings.Result, tool string) (hosts []string, err error) {
 	if loaded == nil {
 		if loaded, err = settings.Load(s, settings.Flags{}); err != nil {
 			return nil, err
 		}
 	}
-	current, err := session.New(s, loaded)
+	current, err := sandbox.New(s, loaded)
 	if err != nil {
 		return nil, err
 	}

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/private"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/scratch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 func init() { commands = append(commands, newCacheCommand) }
@@ -32,11 +32,11 @@ remove them; folders that a running command uses are kept, and the status is 1.`
 			if os.Getenv(engine.Marker) != "" {
 				return errors.New("the private folders cannot be managed from inside the sandbox: run this in your own terminal")
 			}
-			s, err := site.Find("", os.Environ())
+			s, err := project.Find("", os.Environ())
 			if err != nil {
 				return err
 			}
-			projects, err := private.List(s, all)
+			projects, err := scratch.List(s, all)
 			if err != nil {
 				return err
 			}
@@ -59,12 +59,12 @@ remove them; folders that a running command uses are kept, and the status is 1.`
 
 type cacheListing struct {
 	Version  int               `json:"version"`
-	Projects []private.Project `json:"projects"`
+	Projects []scratch.Project `json:"projects"`
 }
 
 // clearCaches goes on after a failure, and returns the projects that it has cleared.
-func clearCaches(projects []private.Project) ([]private.Project, error) {
-	cleared := []private.Project{}
+func clearCaches(projects []scratch.Project) ([]scratch.Project, error) {
+	cleared := []scratch.Project{}
 	var failed error
 	for _, p := range projects {
 		what, err := projectName(p), p.Cache.Clear()
@@ -81,8 +81,8 @@ func clearCaches(projects []private.Project) ([]private.Project, error) {
 	return cleared, failed
 }
 
-func printCaches(projects []private.Project, all, cleared bool) error {
-	var total private.Folder
+func printCaches(projects []scratch.Project, all, cleared bool) error {
+	var total scratch.Folder
 	for _, p := range projects {
 		total.Bytes += p.Cache.Bytes + p.Temp.Bytes
 		total.Partial = total.Partial || p.Cache.Partial || p.Temp.Partial
@@ -105,7 +105,7 @@ func printCaches(projects []private.Project, all, cleared bool) error {
 	return table.Flush()
 }
 
-func projectName(p private.Project) string {
+func projectName(p scratch.Project) string {
 	if p.Path == "" {
 		return "(unknown) " + report.Escape(p.Cache.Path)
 	}
@@ -115,7 +115,7 @@ func projectName(p private.Project) string {
 	return report.Escape(p.Path)
 }
 
-func folderSize(f private.Folder) string {
+func folderSize(f scratch.Folder) string {
 	text, size := fmt.Sprint(f.Bytes, " B"), float64(f.Bytes)
 	for _, unit := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if size /= 1024; size >= 1 {

@@ -11,17 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/doctor"
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/apparmor"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/apparmor"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
 
 func newDoctorCommand() *cobra.Command {
 	var asJSON, profile, probe bool
-	var options session.Options
+	var options sandbox.Options
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what this host supports, and test each boundary",

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt"
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // Deadbolt's own exit statuses, as env(1) has them.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt"
-	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 )
 
 // policyFlags are the flags that add to the settings.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
-	"github.com/deadbolt-sandbox/deadbolt/internal/state"
 )
 
 func init() { commands = append(commands, newLogCommand) }
@@ -28,7 +28,7 @@ func newLogCommand() *cobra.Command {
 			if count < 0 {
 				return errors.New("-n needs a number of entries, or 0 for all")
 			}
-			s, err := site.Find("", os.Environ())
+			s, err := project.Find("", os.Environ())
 			if err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn/early"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn/early"
 )
 
 // commands holds the constructor of each command; its own file adds it.

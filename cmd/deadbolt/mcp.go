@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/mcp"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 func init() { commands = append(commands, newMCPCommand) }
@@ -31,7 +31,7 @@ permission rules as with "deadbolt gate", and questions go to the client's user.
 			defer stop()
 			// Caught, it turns a write to a vanished client into an error.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return mcp.Serve(ctx, session.Options{Project: project, Flags: flags.settings()}, version(), &sdk.StdioTransport{})
+			return mcp.Serve(ctx, sandbox.Options{Project: project, Flags: flags.settings()}, version(), &sdk.StdioTransport{})
 		},
 	}
 	flags.register(cmd)

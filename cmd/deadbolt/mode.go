@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/state"
-	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 func init() { commands = append(commands, newModeCommand) }
@@ -63,7 +63,7 @@ the choice and leaves it to the settings. "deadbolt run" always confines.`,
 }
 
 func runMode(cmd *cobra.Command, flags settings.Flags, choice modeChoice) error {
-	s, err := session.Load(session.Options{Flags: flags})
+	s, err := sandbox.Load(sandbox.Options{Flags: flags})
 	if err != nil {
 		return err
 	}
@@ -123,8 +123,8 @@ func chosenBy(s policy.Source) string {
 }
 
 // describeHost says which engine works here, and what this host lacks.
-func describeHost(s *session.Session) string {
-	info, err := gate.Probe(s)
+func describeHost(s *sandbox.Session) string {
+	info, err := approve.Probe(s)
 	if e, ok := errors.AsType[*engine.UnavailableError](err); ok {
 		outcome := "run unconfined, after the normal prompts"
 		if c := s.Policy.Commands; (c.FailIfUnavailable.Value || c.NoEscape.Value) && c.Mode.Value != policy.ModeOff {
@@ -174,7 +174,7 @@ func modeMenu(cmd *cobra.Command, text string) (modeChoice, error) {
 
 // remember stores the choice, and takes it back if other settings outrank it:
 // it would otherwise come into force unnoticed once they change.
-func (c modeChoice) remember(s *session.Session) (policy.Commands, error) {
+func (c modeChoice) remember(s *sandbox.Session) (policy.Commands, error) {
 	var before state.Choices
 	err := state.Update(s.Site, func(stored *state.Choices) error {
 		before = *stored

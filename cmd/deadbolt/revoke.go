@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/grant"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain/allow"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -35,17 +35,17 @@ func revoke(ctx context.Context, args []string) error {
 		return err
 	}
 	project := report.Escape(s.Project)
-	var grants []grant.Grant
+	var grants []allow.Grant
 	switch {
 	case len(args) == 1 && (args[0] == "trust" || args[0] == "all"):
-		if grants, err = grant.Forget(s, args[0] == "all"); err == nil {
+		if grants, err = allow.Forget(s, args[0] == "all"); err == nil {
 			fmt.Println("revoked the trust in the settings of", project)
 		}
 	case len(args) < 2:
 		err = errors.New("revoke needs host, write, read or socket and then what to revoke, or else trust or all")
 	default:
 		if grants, err = parseGrants(ctx, s, nil, args); err == nil {
-			grants, err = grant.Remove(s, grants)
+			grants, err = allow.Remove(s, grants)
 		}
 	}
 	if err != nil {
@@ -54,7 +54,7 @@ func revoke(ctx context.Context, args []string) error {
 	for _, g := range grants {
 		fmt.Printf("revoked %s in %s\n", g, project)
 	}
-	for _, line := range grant.StillAllowed(s, grants) {
+	for _, line := range allow.StillAllowed(s, grants) {
 		fmt.Fprintln(os.Stderr, "deadbolt: "+report.Escape(line))
 	}
 	return nil

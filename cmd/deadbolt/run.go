@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt"
-	"github.com/deadbolt-sandbox/deadbolt/internal/shell"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
 )
 
 func init() { commands = append(commands, newRunCommand) }

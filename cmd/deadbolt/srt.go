@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings/jsonc"
-	"github.com/deadbolt-sandbox/deadbolt/internal/shell"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 func init() {
@@ -81,12 +81,12 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if given("settings") {
 		flags.Settings = []string{f.settings}
 	}
-	s, err := session.Load(session.Options{Flags: flags})
+	s, err := sandbox.Load(sandbox.Options{Flags: flags})
 	if err != nil {
 		return err
 	}
 	if f.debug {
-		a, err := audit.New(s)
+		a, err := explain.New(s)
 		if err != nil {
 			return err
 		}
@@ -100,10 +100,10 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 	} else {
 		text, args = strings.Join(args, " "), throughShell(args)
 	}
-	run, err := s.Start(cmd.Context(), session.Command{
+	run, err := s.Start(cmd.Context(), sandbox.Command{
 		Args: args, Text: text, Env: srtEnv(s), Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, namedDescriptors(args)...),
 		Interactive: true, Trace: f.debug, Explain: os.Stderr,
-		Ask: func(context.Context, session.Question) session.Answer { return session.Refuse },
+		Ask: func(context.Context, sandbox.Question) sandbox.Answer { return sandbox.Refuse },
 	})
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func throughShell(args []string) []string {
 	return append([]string{shell.Find(), "-c", `"$@"`, "srt"}, args...)
 }
 
-func waitLikeSRT(run *session.Run, loaded *settings.Result, control *os.File) error {
+func waitLikeSRT(run *sandbox.Run, loaded *settings.Result, control *os.File) error {
 	dead := make(chan error, 1)
 	if control != nil {
 		go func() {
@@ -144,7 +144,7 @@ func waitLikeSRT(run *session.Run, loaded *settings.Result, control *os.File) er
 
 // followControl applies each line of control. It returns an error only if the
 // channel failed before any update: the rules may then not be the caller's.
-func followControl(control *os.File, run *session.Run, loaded *settings.Result) error {
+func followControl(control *os.File, run *sandbox.Run, loaded *settings.Result) error {
 	say := func(text string) { fmt.Fprintln(os.Stderr, "deadbolt: "+report.Escape(text)) }
 	lines := bufio.NewScanner(control)
 	lines.Buffer(nil, jsonc.MaxSize+2)
@@ -175,7 +175,7 @@ func followControl(control *os.File, run *session.Run, loaded *settings.Result) 
 
 // srtEnv adds the variable by which programs recognise srt, and its safe
 // directories after any git configuration that the environment already has.
-func srtEnv(s *session.Session) []string {
+func srtEnv(s *sandbox.Session) []string {
 	added := []string{"SANDBOX_RUNTIME=1"}
 	if dirs := s.Settings.SafeDirectories; len(dirs) > 0 {
 		count := 0

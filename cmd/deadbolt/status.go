@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/audit"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 func init() { commands = append(commands, newStatusCommand) }
@@ -24,12 +24,12 @@ func (f *auditFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
 }
 
-func (f *auditFlags) load() (*session.Session, *audit.Audit, error) {
-	s, err := session.Load(session.Options{Flags: f.settings()})
+func (f *auditFlags) load() (*sandbox.Session, *explain.Audit, error) {
+	s, err := sandbox.Load(sandbox.Options{Flags: f.settings()})
 	if err != nil {
 		return nil, nil, err
 	}
-	a, err := audit.New(s)
+	a, err := explain.New(s)
 	return s, a, err
 }
 

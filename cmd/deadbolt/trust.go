@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
-	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 func init() { commands = append(commands, newTrustCommand) }
@@ -72,9 +72,9 @@ func trust(ctx context.Context, yes bool) error {
 
 // findSiteToChange refuses inside a sandbox. That is only for a clear message:
 // the kernel keeps commands from the state that counts, whatever they set.
-func findSiteToChange() (site.Site, error) {
+func findSiteToChange() (project.Site, error) {
 	if os.Getenv(engine.Marker) != "" {
-		return site.Site{}, errors.New("a sandboxed command cannot change what the sandbox allows: run this outside it")
+		return project.Site{}, errors.New("a sandboxed command cannot change what the sandbox allows: run this outside it")
 	}
-	return site.Find("", os.Environ())
+	return project.Find("", os.Environ())
 }

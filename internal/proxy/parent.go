@@ -18,7 +18,7 @@ import (
 	socksclient "golang.org/x/net/proxy"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
 // protocol is how a client asked for a target, which picks the parent proxy.
@@ -56,7 +56,7 @@ func findParents(n policy.Network, env []string) (parents, error) {
 		return parents{}, err
 	}
 	getenv := func(name string) string {
-		s := site.Site{Env: env}
+		s := project.Site{Env: env}
 		return cmp.Or(s.Getenv(strings.ToLower(name)), s.Getenv(name))
 	}
 	fromEnv := func(name string) parent { return parseParent(getenv(name), name) }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
-	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
 
 // Claude Code's permission modes, where they change the answer.
@@ -45,7 +45,7 @@ func (r run) judgeCommand(e event) (specific, error) {
 	if e.Mode == modePlan && rules.Mode.Value == policy.ModeAutoAllow {
 		rules.Mode.Value = policy.ModeRegular
 	}
-	plan, err := gate.Decide(s, gate.Request{
+	plan, err := approve.Decide(s, approve.Request{
 		Script: command, Dir: e.Dir, Env: r.env, Escape: escape, Background: background,
 		Flags: r.options(r.env).Flags, SkipProbe: r.EngineWorks,
 	})

@@ -3,8 +3,8 @@ package claude
 import (
 	"testing"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
 )
 
 func TestTranslate(t *testing.T) {

@@ -14,11 +14,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // cwdDescriptor carries the final working directory out of the sandbox, which
@@ -26,7 +26,7 @@ import (
 const cwdDescriptor = 9
 
 // confine runs a script in the sandbox.
-func (r run) confine(ctx context.Context, s *session.Session, sc script) (engine.Exit, error) {
+func (r run) confine(ctx context.Context, s *sandbox.Session, sc script) (engine.Exit, error) {
 	s.Notices = nil // they were shown at the start
 	r.guardTemp(s.Policy)
 	dir, err := os.Getwd()
@@ -34,7 +34,7 @@ func (r run) confine(ctx context.Context, s *session.Session, sc script) (engine
 		return engine.Exit{}, err
 	}
 	denials := relay{folder: r.folder, seen: map[report.Denial]bool{}}
-	c := session.Command{
+	c := sandbox.Command{
 		Args: []string{r.Shell, "-c", sc.body}, Text: sc.command(), Dir: dir, Env: r.commandEnv(s.Policy),
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, OnDenial: denials.add, Explain: os.Stderr,
 	}
@@ -58,7 +58,7 @@ func (r run) confine(ctx context.Context, s *session.Session, sc script) (engine
 }
 
 // wait runs the command and passes on the signals with which Claude Code ends it.
-func wait(ctx context.Context, s *session.Session, c session.Command) (engine.Exit, error) {
+func wait(ctx context.Context, s *sandbox.Session, c sandbox.Command) (engine.Exit, error) {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer close(signals)

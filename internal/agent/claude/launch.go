@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
-	"github.com/deadbolt-sandbox/deadbolt/internal/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // Launch runs Claude Code with args in the working directory, on this process's
@@ -29,7 +29,7 @@ func Launch(ctx context.Context, args []string) (_ engine.Exit, err error) {
 	if l.args, err = parseArguments(args); err != nil {
 		return engine.Exit{}, err
 	}
-	if l.site, err = site.Find("", l.env); err != nil {
+	if l.site, err = project.Find("", l.env); err != nil {
 		return engine.Exit{}, err
 	}
 	if err := l.findClient(ctx); err != nil {
@@ -71,7 +71,7 @@ func Launch(ctx context.Context, args []string) (_ engine.Exit, err error) {
 type launcher struct {
 	args   arguments
 	env    environment
-	site   site.Site
+	site   project.Site
 	client client
 }
 
@@ -159,7 +159,7 @@ func makeTemp(env environment) (string, error) {
 	return dir, nil
 }
 
-func configDir(s site.Site) string {
+func configDir(s project.Site) string {
 	if rest, ok := strings.CutPrefix(s.Getenv("CLAUDE_CONFIG_DIR"), "~/"); ok {
 		return filepath.Join(s.Home, rest)
 	}

@@ -11,13 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // environment returns the pinned environment, with its secrets from current.
@@ -31,8 +31,8 @@ func (p pins) environment(current environment) environment {
 	return env
 }
 
-func (p pins) options(current environment) session.Options {
-	return session.Options{
+func (p pins) options(current environment) sandbox.Options {
+	return sandbox.Options{
 		Project: p.Project,
 		Env:     p.environment(current),
 		Flags:   settings.Flags{Settings: p.Settings, AllowWrite: p.AllowWrite, DenyWrite: p.DenyWrite},
@@ -41,10 +41,10 @@ func (p pins) options(current environment) session.Options {
 
 // load reads the settings afresh, so that a grant or a change of mode applies
 // to the next command.
-func (r run) load() (*session.Session, error) { return session.Load(r.options(r.env)) }
+func (r run) load() (*sandbox.Session, error) { return sandbox.Load(r.options(r.env)) }
 
 // record logs a decision about a command, of which the log keeps the first word.
-func record(s *session.Session, event state.Event, command, rule string) {
+func record(s *sandbox.Session, event state.Event, command, rule string) {
 	entry := state.Entry{Event: event, Kind: report.KindExec, Target: command, Rule: rule}
 	if err := state.NewLog(s.Site).Add(entry); err != nil {
 		fmt.Fprintln(os.Stderr, "deadbolt: could not write the log:", err)
@@ -53,10 +53,10 @@ func record(s *session.Session, event state.Event, command, rule string) {
 
 // checkHost tries the engine and notes what the user should hear at the start.
 // It fails if no command could run.
-func (p *pins) checkHost(s *session.Session) error {
+func (p *pins) checkHost(s *sandbox.Session) error {
 	p.Notices = append(p.Notices, s.Notices...)
 	p.Notices = append(p.Notices, blanketAsks(s.Policy.Commands)...)
-	_, err := gate.Probe(s)
+	_, err := approve.Probe(s)
 	p.EngineWorks = err == nil
 	_, unavailable := errors.AsType[*engine.UnavailableError](err)
 	switch rules := s.Policy.Commands; {

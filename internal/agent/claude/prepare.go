@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/toolenv"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // userSettings is what the user, as opposed to the project, has told Claude Code.
@@ -150,15 +150,15 @@ func (l *launcher) pin(user userSettings, own environment) (p pins, err error) {
 
 // survey loads the settings as each command will, so that a fault in them or in
 // the host stops the launch and not the first command.
-func (l *launcher) survey(p *pins, own environment) (project, error) {
+func (l *launcher) survey(p *pins, own environment) (projectSettings, error) {
 	options := p.options(own)
 	options.Interactive = l.interactive()
-	s, err := session.Load(options)
+	s, err := sandbox.Load(options)
 	if err != nil {
-		return project{}, err
+		return projectSettings{}, err
 	}
 	if err := p.checkHost(s); err != nil {
-		return project{}, err
+		return projectSettings{}, err
 	}
 	return readProject(s.Site, s.Settings.Files)
 }
@@ -166,7 +166,7 @@ func (l *launcher) survey(p *pins, own environment) (project, error) {
 // pinVariables returns the variables for the flag scope: the fixed ones, and
 // the user's own values for those that the project must not set. Settings
 // cannot unset a variable, only blank it.
-func pinVariables(p *pins, proj project, own environment, fixed map[string]string) map[string]string {
+func pinVariables(p *pins, proj projectSettings, own environment, fixed map[string]string) map[string]string {
 	env := maps.Clone(fixed)
 	// These would turn hooks off, or lead commands past the prefix.
 	for _, name := range []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_USE_POWERSHELL_TOOL"} {
@@ -192,7 +192,7 @@ func pinVariables(p *pins, proj project, own environment, fixed map[string]strin
 // judgePrograms decides about a project that would have Claude Code run
 // programs of its choice, any of which could undo the sandbox. Claude Code asks
 // the user about that, except where it shows no dialogs.
-func (l *launcher) judgePrograms(p *pins, proj project) (skip bool) {
+func (l *launcher) judgePrograms(p *pins, proj projectSettings) (skip bool) {
 	if len(proj.programs) == 0 {
 		return false
 	}

@@ -7,20 +7,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/site"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-// project is what a project's own files would have Claude Code do.
-type project struct {
+// projectSettings is what a project's own files would have Claude Code do.
+type projectSettings struct {
 	steering  []string // the variables it sets for which steersShell holds
 	programs  []string // where it names something to run outside the sandbox
 	deny, ask []string // its rules that tighten
 }
 
-func readProject(s site.Site, files []settings.File) (project, error) {
-	var p project
+func readProject(s project.Site, files []settings.File) (projectSettings, error) {
+	var p projectSettings
 	for _, file := range files {
 		if file.Scope != policy.ScopeProject || filepath.Base(filepath.Dir(file.Path)) != ".claude" {
 			continue
@@ -42,7 +42,7 @@ func readProject(s site.Site, files []settings.File) (project, error) {
 	return p, nil
 }
 
-func (p *project) add(file string, o object, anchor string) {
+func (p *projectSettings) add(file string, o object, anchor string) {
 	for _, key := range slices.Sorted(maps.Keys(o)) {
 		if namesProgram(key) && !slices.Contains([]string{"{}", "[]", "null", `""`}, string(o[key])) {
 			p.programs = append(p.programs, key+" in "+file)
@@ -72,7 +72,7 @@ func namesProgram(key string) bool {
 
 // folderTrusted reports whether the user has accepted Claude Code's own
 // question about the project, or about a folder above it.
-func folderTrusted(s site.Site, config string) bool {
+func folderTrusted(s project.Site, config string) bool {
 	if s.Getenv("CLAUDE_CONFIG_DIR") == "" {
 		config = s.Home
 	}

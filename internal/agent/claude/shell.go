@@ -8,12 +8,12 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/linux/spawn/early"
-	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
-	"github.com/deadbolt-sandbox/deadbolt/internal/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn/early"
 )
 
 // Shell is the shell prefix. args is the whole command line: the link, and the
@@ -75,7 +75,7 @@ func (r run) commandEnv(p *policy.Policy) environment {
 }
 
 // leave runs a script outside the sandbox, if its ticket is for just that.
-func (r run) leave(s *session.Session, sc script, id string) error {
+func (r run) leave(s *sandbox.Session, sc script, id string) error {
 	t, err := r.redeem(id)
 	if err != nil {
 		return &engine.ExecError{Name: "refused", Cause: "this command's ticket has been used or withdrawn: send the command again"}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
-	"github.com/deadbolt-sandbox/deadbolt/internal/permission"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
 )
 
 // The prefix is told neither which tool call it serves nor how a prompt was
@@ -53,7 +53,7 @@ func labelFor(route permission.Route) string {
 }
 
 // issue stores a ticket and returns the command that redeems it.
-func (f folder) issue(toolUse, command string, plan gate.Plan) (string, error) {
+func (f folder) issue(toolUse, command string, plan approve.Plan) (string, error) {
 	id := rand.Text()
 	labelled := labelStart + labelFor(plan.Route) + labelTicket + id + ")\n" + command
 	t := ticket{ToolUse: toolUse, Command: labelled, Run: plan.Script, Route: plan.Route.String()}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
 )
 
 func testFolder(t *testing.T, parent string) folder {
@@ -22,7 +22,7 @@ func testFolder(t *testing.T, parent string) folder {
 
 func issueForTest(t *testing.T, f folder, toolUse string) (id string) {
 	t.Helper()
-	labelled, err := f.issue(toolUse, "make install", gate.Plan{})
+	labelled, err := f.issue(toolUse, "make install", approve.Plan{})
 	id, found := parseScript(agentScript(labelled), testTemp).ticketID()
 	if err != nil || !found {
 		t.Fatalf("issued %q, %v", labelled, err)

@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/gate"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // The shell tells its last working directory on a descriptor. The prelude
@@ -28,7 +28,7 @@ const (
 
 // run carries out one job. An error means that the command did not start.
 func (s *server) run(j *job) (*result, error) {
-	loaded, err := session.Load(s.options)
+	loaded, err := sandbox.Load(s.options)
 	if err != nil {
 		return nil, fmt.Errorf("deadbolt: %w", err)
 	}
@@ -41,9 +41,9 @@ func (s *server) run(j *job) (*result, error) {
 	}
 	r := &result{Denials: []denial{}}
 	dir := s.startDir(loaded, &notices)
-	run, err := gate.Start(j.ctx, loaded, gate.Command{
-		Request: gate.Request{Script: j.input.Command, Dir: dir, Escape: j.input.Escape, Flags: s.options.Flags},
-		With:    session.Command{Files: files, Explain: &notices, OnDenial: r.add, Ask: s.hostAsker(j)},
+	run, err := approve.Start(j.ctx, loaded, approve.Command{
+		Request: approve.Request{Script: j.input.Command, Dir: dir, Escape: j.input.Escape, Flags: s.options.Flags},
+		With:    sandbox.Command{Files: files, Explain: &notices, OnDenial: r.add, Ask: s.hostAsker(j)},
 		Confirm: j.confirm, Prelude: prelude,
 	})
 	var exit engine.Exit
@@ -71,7 +71,7 @@ func (s *server) run(j *job) (*result, error) {
 }
 
 // startDir goes back to the project if the last directory cannot be entered.
-func (s *server) startDir(loaded *session.Session, notices io.Writer) string {
+func (s *server) startDir(loaded *sandbox.Session, notices io.Writer) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == s.options.Project {
@@ -102,42 +102,42 @@ func (s *server) moved(from, to string) string {
 	return s.dir
 }
 
-func (j *job) confirm(ctx context.Context, p gate.Plan) (bool, error) {
+func (j *job) confirm(ctx context.Context, p approve.Plan) (bool, error) {
 	if !j.canAsk {
 		return false, errors.New("this client cannot ask the user: it has no elicitation")
 	}
-	return j.ask(ctx, gate.Prompt(j.input.Command, p), answerNo, answerYes) == answerYes, nil
+	return j.ask(ctx, approve.Prompt(j.input.Command, p), answerNo, answerYes) == answerYes, nil
 }
 
-func (s *server) hostAsker(j *job) func(context.Context, session.Question) session.Answer {
+func (s *server) hostAsker(j *job) func(context.Context, sandbox.Question) sandbox.Answer {
 	if !j.canAsk {
 		return nil
 	}
-	return func(ctx context.Context, q session.Question) session.Answer {
+	return func(ctx context.Context, q sandbox.Question) sandbox.Answer {
 		if q.Request != "" {
 			message := strings.TrimSpace("Allow this request from the sandbox?\n  " + report.Escape(q.Request) + "\n  " + report.Escape(q.Reason))
 			if j.ask(ctx, message, answerNo, answerYes) == answerYes {
-				return session.AllowOnce
+				return sandbox.AllowOnce
 			}
-			return session.Refuse
+			return sandbox.Refuse
 		}
 		return s.askHost(ctx, j, q.Target)
 	}
 }
 
-func (s *server) askHost(ctx context.Context, j *job, target policy.Target) session.Answer {
+func (s *server) askHost(ctx context.Context, j *job, target policy.Target) sandbox.Answer {
 	if _, ok := s.approved.Load(target); ok {
-		return session.AllowOnce
+		return sandbox.AllowOnce
 	}
 	message := "Allow the sandbox to connect to " + target.String() + "?\n  yes = until this session ends, always = remember it for this project"
 	switch j.ask(ctx, message, answerNo, answerYes, answerAlways) {
 	case answerYes:
 		s.approved.Store(target, true)
-		return session.AllowOnce
+		return sandbox.AllowOnce
 	case answerAlways:
-		return session.AllowAlways
+		return sandbox.AllowAlways
 	}
-	return session.Refuse
+	return sandbox.Refuse
 }
 
 // pipes gives a command descriptors whose content is collected.

@@ -11,7 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/session"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 const (
@@ -39,7 +39,7 @@ type input struct {
 }
 
 type server struct {
-	options  session.Options
+	options  sandbox.Options
 	life     context.Context
 	jobs     sync.WaitGroup
 	room     waitingRoom
@@ -51,8 +51,8 @@ type server struct {
 
 // Serve answers one client until it disconnects or ctx ends, and returns once
 // every command has ended. The settings are read anew for each command.
-func Serve(ctx context.Context, options session.Options, version string, transport sdk.Transport) error {
-	first, err := session.Load(options)
+func Serve(ctx context.Context, options sandbox.Options, version string, transport sdk.Transport) error {
+	first, err := sandbox.Load(options)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 )
 
 // askForPlainAnswer takes out of a request whatever would have the answer come

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 

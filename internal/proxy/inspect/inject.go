@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 )
 
 // smallBody is how much of a body is held to learn its new length, or searched

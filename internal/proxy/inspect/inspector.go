@@ -10,8 +10,8 @@ import (
 	"net"
 	"sync"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 

@@ -19,8 +19,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 )
 
 func basic(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/mask"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 )
 
 // Parts of the first two bytes of a frame (RFC 6455, section 5.2).

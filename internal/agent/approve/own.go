@@ -1,0 +1,93 @@
+package approve
+
+import (
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// self returns the path of this program if it is deadbolt's command line, and
+// not a program that embeds the library.
+func self() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Path != "github.com/deadbolt-sandbox/deadbolt/cmd/deadbolt" {
+		return ""
+	}
+	path, _ := os.Executable() // without it, such commands stay in the sandbox
+	return path
+}
+
+// ownScript runs this very binary for the session's project, whatever PATH
+// holds and wherever the agent has gone.
+func ownScript(binary string, args []string, dir string, s project.Site, flags settings.Flags) string {
+	words := []string{binary, args[0]}
+	if slices.Contains([]string{"status", "why", "mode"}, args[0]) {
+		words = append(words, flagArgs(flags)...)
+	}
+	paths := false
+	for _, arg := range args[1:] {
+		switch {
+		case arg == "~" || strings.HasPrefix(arg, "~/"):
+			arg = s.Home + arg[1:]
+		case dir == s.Project || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "-"):
+		case paths || args[0] == "why" && meansPath(arg, dir):
+			arg = dir + "/" + arg
+		}
+		paths = paths || args[0] != "why" && slices.Contains([]string{"write", "read", "socket"}, arg)
+		words = append(words, arg)
+	}
+	for i, word := range words {
+		words[i] = quote(word)
+	}
+	return "(cd " + quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
+}
+
+// quote is for text that any shell must run, so it does without bash's $'…'.
+func quote(word string) string {
+	if report.Quote(word) == word {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func grantsAtStake(loaded *settings.Result) string {
+	var grants []string
+	for _, g := range loaded.Grants() {
+		grants = append(grants, report.Escape(g.Source.Key)+" "+g.Value)
+	}
+	if len(grants) == 0 {
+		return ""
+	}
+	return "; the project's settings ask for: " + strings.Join(grants, ", ")
+}
+
+// meansPath tells `why ./x` from `why example.com`.
+func meansPath(arg, dir string) bool {
+	_, err := os.Lstat(dir + "/" + arg)
+	return err == nil || strings.HasPrefix(arg, ".") || strings.Contains(arg, "/") && !strings.Contains(arg, "://")
+}
+
+func flagArgs(f settings.Flags) []string {
+	var args []string
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	add("settings", f.Settings...)
+	add("allow-write", f.AllowWrite...)
+	add("deny-write", f.DenyWrite...)
+	add("allow-read", f.AllowRead...)
+	add("deny-read", f.DenyRead...)
+	add("allow-host", f.AllowHosts...)
+	add("env", f.PassEnv...)
+	if f.Engine != "" {
+		add("engine", f.Engine)
+	}
+	return args
+}

@@ -1,0 +1,36 @@
+//go:build !linux && !darwin
+
+// Package terminal has no terminal to offer on systems that have no sandbox.
+package terminal
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+// ErrNobody means that there is no terminal.
+var ErrNobody = errors.New("there is no terminal to ask on")
+
+// Terminal is always nil here.
+type Terminal struct{}
+
+// Survivable returns w.
+func Survivable(w io.Writer) io.Writer { return w }
+
+// Follower has no command to follow here.
+type Follower struct{}
+
+func Open() *Terminal                        { return nil }
+func (*Terminal) Close()                     {}
+func (*Terminal) InForeground() bool         { return false }
+func (*Terminal) Job([]*os.File) engine.Job  { return engine.JobDetached }
+func (*Terminal) Catch(engine.Job) *Follower { return nil }
+func (*Follower) Ready()                     {}
+func (*Follower) Follow(engine.Process)      {}
+func (*Follower) Close()                     {}
+
+func (*Terminal) Ask(context.Context, engine.Process, string) (string, error) { return "", ErrNobody }

@@ -1,6 +1,0 @@
-//go:build !linux
-
-package baseline
-
-// hideAliases has nothing to do where a disk is mounted in one place only.
-func (b *builder) hideAliases() error { return nil }

@@ -1,0 +1,126 @@
+// Package builtin completes the user's rules with the built-in ones and
+// resolves their links, which gives the policy that an engine enforces.
+package builtin
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// builder collects the complete path rules.
+type builder struct {
+	site    project.Site
+	policy  *policy.Policy
+	homes   []string // $HOME, and the account's home folder if it differs
+	paths   fspath.Resolver
+	files   policy.Files
+	notices []string
+
+	// needed lists the files and folders that were read to learn what to protect.
+	needed []string
+
+	grantLinks []policy.PathRule // for each link that a grant runs through
+}
+
+// Apply returns p with complete path rules, and what the user should be told
+// about them.
+func Apply(p *policy.Policy, s project.Site) (*policy.Policy, []string, error) {
+	b := &builder{site: s, policy: p, homes: []string{s.Home}}
+	if home := project.AccountHome(); home != "" && home != "/" {
+		if home, _ = b.paths.Resolve(home); home != s.Home {
+			b.homes = append(b.homes, home)
+		}
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, fmt.Errorf("find the running program, to protect it: %w", err)
+	}
+
+	b.grantProject()
+	sockets := b.addGrants()
+	for _, r := range p.Files.DenyWrite {
+		b.files.DenyWrite = append(b.files.DenyWrite, b.closed(r))
+	}
+	for _, r := range p.Files.DenyRead {
+		b.hide(r)
+	}
+	b.hideOwn()
+	if !p.Credentials.NoPreset.Value && !p.SRT {
+		b.hideStores()
+	}
+	b.revealGrantLinks()
+	b.protectOwn(self)
+	b.protectNames()
+	if err := b.checkLocks(); err != nil {
+		return nil, nil, err
+	}
+	if err := b.hideAliases(); err != nil {
+		return nil, nil, err
+	}
+
+	complete := *p
+	complete.Files, complete.Network.UnixSockets = b.files, sockets
+	return &complete, b.notices, nil
+}
+
+// checkLocks fails if a mode that a command could have set has kept a link or a
+// part of a repository from view.
+func (b *builder) checkLocks() error {
+	writable := policy.NewMatcher(policy.Files{AllowWrite: b.files.AllowWrite}, false)
+	for i, path := range slices.Concat(b.needed, b.paths.Barred) {
+		if locked := fspath.Locked(path); locked != "" && (i < len(b.needed) || writable.Granted(locked)) {
+			return fmt.Errorf("cannot tell what to protect while %s is unreadable; to unlock it: chmod u+rX %s",
+				report.Escape(locked), report.Quote(locked))
+		}
+	}
+	return nil
+}
+
+func builtIn(role policy.Role, path, key string) policy.PathRule {
+	return policy.PathRule{Base: path, Role: role, Source: policy.Source{Key: key}}
+}
+
+// holdsHome reports whether dir is a home folder or above one.
+func (b *builder) holdsHome(dir string) bool {
+	return slices.ContainsFunc(b.homes, func(home string) bool { return policy.Within(home, dir) })
+}
+
+// grantProject makes the project, its git folder and the private folders writable.
+func (b *builder) grantProject() {
+	grant := func(role policy.Role, path, key string) {
+		b.files.AllowWrite = append(b.files.AllowWrite, builtIn(role, path, key))
+	}
+	grant(policy.RolePrivate, b.site.Temp, "private temp folder")
+	grant(policy.RolePrivate, b.site.Cache, "private cache folder")
+	project := b.site.Project
+	if b.policy.SRT {
+		b.grantLikeSRT()
+		return
+	}
+	if b.holdsHome(project) {
+		b.notices = append(b.notices, report.Escape(project)+" is your home folder or above it, so it is read-only: start in a project folder")
+		return
+	}
+	grant(policy.RoleProject, project, "project")
+
+	r, ok := repo.Find(project)
+	switch {
+	case !ok || policy.Within(r.Common, project) || !r.Usable():
+	case b.holdsHome(r.Top), b.holdsHome(strings.TrimSuffix(r.Common, "/.git")):
+		// Whoever writes the index of a dotfiles repository writes ~/.bashrc
+		// at the next checkout.
+	case r.Doubt != nil:
+		b.notices = append(b.notices, report.Escape(r.Doubt.Error())+
+			", so it is read-only; if it is this project's: deadbolt allow write "+report.Quote(r.Common))
+	default:
+		grant(policy.RoleGitFolder, r.Common, "git folder")
+	}
+}

@@ -1,0 +1,152 @@
+package builtin
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
+)
+
+// name is a group of paths that the host runs or obeys unasked.
+type name struct{ what, paths string }
+
+// topNames are protected at the top of each writable root.
+var topNames = [...]name{
+	{"agent configuration", ".claude:.mcp.json:.codex:.cursor:.gemini:.opencode:opencode.json"},
+	{"editor configuration", ".vscode:.idea:.zed"},
+	{"direnv start-up file", ".envrc"},
+}
+
+// homeNames are protected under the home folder, and wherever they link to.
+var homeNames = [...]name{
+	{"shell start-up file", ".profile:.bashrc:.bash_profile:.bash_login:.bash_logout:.bash_aliases:" + zshFiles + ":.config/fish"},
+	{"started at login", ".pam_environment:.xprofile:.config/autostart:.config/systemd:.config/environment.d:Library/LaunchAgents"},
+	{"git config", ".gitconfig:.config/git"},
+	{"SSH configuration", ".ssh"},
+	{"agent configuration", ".claude:.claude.json:.codex:.cursor:.gemini:.config/opencode"},
+}
+
+const zshFiles = ".zshenv:.zprofile:.zshrc:.zlogin:.zlogout"
+
+func (b *builder) hideOwn() {
+	for _, r := range [...]policy.PathRule{
+		builtIn(policy.RoleOwn, b.site.State, "grants, trust and logs"),
+		builtIn(policy.RoleOwn, policy.Parent(b.site.Temp), "other projects' temp folders"),
+		builtIn(policy.RoleOwn, policy.Parent(b.site.Cache), "other projects' caches"),
+	} {
+		r.Final = true
+		b.hide(r)
+	}
+}
+
+func (b *builder) protectOwn(self string) {
+	own := func(path, what string) {
+		r := builtIn(policy.RoleOwn, path, what)
+		r.Final = true
+		b.protect(r)
+	}
+	own(self, "the running program")
+	own(b.site.Config, "settings")
+	own(b.site.State, "grants, trust and logs")
+	for _, path := range b.policy.SettingsFiles {
+		own(path, "a settings file")
+	}
+	if !b.policy.SRT {
+		for _, root := range b.roots() {
+			own(filepath.Join(root, ".deadbolt"), "project settings")
+		}
+	}
+}
+
+// roots returns the writable folders that have protected names at their top.
+func (b *builder) roots() []string {
+	return slices.DeleteFunc(b.files.Roots(), func(root string) bool { return !fspath.MeansFolder(root) })
+}
+
+func (b *builder) protectName(path, what string) { b.protect(builtIn(policy.RoleName, path, what)) }
+
+func (b *builder) protectNames() {
+	b.files.Unprotect = slices.Clone(b.policy.Files.Unprotect)
+	if b.policy.SRT {
+		b.protectLikeSRT()
+		return
+	}
+	searched := map[string]bool{}
+	for _, root := range b.roots() {
+		for _, n := range topNames {
+			for name := range strings.SplitSeq(n.paths, ":") {
+				b.protectName(filepath.Join(root, name), n.what)
+			}
+		}
+		// Every repository above counts, or one made in root would conceal the
+		// outer one, whose hooks may be in root too.
+		for dir := root; !searched[dir]; dir = policy.Parent(dir) {
+			searched[dir] = true
+			b.protectRepoAt(dir)
+		}
+	}
+	// Claude Code keeps whole work trees there, which are ordinary project code.
+	worktrees := filepath.Join(b.site.Project, ".claude/worktrees")
+	b.files.Unprotect = append(b.files.Unprotect, builtIn(policy.RoleName, worktrees, "work trees"))
+	b.protectStartUp()
+}
+
+func (b *builder) protectStartUp() {
+	for _, n := range homeNames {
+		for name := range strings.SplitSeq(n.paths, ":") {
+			for _, path := range b.underHomes(name) {
+				b.protectName(path, n.what)
+			}
+		}
+	}
+	files := []string{"/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/zsh", b.site.Getenv("BASH_ENV"), b.site.Getenv("ENV")}
+	if dir := b.site.Getenv("ZDOTDIR"); dir != "" {
+		for name := range strings.SplitSeq(zshFiles, ":") {
+			files = append(files, filepath.Join(dir, name))
+		}
+	}
+	for _, path := range files {
+		if filepath.IsAbs(path) {
+			b.protectName(path, "shell start-up file")
+		}
+	}
+}
+
+func (b *builder) protectRepoAt(top string) {
+	if dotGit := filepath.Join(top, ".git"); b.paths.Exists(dotGit) {
+		b.needed = append(b.needed, dotGit)
+		if r, ok := repo.At(top); ok {
+			b.protectRepo(r)
+		}
+	}
+}
+
+// protectRepo protects a repository's own files, and those elsewhere that its
+// configuration turns into live hooks or further configuration.
+func (b *builder) protectRepo(r repo.Repo) {
+	for _, rule := range r.Rules() {
+		b.protect(rule)
+		b.needed = append(b.needed, rule.Base)
+	}
+	hooks, includes := r.Indirect(b.site.Home, append(b.underHomes(".gitconfig"), b.underHomes(".config/git/config")...))
+	b.needed = append(append(b.needed, hooks...), includes...)
+	for _, path := range includes {
+		b.protectName(path, "included by git config")
+	}
+	for _, dir := range hooks {
+		b.protectName(dir, "git hooks, by core.hooksPath")
+	}
+	for _, dir := range append(hooks, filepath.Join(r.Common, "hooks")) {
+		entries, _ := os.ReadDir(dir) // the folder itself is protected in any case
+		for _, e := range entries {
+			if e.Type() == fs.ModeSymlink {
+				b.protectName(filepath.Join(dir, e.Name()), "a git hook links to it")
+			}
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package settings
+
+import (
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
+)
+
+// document reads a file in Claude Code's shape, most of which is not ours.
+func (r *reader) document(root *jsonc.Node) error {
+	seen := map[string]int{}
+	for _, member := range root.Items {
+		r.key = key{name: member.Name}
+		var err error
+		switch member.Name {
+		case "sandbox":
+			err = r.section(member, "", sandboxKeys())
+		case "permissions":
+			err = r.section(member, "permissions.", permissionKeys())
+		case "allowManagedPermissionRulesOnly":
+			err = r.value(member, managedRulesKey())
+		default:
+			if err := r.stray(member); err != nil {
+				return err
+			}
+			continue
+		}
+		if err == nil {
+			r.key = key{}
+			err = r.once(member, seen)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stray refuses a top-level key that was plainly meant for deadbolt, since
+// passing over it would drop its rules in silence.
+func (r *reader) stray(n *jsonc.Node) error {
+	for _, section := range []string{"sandbox", "permissions"} {
+		if n.Kind == jsonc.Object && distance(normal(n.Name), section, 1) <= 1 {
+			return r.fail(n, "unknown key; did you mean %q?", section)
+		}
+		if strings.HasPrefix(n.Name, section+".") {
+			return r.fail(n, "write a dotted name as nested objects")
+		}
+	}
+	if n.Kind != jsonc.Object || n.Name != "filesystem" && n.Name != "network" && n.Name != "credentials" {
+		return nil
+	}
+	for _, k := range sandboxKeys() {
+		if name, ok := strings.CutPrefix(k.name, n.Name+"."); ok && n.Get(name) != nil {
+			return r.fail(n, `belongs inside "sandbox"; a file in srt's format is run with: deadbolt srt -s FILE`)
+		}
+	}
+	return nil
+}
+
+func (r *reader) once(member *jsonc.Node, seen map[string]int) error {
+	if line, again := seen[member.Name]; again {
+		return r.fail(member, "duplicate key %q, first given on line %d", member.Name, line)
+	}
+	seen[member.Name] = member.Line
+	return nil
+}
+
+// section reads an object whose members are the keys that start with prefix.
+func (r *reader) section(n *jsonc.Node, prefix string, keys []key) error {
+	if n.Kind != jsonc.Object && n.Kind != jsonc.Null {
+		return r.fail(n, "must be an object, not %s", n.Kind)
+	}
+	seen := map[string]int{}
+	for _, member := range n.Items {
+		name := prefix + member.Name
+		r.key = key{name: name}
+		if err := r.once(member, seen); err != nil {
+			return err
+		}
+		var err error
+		switch k, isSection := find(keys, name); {
+		case k == nil:
+			err = r.unknown(member, prefix, keys)
+		case strings.Contains(member.Name, "."):
+			err = r.fail(member, "write a dotted name as nested objects")
+		case isSection:
+			err = r.section(member, name+".", keys)
+		default:
+			err = r.value(member, *k)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// find returns the key called name, or the first key inside the section called name.
+func find(keys []key, name string) (k *key, isSection bool) {
+	for i := range keys {
+		if rest, ok := strings.CutPrefix(keys[i].name, name); ok && (rest == "" || rest[0] == '.') {
+			return &keys[i], rest != ""
+		}
+	}
+	return nil, false
+}
+
+func (r *reader) value(n *jsonc.Node, k key) error {
+	if n.Kind == jsonc.Null {
+		return nil
+	}
+	r.key = k
+	if err := r.check(n, k.shape); err != nil {
+		return err
+	}
+	return k.read(r, n)
+}
+
+func (r *reader) unknown(n *jsonc.Node, prefix string, keys []key) error {
+	switch {
+	case isRemark(n.Name):
+		return nil
+	case r.srt && prefix == "" && n.Name == "sandbox", prefix == "" && n.Name == "permissions":
+		if r.srt {
+			return r.fail(n, "srt's format has no such section; a file in Claude Code's format is run with: deadbolt run --settings FILE")
+		}
+		return r.fail(n, `belongs beside "sandbox", not inside it`)
+	}
+	if meant := suggest(n.Name, prefix, keys); meant != "" {
+		return r.fail(n, "unknown key; did you mean %q?", meant)
+	}
+	if prefix == "permissions." {
+		if n.Name == "sandbox" {
+			return r.fail(n, `belongs beside "permissions", not inside it`)
+		}
+		// Claude Code has many keys here that concern its own tools.
+		r.ignore(n, "not a key that deadbolt uses")
+		return nil
+	}
+	r.warn(n, "unknown key, ignored")
+	r.ignore(n, "unknown key")
+	return nil
+}
+
+// isRemark recognises the ways to put a comment in strict JSON.
+func isRemark(name string) bool {
+	return name == "$schema" || strings.HasPrefix(name, "//") || strings.HasPrefix(strings.TrimLeft(name, "_$"), "comment")
+}

@@ -1,0 +1,139 @@
+// Package toolenv shapes the environment of a sandboxed command. It withholds
+// credentials, and gives build tools caches of their own, since the user's
+// real ones hold code that the host will run and must not be written.
+package toolenv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+)
+
+// Result is what one run adds to its sandbox.
+type Result struct {
+	// Env holds assignments that replace those of the same name.
+	Env []string
+
+	// Replace maps a configuration file to its content without the secrets,
+	// for tools that cannot be pointed at a copy.
+	Replace map[string][]byte
+
+	// Hide holds DenyRead rules for the files whose tool is pointed at a copy.
+	Hide []policy.PathRule
+}
+
+// Prepare lays out the caches in s.Cache, which must exist, and returns the
+// variables that point tools there. p must have its built-in rules. It runs
+// before every command, so it starts no process and writes only what changed.
+func Prepare(s project.Site, p *policy.Policy) (Result, error) {
+	return prepare(s, p, project.AccountHome())
+}
+
+func prepare(s project.Site, p *policy.Policy, accountHome string) (Result, error) {
+	root, err := os.OpenRoot(s.Cache)
+	if err != nil {
+		return Result{}, fmt.Errorf("open the tool caches: %w", err)
+	}
+	defer root.Close()
+
+	b := &builder{site: s, policy: p, env: Filter(s.Env, p), cache: cache{root}}
+	b.general()
+	b.golang()
+	b.node()
+	b.python()
+	b.cargo()
+	b.java()
+	b.redactConfigs(accountHome)
+	if err := errors.Join(b.errs...); err != nil {
+		return Result{}, fmt.Errorf("prepare the tool caches in %s (which may be deleted): %w", s.Cache, err)
+	}
+	return b.result, nil
+}
+
+// builder collects the Result of one call to Prepare.
+type builder struct {
+	site   project.Site
+	policy *policy.Policy
+	env    []string // filtered, so that extending a variable brings no secret back
+	cache  cache
+	result Result
+	errs   []error
+}
+
+func (b *builder) check(err error) {
+	if err != nil {
+		b.errs = append(b.errs, err)
+	}
+}
+
+// get returns what the command would see in a variable so far.
+func (b *builder) get(name string) string {
+	for _, env := range [...][]string{b.result.Env, b.env} {
+		for _, assignment := range slices.Backward(env) {
+			if key, value, _ := strings.Cut(assignment, "="); key == name {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
+func (b *builder) set(name, value string) {
+	prefix := name + "="
+	b.result.Env = slices.DeleteFunc(b.result.Env, func(a string) bool { return strings.HasPrefix(a, prefix) })
+	b.result.Env = append(b.result.Env, prefix+value)
+}
+
+// prefer sets a variable unless the user has.
+func (b *builder) prefer(name, value string) {
+	if b.get(name) == "" {
+		b.set(name, value)
+	}
+}
+
+// extend adds a word to a variable of options.
+func (b *builder) extend(name, option string) {
+	b.set(name, strings.TrimSpace(b.get(name)+" "+option))
+}
+
+// private returns the absolute path of name in the private cache.
+func (b *builder) private(name string) string { return filepath.Join(b.site.Cache, name) }
+
+// mirrorOnPath makes what a tool installs into the private folder runnable,
+// if what it installs into the real one is.
+func (b *builder) mirrorOnPath(realBin, privateBin string) {
+	path := b.get("PATH")
+	if slices.Contains(filepath.SplitList(path), realBin) && !strings.Contains(privateBin, ":") {
+		b.set("PATH", path+":"+privateBin)
+	}
+}
+
+func (b *builder) inProject(name string) bool { return exists(filepath.Join(b.site.Project, name)) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (b *builder) general() {
+	temp := b.site.Temp
+	b.set("TMPDIR", temp)
+	b.set("TMPPREFIX", filepath.Join(temp, "zsh")) // here-documents
+	b.set("TMUX_TMPDIR", temp)
+	for _, name := range [...]string{"TMP", "TEMP", "TEMPDIR"} {
+		if b.get(name) != "" {
+			b.set(name, temp)
+		}
+	}
+	b.set("XDG_CACHE_HOME", b.site.Cache)
+	if os.Geteuid() == 0 {
+		// As root, tar restores owners, which takes a capability.
+		b.extend("TAR_OPTIONS", "--no-same-owner")
+	}
+}

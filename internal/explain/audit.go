@@ -1,0 +1,73 @@
+// Package explain explains a session's policy to its user: all of it for
+// `deadbolt status`, and one path or host for `deadbolt why`. The JSON form of
+// its types is public.
+package explain
+
+import (
+	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/inspect"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+)
+
+// version is the format of Status and Answers as JSON.
+const version = 1
+
+// Audit answers questions about one session.
+type Audit struct {
+	session  *sandbox.Session
+	files    policy.Files // with what each run adds
+	replaced []string     // files that commands see without their secrets
+	paths    *policy.Matcher
+	proxy    *proxy.Proxy // never served
+	links    fspath.Resolver
+	enforced map[policy.PathRule]bool // by identity
+}
+
+// New fails as a run would, if the network or credential rules cannot be enforced.
+func New(s *sandbox.Session) (*Audit, error) {
+	a := &Audit{session: s, files: s.Policy.Files}
+	var hidden []policy.PathRule
+	hidden, a.replaced = toolenv.Hidden(s.Site, s.Policy)
+	a.files.DenyRead = slices.Concat(a.files.DenyRead, hidden)
+	a.paths = policy.NewMatcher(a.files, foldsCase(s.Site.Project))
+	a.enforced = map[policy.PathRule]bool{}
+	for _, r := range slices.Concat(a.files.AllowWrite, a.files.AllowRead, a.files.DenyWrite, a.files.DenyRead, s.Policy.Network.UnixSockets) {
+		a.enforced[identity(r)] = true
+	}
+	if s.Policy.Inspects() {
+		if _, err := inspect.Settle(s.Policy); err != nil {
+			return nil, err
+		}
+		if err := s.CheckLoopbackRules(); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	a.proxy, err = proxy.New(proxy.Config{Network: s.Policy.Network, Env: s.Site.Env})
+	return a, err
+}
+
+// Replaceable reports whether a link lies in a folder that commands may write.
+// With everything writable, no link can lead a grant further.
+func (a *Audit) Replaceable(link string) bool {
+	return a.paths.Granted(policy.Parent(link)) && !a.paths.Granted("/")
+}
+
+// enforces reports whether a rule of the settings is in the complete policy.
+func (a *Audit) enforces(r policy.PathRule) bool { return a.enforced[identity(a.resolved(r))] }
+
+func identity(r policy.PathRule) policy.PathRule {
+	return policy.PathRule{Base: r.Base, Glob: r.Glob, Source: r.Source}
+}
+
+func (a *Audit) resolved(r policy.PathRule) policy.PathRule {
+	if r.Base[0] == '/' { // an abstract socket has no path
+		r.Base, _ = a.links.Resolve(r.Base)
+	}
+	return r
+}

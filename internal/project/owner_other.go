@@ -1,0 +1,7 @@
+//go:build !unix
+
+package project
+
+import "io/fs"
+
+func ownedByUser(fs.FileInfo) bool { return false }

@@ -1,0 +1,14 @@
+package sandbox
+
+import (
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux"
+)
+
+func startEngine(spec engine.Spec) (engine.Process, error) { return linux.Start(spec) }
+
+func describeEngine(p *policy.Policy, s project.Site) (engine.Info, error) {
+	return linux.Describe(p, s)
+}

@@ -1,0 +1,21 @@
+//go:build !linux && !darwin
+
+package sandbox
+
+import (
+	"runtime"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+func unsupported() error {
+	return &engine.UnavailableError{Cause: "deadbolt has no engine for " + runtime.GOOS, Fix: "use Linux, WSL2 or macOS"}
+}
+
+func startEngine(engine.Spec) (engine.Process, error) { return nil, unsupported() }
+
+func describeEngine(*policy.Policy, project.Site) (engine.Info, error) {
+	return engine.Info{}, unsupported()
+}

@@ -1,0 +1,61 @@
+//go:build linux
+
+package pid1
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/guard"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/hostnet"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
+)
+
+// actsForCommand reports whether any of the command's calls stop in init.
+func (s *sandbox) actsForCommand() bool { return s.plan.Guard || s.plan.Gateway }
+
+// intercept registers init's handlers and returns the rules that lead to them.
+func (s *sandbox) intercept(server *notify.Server) []seccomp.Rule {
+	var rules []seccomp.Rule
+	if p := s.plan; p.Engine == plan.LandlockOnly {
+		rules = append(neighbourRules(server, p.ABI), hostnet.Register(server, hostnet.Config{
+			Network: p.Network, ProxyPort: p.HostProxyPort, Deny: s.deny,
+			Private: slices.DeleteFunc(slices.Clone(p.Landlock.Native), func(dir string) bool { return dir == "/dev/shm" }),
+		})...)
+	} else {
+		rules = s.socketRules(server)
+		if p.Guard {
+			rules = append(rules, limitRule(server))
+		}
+	}
+	if s.plan.Engine != plan.Namespaces && s.actsForCommand() {
+		// Init has no CAP_SYS_PTRACE here, and could no longer serve such a process.
+		// All that could look into it now is in the sandbox with it.
+		rules = append(rules, refuse(unix.SYS_PRCTL, 0, "pretends to", seccomp.Equal(0, unix.PR_SET_DUMPABLE), seccomp.Equal(1, 0)))
+	}
+	if s.plan.Guard {
+		rules = append(rules, s.startGuard(server)...)
+	}
+	return rules
+}
+
+func (s *sandbox) deny(d report.Denial) { s.send(protocol.Event{Denial: &d}) }
+
+func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
+	p := s.plan
+	g := guard.New(guard.Config{
+		Files: p.Files, Network: p.Network, Home: p.Home,
+		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
+		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
+		Deny:   s.deny,
+		Notice: func(text string) { s.send(protocol.Event{Notice: text}) },
+	})
+	g.Register(server)
+	s.finish = append(s.finish, g.Finish)
+	return g.Rules()
+}

@@ -1,0 +1,112 @@
+//go:build linux
+
+package guard
+
+import (
+	"bytes"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// maxHistories bounds the memory for repositories that were not known at the start.
+const maxHistories = 32
+
+// configHistory tells the command's changes to a config file from the host's.
+type configHistory struct {
+	original []byte // as the host last left it
+	latest   []byte // as the command last left it
+	known    bool
+}
+
+func (g *Guard) historyOf(e entry, at place, old []byte) configHistory {
+	if history, ok := g.original[e.path]; ok && bytes.Equal(history.latest, old) {
+		return history
+	}
+	return configHistory{original: old, known: at.known}
+}
+
+func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, bool) {
+	history := g.historyOf(e, at, old)
+	dir := policy.Parent(e.path)
+	refusal := gitrules.Change{
+		Old: old, New: next, Original: history.original, Overlay: at.part == gitrules.Overlay,
+		MayPush:     func(d gitrules.Destination) bool { return g.mayPush(dir, d) },
+		MayCheckOut: func(worktree string) bool { return g.mayCheckOut(dir, worktree) },
+	}.Check()
+	if refusal == nil {
+		history.latest = next
+		g.remember(e.path, history)
+		return report.Denial{}, false
+	}
+	d := g.gitDenial(e.path, refusal.String())
+	d.Fix = "make that change outside the sandbox"
+	if host, err := policy.ParseHost(refusal.Destination.Host); err == nil {
+		d.Fix = "deadbolt allow host " + report.Quote(host)
+	}
+	return d, true
+}
+
+// refusesHusky keeps `npm install` working where husky is installed. Each time, it
+// sets core.hooksPath to the value that it has, and then rewrites its hooks and
+// crashes if it cannot. If git fails first, it leaves them as they are and exits 0.
+func (r *request) refusesHusky(e entry, config []byte) (d report.Denial, refused bool) {
+	values := gitrules.Values(config)["core.hookspath"]
+	if len(values) != 1 || !strings.HasSuffix(values[0], "/_") {
+		return d, false
+	}
+	args, _ := os.ReadFile("/proc/" + strconv.Itoa(r.call.TID) + "/cmdline") // a refusal here is only a courtesy
+	if !bytes.HasSuffix(args, []byte("git\x00config\x00core.hooksPath\x00"+values[0]+"\x00")) {
+		return d, false
+	}
+	hooks, ok := r.guess(pathname{dir: unix.AT_FDCWD, path: values[0]})
+	d = r.gitDenial(e.path, "git config core.hookspath is set already, and husky's hooks stay as they are")
+	d.Fix = "to update the hooks, run husky outside the sandbox"
+	return d, ok && !r.rules.write(hooks).Allowed()
+}
+
+func (g *Guard) remember(path string, history configHistory) {
+	if g.original == nil {
+		g.original = map[string]configHistory{}
+	}
+	for other, h := range g.original {
+		if len(g.original) >= maxHistories && !h.known {
+			delete(g.original, other)
+		}
+	}
+	g.original[path] = history
+}
+
+// mayPush wants an approved host, or a local repository whose hooks, which a push
+// runs, the command cannot write.
+func (g *Guard) mayPush(gitDir string, d gitrules.Destination) bool {
+	if d.Host != "" {
+		host, err := policy.ParseHost(d.Host)
+		return err == nil && policy.NewHosts(g.config.Network).Decide(policy.Target{Host: host, Port: d.Port}).Standing == policy.HostAllowed
+	}
+	from := gitDir
+	if path.Base(gitDir) == ".git" {
+		from = policy.Parent(gitDir)
+	}
+	target, fixed := g.fixedPath(from, d.Path)
+	return fixed && !strings.HasPrefix(d.Path, "~") && !gitrules.HoldsBranches(fold(target))
+}
+
+// mayCheckOut wants a work tree in which the command could write everything
+// itself, as a submodule's is. The host's git would write there for it.
+func (g *Guard) mayCheckOut(gitDir, worktree string) bool {
+	target, fixed := g.fixedPath(gitDir, worktree)
+	if path.Base(gitDir) == ".git" && target == policy.Parent(gitDir) {
+		return fixed
+	}
+	inGit := policy.Within(target, gitDir) || strings.Contains(fold(target)+"/", "/.git/")
+	root, _ := g.rules.root(target)
+	return fixed && !inGit && target != root && g.rules.write(target).Allowed()
+}

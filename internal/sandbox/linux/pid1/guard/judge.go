@@ -1,0 +1,188 @@
+//go:build linux
+
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// need is what a call expects of a name. If that is not met the call fails
+// anyway, and the sandbox is not to blame.
+type need uint8
+
+const (
+	needNothing need = iota
+	needAbsent
+	needPresent
+)
+
+func (n need) unmet(e entry) error {
+	switch _, err := e.kind(); {
+	case err == nil && n == needAbsent:
+		return unix.EEXIST
+	case errors.Is(err, unix.ENOENT) && n != needPresent, errors.Is(err, unix.EACCES):
+		return nil
+	default:
+		return err
+	}
+}
+
+// judge returns nil if the guard may change e, errKernel if that is the kernel's
+// business, and otherwise the error to fail with.
+func (r *request) judge(e entry, n need) error {
+	root, guarded := r.rules.root(e.path)
+	if isKernels(root) {
+		return errKernel
+	}
+	var v policy.Verdict
+	if !e.plain {
+		v = r.rules.write(e.path)
+	}
+	switch native := root != "" && !guarded; {
+	case native && (v.Allowed() || v.Cause == policy.CauseOutside):
+		return errKernel
+	case v.Allowed():
+		return nil
+	}
+	d := report.ForPath(report.KindWrite, e.path, r.config.Home, v)
+	// A grant of one file in a protected folder would leave the folder read-only.
+	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && d.Fix != "" &&
+		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
+	if inFolder && n == needPresent || root == "" && v.Cause == policy.CauseOutside {
+		d.Fix = r.grantFor(e)
+	}
+	if err := r.refuse(e, n, d); root != "" {
+		return err
+	}
+	return errKernel
+}
+
+// grantFor suggests the narrowest grant under which the call would succeed, as one
+// command. A granted path is a mount point, which cannot be removed or replaced.
+// A missing one is made beforehand, as a file or a folder by the look of its name.
+func (r *request) grantFor(e entry) string {
+	grant := func(path string) string {
+		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Fix
+	}
+	if r.uses == 0 {
+		parent := policy.Parent(e.path)
+		return cmp.Or(grant(parent), "run this outside the sandbox, since it needs all of "+report.Quote(parent))
+	}
+	folder := r.uses == unix.S_IFDIR
+	if _, err := e.kind(); err == nil || fspath.MeansFolder(e.path) == folder {
+		return grant(e.path)
+	}
+	if folder {
+		return "deadbolt allow write --create=folder " + report.Quote(e.path)
+	}
+	return "deadbolt allow write --create=file " + report.Quote(e.path)
+}
+
+func (r *request) refuse(e entry, n need, d report.Denial) error {
+	if err := n.unmet(e); err != nil {
+		return err
+	}
+	r.report(d)
+	return unix.EACCES
+}
+
+// admit decides whether a new thing of a kind may get the name e. It is for
+// things without content: an empty file or folder, a link, a FIFO.
+func (r *request) admit(e entry, kind uint32, n need) error {
+	if kind == unix.S_IFDIR && r.opensTheWay(e) {
+		return r.noteWay(e)
+	}
+	if err := r.judge(e, n); err != nil {
+		return err
+	}
+	return r.admitAt(e, r.placeOf(e), kind, n)
+}
+
+// opensTheWay reports whether e is a protected folder on the way to a writable
+// one. It may then be made, since an empty folder runs nothing.
+func (r *request) opensTheWay(e entry) bool {
+	if !r.rules.leadsToGrant(e.path) {
+		return false
+	}
+	v := r.rules.exact.Write(e.path)
+	return v.Cause == policy.CauseProtected && !v.Rule.Final
+}
+
+func (r *request) noteWay(e entry) error {
+	if err := needAbsent.unmet(e); err != nil {
+		return err
+	}
+	if err := r.exclusive(); err != nil {
+		return err
+	}
+	if !slices.Contains(r.ways, e.path) {
+		r.ways = append(r.ways, e.path)
+	}
+	return nil
+}
+
+func (r *request) admitAt(e entry, at place, kind uint32, n need) error {
+	if kind == unix.S_IFLNK {
+		if d, refused := r.refusesLink(e); refused {
+			return r.refuse(e, n, d)
+		}
+	}
+	switch {
+	case at.part == gitrules.Ordinary, at.takes(e, kind):
+		return nil
+	case at.part != gitrules.Head:
+		return r.refuse(e, n, r.gitDenial(e.path, at.what()))
+	case kind == unix.S_IFDIR:
+		return nil
+	}
+	if err := r.exclusive(); err != nil {
+		return err
+	}
+	return r.adopt(e.dir, policy.Parent(e.path))
+}
+
+// refusesLink says why no link may be at e, which is otherwise writable.
+func (r *request) refusesLink(e entry) (report.Denial, bool) {
+	if rule := r.rules.through(e.path); rule != nil {
+		d := report.ForPath(report.KindWrite, e.path, r.config.Home, closedBy(rule))
+		d.Rule, d.Fix = "a link here would stand in for "+rule.String()+": "+d.Rule, "make it a folder"
+		return d, true
+	}
+	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.toSibling && !r.rules.exact.Lifted(e.path) {
+		return r.gitDenial(e.path, "a link among git folders"), true
+	}
+	return report.Denial{}, false
+}
+
+// holdsGitFolders reports whether path is where submodules and worktrees point to.
+func holdsGitFolders(path string) bool {
+	path = fold(path) + "/"
+	return strings.Contains(path, "/.git/modules/") || strings.Contains(path, "/.git/worktrees/")
+}
+
+// dismiss decides whether the name e may be taken away.
+func (r *request) dismiss(e entry) (place, error) {
+	if err := r.judge(e, needPresent); err != nil {
+		return place{}, err
+	}
+	if isHead(e) && !r.alone {
+		// Another call may have just seen it there, and be about to make it anew
+		// without inspecting the folder.
+		return place{}, errAlone
+	}
+	at := r.placeOf(e)
+	if at.known && !at.takes(e, unix.S_IFREG) {
+		return at, r.refuse(e, needPresent, r.gitDenial(e.path, at.what()))
+	}
+	return at, nil
+}

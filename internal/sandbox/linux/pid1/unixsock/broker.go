@@ -1,0 +1,118 @@
+//go:build linux
+
+// Package unixsock lets the command use the Unix sockets that were made inside
+// the sandbox and the listed ones of the host, and no others. Neither a
+// read-only mount nor a network namespace stops a connection to a socket file.
+//
+// From Linux 7.1 Landlock refuses the host's sockets, and the broker only
+// explains that and reaches the listed ones. Before, it has to make every
+// connection itself: if it checked an address and let the call continue,
+// another thread could change the address, or the descriptor, in between.
+package unixsock
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
+)
+
+// Config says what a Broker allows.
+type Config struct {
+	Network policy.Network
+
+	// Enforce is set where nothing else refuses the host's sockets.
+	Enforce bool
+
+	// Private lists folders whose sockets count as made inside, on a kernel that
+	// cannot list a namespace's sockets.
+	Private []string
+
+	// Internet gets the first look at a connection to any other kind of address.
+	// If it returns true it has answered the call, and not by letting it continue.
+	Internet func(*notify.Call) (notify.Reply, bool)
+
+	// Abstract asks the supervisor for a connection to the host's abstract socket.
+	Abstract func(name string, kind int) (fd int, err error)
+
+	Deny func(report.Denial)
+}
+
+// Broker answers the command's socket calls.
+type Broker struct {
+	Config
+	listed    func(path string) bool
+	datagrams datagramMode
+	owns      func(inode uint64) bool // see Shared
+
+	mu       sync.Mutex
+	reported map[string]int
+}
+
+// Register adds a broker's handlers to server and returns the rules for them.
+func Register(server *notify.Server, c Config) []seccomp.Rule {
+	b := &Broker{Config: c, listed: c.Network.SocketMatcher(), reported: map[string]int{}}
+	stop := func(call uintptr, handler notify.Handler, why string, when ...seccomp.Cond) seccomp.Rule {
+		server.Handle(call, handler)
+		return seccomp.Rule{Call: call, When: when, Action: seccomp.Notify, Why: why}
+	}
+	rules := []seccomp.Rule{stop(unix.SYS_CONNECT, b.connect, "may name a host socket")}
+	if !c.Enforce {
+		return rules
+	}
+	const why = "a datagram may be sent to any address"
+	for _, call := range [...]uintptr{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
+		for _, kind := range [...]uint32{unix.SOCK_DGRAM, unix.SOCK_RAW} { // for Unix sockets the two are one
+			rules = append(rules, stop(call, b.admitDatagrams, why, seccomp.Equal(0, unix.AF_UNIX), seccomp.Masked(1, KindMask, kind)))
+		}
+	}
+	upperHalf := seccomp.NotEqual(4, 0)
+	upperHalf.High = true
+	return append(rules,
+		stop(unix.SYS_SENDTO, b.send, why, seccomp.NotEqual(4, 0)), stop(unix.SYS_SENDTO, b.send, why, upperHalf),
+		stop(unix.SYS_SENDMSG, b.send, why), stop(unix.SYS_SENDMMSG, b.send, why))
+}
+
+// KindMask leaves a socket's type without its flags.
+const KindMask = 0xf
+
+// refuse reports a host socket, a bounded number of times.
+func (b *Broker) refuse(path string) error {
+	const mostPaths, mostRepeats = 200, 100
+	if isNameService(path) {
+		return unix.EACCES
+	}
+	b.mu.Lock()
+	count := b.reported[path]
+	tell := count < mostRepeats && (count > 0 || len(b.reported) < mostPaths)
+	if tell {
+		b.reported[path]++
+	}
+	b.mu.Unlock()
+	if tell {
+		b.Deny(explain(path))
+	}
+	return unix.EACCES
+}
+
+func explain(path string) report.Denial {
+	d := report.ForSocket(path)
+	if _, err := listBound(); err != nil && d.Fix != "" {
+		d.Rule = "not listed, and without the kernel's unix_diag module only sockets in $TMPDIR count as made inside"
+		d.Fix = "if it was made inside, sudo modprobe unix_diag; if not, " + d.Fix
+	}
+	return d
+}
+
+// isNameService reports a socket that the C library tries in passing, and does
+// without. Advice to allow one would let name lookups leave.
+func isNameService(path string) bool {
+	return slices.ContainsFunc([]string{"/nscd/", "/sss/", "/samba/", "/systemd/userdb/", "/systemd/resolve/", "/avahi-daemon/"},
+		func(dir string) bool { return strings.Contains(path, dir) })
+}

@@ -1,0 +1,256 @@
+//go:build linux
+
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
+)
+
+// place adds the mount, if any, that p needs.
+func (b *builder) place(p string) error {
+	above := b.enclosing(p)
+	if content, ok := b.spec.Replace[p]; ok {
+		b.exclude(p, above, false)
+		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+	}
+	if content, ok := b.spec.Adapt[p]; ok {
+		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+	}
+	verdict := b.matcher.Write(p)
+	want := b.kind(p, verdict)
+	switch {
+	case want == above.Kind || want != Hidden && kernels(p):
+		return nil
+	case p == "/" && want == Hidden:
+		return fmt.Errorf("%s: hiding / would hide the command too; deny the folders that matter, such as ~", verdict.Rule.Source)
+	case p == "/":
+		above.Kind = want
+		return nil
+	case want == Writable:
+		return b.open(p, verdict.Rule, above)
+	case want == Hidden && above.Kind == Writable && !b.features.Guard && b.matcher.Sealed(p):
+		// It must not come into being either.
+		return b.hold(Mount{Kind: Hidden, Path: p}, verdict.Rule, above)
+	case want == Hidden:
+		err := b.mount(Mount{Kind: Hidden, Path: p}, above)
+		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == Folder)
+		return err
+	case above.Kind == Writable:
+		return b.close(p, verdict.Rule, above)
+	}
+	return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+}
+
+func (b *builder) kind(p string, v policy.Verdict) Kind {
+	switch {
+	case v.Allowed():
+		return Writable
+	case v.Cause == policy.CauseHidden:
+		return Hidden
+	case v.Cause == policy.CauseOutside && (b.opened[p] || policy.Below(p, b.opened)):
+		return Writable
+	}
+	return ReadOnly
+}
+
+// exclude has Landlock hide p too. That fixes the readable entries of each folder
+// above p, so it cannot be done below one in which the command makes files.
+func (b *builder) exclude(p string, above *Mount, folder bool) {
+	if above.Kind != ReadOnly || kernels(p) {
+		return
+	}
+	for above.Kind != Writable && above.Path != "/" {
+		above = b.enclosing(policy.Parent(above.Path))
+	}
+	if above.Kind != Writable {
+		b.hidden[p] = folder
+	}
+}
+
+func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
+
+// mount adds m if its path exists.
+func (b *builder) mount(m Mount, above *Mount) error {
+	var st unix.Stat_t
+	switch err := unix.Lstat(m.Path, &st); {
+	case missing(err):
+		return nil
+	case errors.Is(err, fs.ErrPermission) && (above.Kind != Writable || !ownsWay(m.Path)):
+		return nil // out of the command's reach too
+	case err != nil:
+		return &fs.PathError{Op: "lstat", Path: m.Path, Err: err}
+	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
+		m.Type = Folder
+	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
+		if above.Kind == Hidden {
+			b.links = append(b.links, m.Path)
+		}
+		if above.Kind != Writable {
+			return nil // only its target can be read or written
+		}
+		m.Kind, m.Type = ReadOnly, Link
+	}
+	if m.Kind == ReadOnly || m.Kind == Writable {
+		m.Source, m.Identity, m.Covered = m.Path, Identity{st.Dev, st.Ino}, above.Kind == Hidden
+	}
+	b.mounts[m.Path] = &m
+	if above.Kind == Writable && (!b.features.Guard || b.private(above)) {
+		for dir := policy.Parent(m.Path); len(dir) > len(above.Path); dir = policy.Parent(dir) {
+			b.pins[dir] = true
+		}
+	}
+	return nil
+}
+
+// existing returns p or the nearest of its ancestors that can be seen.
+func existing(p string) (string, *unix.Stat_t) {
+	var st unix.Stat_t
+	for p != "/" && unix.Lstat(p, &st) != nil {
+		p = policy.Parent(p)
+	}
+	return p, &st
+}
+
+// ownsWay reports whether the command could unlock the folder that bars p.
+func ownsWay(p string) bool {
+	_, st := existing(p)
+	return int(st.Uid) == os.Geteuid()
+}
+
+func (b *builder) private(m *Mount) bool {
+	return m.Source == b.spec.Site.Temp || m.Source == b.spec.Site.Cache
+}
+
+// open makes p writable, first making it if it does not exist.
+func (b *builder) open(p string, rule *policy.PathRule, above *Mount) error {
+	if rule == nil || rule.Role == policy.RoleListed || b.matcher.Lifted(p) {
+		shape := placeholder.Shape{File: !b.opened[p] && !fspath.MeansFolder(p)}
+		if err := b.held.Hold("/", p, shape); err != nil {
+			if rule == nil || rule.Role == policy.RoleListed { // nobody asked for the others
+				b.spec.Notice(report.Escape(fmt.Sprintf("%s stays unwritable: %v", p, err)))
+			}
+			return nil
+		}
+	}
+	return b.mount(Mount{Kind: Writable, Path: p}, above)
+}
+
+// close makes p, which lies in a writable folder, read-only.
+func (b *builder) close(p string, rule *policy.PathRule, above *Mount) error {
+	if b.features.Guard && !b.private(above) {
+		if b.leftToGuard(p, rule) {
+			return nil
+		}
+		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+	}
+	return b.hold(Mount{Kind: ReadOnly, Path: p}, rule, above)
+}
+
+// hold adds m, on a placeholder if its path does not exist.
+func (b *builder) hold(m Mount, rule *policy.PathRule, above *Mount) error {
+	// The host's `git clean` can remove a placeholder that has just been made.
+	for range 20 {
+		err := b.held.Hold(above.Path, m.Path, closedShape(m.Path, rule))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return b.closeFolder(m, above, err)
+		}
+		if err := b.mount(m, above); err != nil || b.mounts[m.Path] != nil {
+			return err
+		}
+	}
+	return b.closeFolder(m, above, &fs.PathError{Op: "make", Path: m.Path, Err: unix.ENOENT})
+}
+
+// closeFolder stands in for m, whose placeholder could not be made. What stopped
+// us need not stop the command, which can change a folder's mode or free some
+// space. So the folder itself is closed.
+func (b *builder) closeFolder(m Mount, above *Mount, err error) error {
+	dir, st := existing(m.Path)
+	if dir == m.Path {
+		return b.mount(m, above)
+	}
+	if errors.Is(err, fs.ErrPermission) && int(st.Uid) != os.Geteuid() || errors.Is(err, unix.EROFS) {
+		return nil
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		b.spec.Notice(report.Escape(fmt.Sprintf("%s is read-only, since a name in it cannot be protected otherwise: %v", dir, err)))
+	}
+	if dir == above.Path {
+		above.Kind = ReadOnly
+		return nil
+	}
+	return b.mount(Mount{Kind: ReadOnly, Path: dir}, above)
+}
+
+// leftToGuard reports whether p gets no mount: it is missing or a link, git
+// may replace it, or something in it may still be made.
+func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
+	var st unix.Stat_t
+	if unix.Lstat(p, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFLNK || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
+		return true
+	}
+	if b.unfinished == nil {
+		b.unfinished = b.aboveMissingGrants()
+	}
+	return b.unfinished[p]
+}
+
+// aboveMissingGrants returns the folders that hold a writable path which does
+// not exist yet.
+func (b *builder) aboveMissingGrants() map[string]bool {
+	dirs := map[string]bool{}
+	for _, r := range slices.Concat(b.files.Unprotect, b.files.AllowWrite) {
+		if _, err := os.Lstat(r.Base); err != nil && b.matcher.Write(r.Base).Allowed() {
+			for dir := r.Base; !dirs[dir]; dir = policy.Parent(dir) {
+				dirs[dir] = true
+			}
+		}
+	}
+	return dirs
+}
+
+// closedShape picks a placeholder that the host's programs take for nothing.
+// That is a folder that git ignores, unless they would try to read it.
+func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
+	switch {
+	case rule == nil:
+	case rule.Role == policy.RoleGitPointer && filepath.Base(p) == "commondir":
+		return placeholder.Shape{File: true, Content: ".\n"}
+	case rule.Role == policy.RoleGitConfig, filepath.Base(p) == ".gitconfig":
+		return placeholder.Shape{File: true}
+	case rule.Role == policy.RoleOwn && strings.HasSuffix(p, ".json"), filepath.Base(p) == ".claude.json":
+		return placeholder.Shape{File: true, Content: "{}\n"}
+	case rule.Role == policy.RoleName && rule.Glob == "":
+		if content, ok := bashFile(filepath.Base(p)); ok {
+			return placeholder.Shape{File: true, Content: content}
+		}
+	}
+	return placeholder.Shape{Ignored: true}
+}
+
+// bashFile gives the content of a placeholder that the host's bash would read. A
+// login shell reads only the first of its three files that exists.
+func bashFile(name string) (content string, ok bool) {
+	switch name {
+	case ".bash_profile":
+		return "if [ -f ~/.bash_login ]; then . ~/.bash_login; elif [ -f ~/.profile ]; then . ~/.profile; fi\n", true
+	case ".bash_login":
+		return "if [ -f ~/.profile ]; then . ~/.profile; fi\n", true
+	}
+	return "", name == ".profile" || name == ".bashrc" || name == ".bash_logout"
+}

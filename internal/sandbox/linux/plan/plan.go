@@ -1,0 +1,152 @@
+//go:build linux
+
+// Package plan turns a policy into the list of steps that builds one sandbox.
+// A plan is plain data: the supervisor makes it and init carries it out.
+package plan
+
+import (
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
+)
+
+// Engine says who makes the namespaces and mounts.
+type Engine string
+
+// The engines.
+const (
+	Namespaces   Engine = "namespaces" // init does
+	Bubblewrap   Engine = "bubblewrap" // bwrap has, and init checks them
+	LandlockOnly Engine = "landlock"   // nobody: there are none
+)
+
+// ProxyPort is where the proxy listens inside. It lies above the ephemeral
+// range and away from the ports that development servers use.
+const ProxyPort = 61080
+
+// Plan is everything that init needs.
+type Plan struct {
+	Features
+	Command  Command
+	Tree     Tree
+	Landlock Landlock
+
+	HostProxyPort uint16 // on the host's loopback, where the sandbox has none of its own
+
+	Home    string
+	Files   policy.Files
+	Network policy.Network
+}
+
+// Features says which mechanisms a run uses.
+type Features struct {
+	Engine               Engine
+	ABI                  landlock.ABI
+	Listener             bool // seccomp notification is to be had
+	Guard                bool
+	Gateway              bool // init serves connect and listen calls
+	Trace                bool
+	NestedUserNamespaces bool
+}
+
+// Command is what to start once the sandbox stands.
+type Command struct {
+	Args        []string // none in a trial, which only builds the sandbox
+	Env         []string
+	Dir         string
+	Descriptors []int // the number each file sent with the plan gets
+	Job         engine.Job
+}
+
+// Tree is the file system that the command sees: the host's, read-only, with a
+// /dev and a /proc of its own, and then the mounts.
+type Tree struct {
+	Writable bool     // the host's tree is left writable
+	Devices  []string // host devices that appear under the same path
+	Console  string   // the terminal, which appears as /dev/console
+
+	// ReadOnlyProc is set for root, who needs no capability to write sysctls
+	// or to change the modes of /proc's files for the whole machine.
+	ReadOnlyProc bool
+
+	// Pins are folders that may not be renamed or removed. Each is mounted on
+	// itself first and then covered by its writable root: the kernel refuses to
+	// move a mount point even then, and renames across it keep working.
+	Pins []string
+
+	Mounts []Mount // parents first
+}
+
+// Kind is what a mount does to its path.
+type Kind uint8
+
+// The kinds of mount.
+const (
+	ReadOnly Kind = iota
+	Writable
+	Hidden   // an entry that nobody may open
+	Replaced // a read-only file with other content
+)
+
+func (k Kind) String() string { return [...]string{"read-only", "writable", "hidden", "replaced"}[k] }
+
+// Type is the type of a mount point.
+type Type uint8
+
+// The types.
+const (
+	File Type = iota
+	Folder
+	Link
+)
+
+// Mount is one step in building the tree.
+type Mount struct {
+	Kind   Kind
+	Path   string
+	Type   Type
+	Source string // the host path that a ReadOnly or Writable mount shows
+
+	// Identity is that of Source, by which init checks bubblewrap's work.
+	Identity Identity
+
+	// Covered means that an earlier mount conceals Source.
+	Covered bool
+
+	// MakePoint means that Path lies directly in a private /tmp or /dev/shm,
+	// where its mount point has to be made.
+	MakePoint bool
+
+	Content []byte // of a Replaced file
+	Stubs   []Stub // in a Hidden folder, parents first
+}
+
+// Identity tells files apart.
+type Identity struct{ Device, Inode uint64 }
+
+// Stub is an entry of a hidden folder that has something reopened below it. It
+// is a mount point, leads to one, or makes a name answer "Permission denied"
+// rather than "No such file".
+type Stub struct {
+	Path   string // relative to the hidden folder
+	Type   Type
+	Target string // of a link
+	Search bool   // a folder that can be passed through
+	Point  bool   // a mount goes on it
+}
+
+// Landlock lists the command's rights. They repeat what the mounts enforce, and
+// hold where a mount does not: for inherited descriptors, and for a hidden
+// file that the host replaces.
+type Landlock struct {
+	Native  []string // written directly
+	Guarded []string // written through the guard, if it is on
+
+	Overwritten []string // devices and the like, which are written but not made
+
+	// Readable folders are granted whole. Each Split folder holds something
+	// Excluded, so its other entries are granted one by one.
+	Readable []string
+	Split    []string
+	Excluded []string
+}

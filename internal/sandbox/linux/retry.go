@@ -1,0 +1,35 @@
+//go:build linux
+
+package linux
+
+import (
+	"errors"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
+)
+
+// startSettled plans again when a path has gone between the plan and its mount,
+// as when the host checks out a branch without .vscode. The command has not run
+// by then.
+func startSettled(spec *engine.Spec, features plan.Features) (p *process, err error) {
+	const attempts = 12
+	for range attempts {
+		if p, err = start(spec, features, planFor); err == nil || !vanished(err) {
+			break
+		}
+	}
+	return p, err
+}
+
+func vanished(err error) bool {
+	if failure, ok := errors.AsType[*protocol.StartError](err); ok {
+		return failure.Errno == unix.ENOENT
+	}
+	// bwrap gives only text, and has no locale to translate it.
+	return strings.Contains(err.Error(), "bwrap: ") && strings.Contains(err.Error(), "No such file or directory")
+}

@@ -1,0 +1,30 @@
+//go:build linux
+
+// Package early starts the sandbox's init process as soon as the Go runtime is
+// up, if the command line is one that runs a command. Init's own start-up then
+// overlaps with the rest of this process's, and with reading the settings.
+//
+// A package is initialised once its imports are, in the order of their paths.
+// This one must therefore import nothing but spawn: not even os.
+package early
+
+import "github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
+
+func init() {
+	var args []string
+	for line, start, i := spawn.ReadSmall("/proc/self/cmdline"), 0, 0; i < len(line) && len(args) < 2; i++ {
+		if line[i] == 0 {
+			args, start = append(args, string(line[start:i])), i+1
+		}
+	}
+	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt" || named(args[0], "deadbolt-claude-shell")) {
+		spawn.Ahead()
+	}
+}
+
+func named(path, name string) bool {
+	return len(path) > len(name) && path[len(path)-len(name)-1:] == "/"+name
+}
+
+// Discard ends that process if it has not been used.
+func Discard() { spawn.Discard() }

@@ -1,0 +1,73 @@
+package profile
+
+import (
+	"path"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/sbpl"
+)
+
+// The policy names the files of the project's own repository. These protect
+// every other outside the private folders. Seatbelt cannot check what is written
+// to a config file, so they also keep a repository from being made.
+const (
+	gitFiles = `/\.git(/modules(/[^/]+)+|/worktrees/[^/]+)?/(hooks|config|config\.worktree|commondir)(/|$)`
+
+	// A folder moved to one of these would bring its own hooks.
+	gitFolders = `/\.git(/(modules|worktrees)(/[^/]+)?)?$`
+)
+
+func guardsRepositories(p *policy.Policy) bool {
+	return !p.SRT && !p.MacOS.NewRepositories.Value && !p.MacOS.NetworkOnly.Value
+}
+
+// InRepository reports whether the profile for p refuses to write the path
+// because it is a part of some repository.
+func InRepository(p *policy.Policy, path string) bool {
+	return guardsRepositories(p) && isGitPath(path)
+}
+
+func isGitPath(path string) bool {
+	path = policy.Fold(path)
+	return strings.Contains(path, "/.git") && regexp.MustCompile(gitFiles+"|"+gitFolders).MatchString(path)
+}
+
+func (f *fileRules) writeRepositories(w *sbpl.Writer) {
+	w.Comment("Repositories at any depth")
+	files, folders := sbpl.Match("regex", anyCase(gitFiles)), sbpl.Match("regex", anyCase(gitFolders))
+	for _, r := range f.allowWrite {
+		// An exact entry lifts the protection, as it does a listed one.
+		if r.origin.Glob == "" && r.origin.Role == policy.RoleListed && isGitPath(r.dir()+"/") {
+			files = sbpl.All(files, sbpl.Not(r.covering(narrow)))
+		}
+	}
+	w.Deny("file-write*", sbpl.All(sbpl.Any(files, folders), f.public()))
+}
+
+func anyCase(re string) string {
+	var folded strings.Builder
+	for _, r := range re {
+		if unicode.IsLetter(r) {
+			folded.WriteString(runeRegex(r, wide))
+		} else {
+			folded.WriteRune(r)
+		}
+	}
+	return folded.String()
+}
+
+// inFutureRepository reports whether r protects a part of a .git that does not exist.
+func inFutureRepository(r policy.PathRule, exists func(string) bool) bool {
+	if r.Role != policy.RoleGitHooks && r.Role != policy.RoleGitConfig && r.Role != policy.RoleGitPointer {
+		return false
+	}
+	for dir := r.Base; dir != "/"; dir = policy.Parent(dir) {
+		if path.Base(dir) == ".git" {
+			return !exists(dir)
+		}
+	}
+	return false
+}

@@ -1,0 +1,93 @@
+package macos
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+)
+
+// standInFile is a file through which a test steers or observes the stand-ins.
+func (b *bed) standInFile(name string) string { return filepath.Join(filepath.Dir(b.sys.log), name) }
+
+func TestWholeProfileArrives(t *testing.T) {
+	b := newBed(t, "true")
+	// Twice what macOS allows for all arguments together.
+	for i := range 4200 {
+		b.spec.Policy.Files.DenyRead = append(b.spec.Policy.Files.DenyRead, policy.PathRule{Base: fmt.Sprintf("/%0500d", i)})
+	}
+	b.spec.Replace = map[string][]byte{"/Users/u/.npmrc": nil}
+	out, err := os.Create(b.spec.Dir + "/out")
+	must(t, err)
+	defer out.Close()
+	in, err := os.Open(os.Args[0])
+	must(t, err)
+	defer in.Close()
+	b.spec.Files = []*os.File{in, out}
+	wait(t, b.start(t))
+
+	text, err := os.ReadFile(b.standInFile("profile"))
+	must(t, err)
+	for _, want := range []string{
+		`4199")`, `(subpath "/Users/u/.npmrc")`, ".outside", b.spec.Dir + `/.git")`,
+		fmt.Sprintf(`"localhost:%d"`, b.proxy.Addr().(*net.TCPAddr).Port),
+		`(allow file-write-data (literal "` + out.Name() + `"))`,
+	} {
+		if len(text) < 2<<20 || !strings.Contains(string(text), want) {
+			t.Errorf("%d bytes, and no %s", len(text), want)
+		}
+	}
+}
+
+func TestSandboxExecFails(t *testing.T) {
+	b := newBed(t, "echo > ran")
+	for complaint, want := range map[string]string{
+		"sandbox-exec: sandbox_apply: Operation not permitted\n":           "inside another sandbox",
+		"sandbox-exec: data object length 84244 exceeds maximum (65535)\n": "rules are too many",
+		"sandbox-exec: unbound variable: \x1b\n":                           `unbound variable: \x1b`,
+		"":                                                                 "status 71",
+	} {
+		must(t, os.WriteFile(b.standInFile("complaint"), []byte(complaint), 0o600))
+		_, err := b.sys.start(b.spec)
+		expectUnavailable(t, b, err, want)
+		_, err = b.sys.describe(b.spec.Policy)
+		expectUnavailable(t, b, err, want)
+	}
+}
+
+func TestNothingRunsUnlessTheKernelConfirms(t *testing.T) {
+	b := newBed(t, "echo > ran")
+	must(t, os.WriteFile(b.standInFile("unconfined"), nil, 0o600))
+	_, err := b.sys.start(b.spec)
+	expectUnavailable(t, b, err, "does not confirm")
+}
+
+func TestDenialArrivesFromTheLog(t *testing.T) {
+	b := newBed(t, `exec 3<>"$0"; echo file-write-create /Users/u/x >&3; echo $$; exec sleep 120`)
+	b.spec.Args = append(b.spec.Args, b.standInFile("kernel"))
+	texts := make(chan string, 1)
+	b.spec.Deny = func(d report.Denial) { texts <- d.Text() }
+	b.start(t)
+	if got, want := <-texts, "blocked write to /Users/u/x: outside the writable folders"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestUnreadableLogIsMentionedOnFailure(t *testing.T) {
+	b := newBed(t, "")
+	must(t, os.WriteFile(b.standInFile("no-admin"), nil, 0o600))
+	for script, want := range map[string]bool{"true": false, "false": true} {
+		b.spec.Args, b.spec.Files, b.notices = []string{script}, nil, nil
+		p := b.start(t)
+		p.(*process).log.wait()
+		wait(t, p)
+		if strings.Contains(fmt.Sprint(b.notices), "Must be admin") != want {
+			t.Errorf("%s: notices %q", script, b.notices)
+		}
+	}
+}

@@ -1,0 +1,7 @@
+package macos
+
+import "testing"
+
+func testSystem(*testing.T) system { return macOS() }
+
+func systemAt(string) system { return macOS() }

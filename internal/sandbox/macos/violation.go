@@ -1,0 +1,137 @@
+//go:build darwin || linux
+
+package macos
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/profile"
+)
+
+// violation is one denial as the kernel words it.
+type violation struct{ operation, target string }
+
+// parseViolation reads "Sandbox: name(pid) deny(1) operation target\ntag", which
+// may begin with "3 duplicate reports for ".
+func parseViolation(message, tag string) (violation, bool) {
+	message, tagged := strings.CutSuffix(message, "\n"+tag)
+	_, rest, denied := strings.Cut(message, ") deny(")
+	_, rest, counted := strings.Cut(rest, ") ")
+	operation, target, _ := strings.Cut(rest, " ")
+	return violation{operation, target}, tagged && denied && counted && operation != ""
+}
+
+// explainer turns violations into denials that name a rule and a fix.
+type explainer struct {
+	policy *policy.Policy
+	files  *policy.Matcher
+	home   string
+	trace  bool
+	deny   func(report.Denial)
+}
+
+func newExplainer(adapted *policy.Policy, spec engine.Spec) explainer {
+	return explainer{
+		files:  policy.NewMatcher(adapted.Files, true),
+		policy: adapted,
+		home:   spec.Site.Home, trace: spec.Trace, deny: spec.Deny,
+	}
+}
+
+func (e explainer) report(v violation) {
+	if d := e.explain(v); d.Kind != "" {
+		e.deny(d)
+	}
+}
+
+// explain returns the zero Denial for what system libraries try at every start
+// and do without.
+func (e explainer) explain(v violation) report.Denial {
+	isPath := strings.HasPrefix(v.target, "/")
+	switch op := v.operation; {
+	case strings.HasPrefix(op, "file-write") && isPath:
+		return e.write(v.target)
+	case op == "file-read-data" && isPath && e.trace:
+		if verdict := e.files.Read(v.target); !verdict.Allowed() {
+			return report.ForPath(report.KindRead, v.target, e.home, verdict)
+		}
+	case strings.HasPrefix(op, "forbidden-link-priv"):
+		return minor(report.KindWrite, v.target, "a hard link would make a read-only file writable", "copy the file instead")
+	case op == "file-clone":
+		return minor(report.KindRead, v.target, "a clone could reveal hidden files", "copy it instead")
+	case strings.HasPrefix(op, "network-"):
+		return explainNetwork(v, isPath)
+	case strings.HasPrefix(op, "process-exec") && isPath:
+		return minor(report.KindExec, v.target, "macOS runs no setuid program in a sandbox", "add the command to sandbox.excludedCommands")
+	case op == "lsopen" || op == "appleevent-send":
+		return minor(report.KindExec, "an application", "it would run outside the sandbox", "set sandbox.allowAppleEvents")
+	case op == "mach-lookup":
+		return e.service(v.target)
+	}
+	return report.Denial{}
+}
+
+func minor(kind report.Kind, target, rule, fix string) report.Denial {
+	return report.Denial{Kind: kind, Target: target, Rule: rule, Fix: fix, Source: policy.ScopeBuiltIn.String(), Minor: true}
+}
+
+func (e explainer) write(path string) report.Denial {
+	if policy.Within(path, "/dev") {
+		return minor(report.KindWrite, path, "not a listed device", "")
+	}
+	verdict := e.files.Write(path)
+	switch {
+	case profile.InRepository(e.policy, path) && (verdict.Allowed() || filepath.Base(path) == ".git" && verdict.Cause == policy.CauseProtected):
+		d := minor(report.KindWrite, path, "macOS cannot check the hooks and config of a new or nested repository", "set sandbox.allowNewRepositories")
+		d.Minor = false
+		return d
+	case !verdict.Allowed():
+		return report.ForPath(report.KindWrite, path, e.home, verdict)
+	}
+	if rule := e.files.Pinned(path); rule != nil {
+		d := minor(report.KindWrite, path, "it would make or move the folder that holds "+rule.String(), "do that outside the sandbox")
+		d.Source = rule.Source.String()
+		return d
+	}
+	return minor(report.KindWrite, path, "it would move a writable folder or a socket, or imitate a protected name", "")
+}
+
+func explainNetwork(v violation, isPath bool) report.Denial {
+	address := strings.TrimPrefix(strings.TrimPrefix(v.target, "remote:"), "local:")
+	switch {
+	case strings.HasSuffix(v.target, "/mDNSResponder"):
+		return minor(report.KindConnect, "the name resolver", "only the proxy looks up names", "make the program use $HTTPS_PROXY")
+	case v.target == "/private/var/run/syslog" || address == "":
+		return report.Denial{}
+	case isPath:
+		return minor(report.KindSocket, v.target, "not a listed socket", "add it to sandbox.network.allowUnixSockets")
+	case v.operation != "network-outbound":
+		return minor(report.KindListen, address, "macOS has no private loopback", "set sandbox.network.allowLocalBinding")
+	}
+	d := minor(report.KindConnect, address, "not through the proxy",
+		"make the program use $HTTPS_PROXY, or for a server on this Mac: deadbolt allow host "+
+			report.Quote("localhost:"+address[strings.LastIndexByte(address, ':')+1:]))
+	d.Minor = false
+	return d
+}
+
+func (e explainer) service(name string) report.Denial {
+	name, _, _ = strings.Cut(name, " ") // the kernel may add "(per-pid)"
+	d := minor(report.KindConnect, "Mach service "+name, "not a listed service", "add it to sandbox.network.allowMachLookup")
+	switch name {
+	case "com.apple.trustd.agent", "com.apple.TrustEvaluationAgent":
+		d.Rule, d.Fix = "it checks certificates, and fetches URLs for that outside the proxy", "set sandbox.enableWeakerNetworkIsolation"
+	case "com.apple.SecurityServer":
+		d.Rule = "the keychain is a credential store"
+	case "com.apple.FSEvents", "com.apple.pasteboard.1":
+	default:
+		if !e.trace {
+			return report.Denial{}
+		}
+	}
+	return d
+}

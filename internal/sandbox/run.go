@@ -1,0 +1,224 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/scratch"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+// Command is one command to run under a session.
+type Command struct {
+	Args  []string
+	Dir   string     // the project if empty; it grants nothing
+	Env   []string   // the site's if nil; credentials are taken out
+	Files []*os.File // by descriptor number; nil is closed
+
+	// Text is the command as its author wrote it, where Args wraps it in more.
+	// Explanations and ignoreViolations go by it.
+	Text string
+
+	// Interactive makes the command this process's foreground job: it shares the
+	// terminal and gets the signals. Questions go to the terminal unless Ask is set.
+	Interactive bool
+	Trace       bool
+
+	Ask      func(context.Context, Question) Answer
+	OnDenial func(report.Denial) // once for each distinct denial
+	Explain  io.Writer           // gets notices and denials as text
+}
+
+func (c Command) written() []string {
+	if c.Text != "" {
+		return []string{c.Text}
+	}
+	return c.Args
+}
+
+// Run is a started command.
+type Run struct {
+	session *Session
+	command Command
+	spec    engine.Spec
+
+	report   report.Collector
+	memory   memory
+	proxy    *proxy.Proxy
+	terminal *terminal.Terminal
+	follower *terminal.Follower
+
+	started chan struct{} // closed once process is set, or will never be
+	process engine.Process
+	cleanUp []func() // run in reverse
+}
+
+// Start runs c in a sandbox, which is killed when ctx ends.
+func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
+	if len(c.Args) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	r := &Run{session: s, command: c, memory: newMemory(s.Site), started: make(chan struct{})}
+	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
+	for _, line := range s.Notices {
+		r.report.Notice(line)
+	}
+	err := r.prepare()
+	if r.follower != nil {
+		r.follower.Ready()
+	}
+	if err == nil {
+		r.process, err = startEngine(r.spec)
+	}
+	close(r.started)
+	if err != nil {
+		r.close()
+		return nil, err
+	}
+	if r.follower != nil {
+		r.follower.Follow(r.process)
+	}
+	stop := context.AfterFunc(ctx, func() { _ = r.process.Kill() }) // fails only if it has ended
+	r.onClose(func() { stop() })
+	return r, nil
+}
+
+func (r *Run) onClose(f func()) { r.cleanUp = append(r.cleanUp, f) }
+
+func (r *Run) close() {
+	for _, f := range slices.Backward(r.cleanUp) {
+		f()
+	}
+	r.cleanUp = nil
+}
+
+// prepare fills in the spec and starts what serves it.
+func (r *Run) prepare() error {
+	s, c := r.session, r.command
+	own := *s.Policy
+	r.spec = engine.Spec{
+		Policy: &own, Site: s.Site, Args: c.Args, Files: c.Files, Trace: c.Trace,
+		Deny: r.report.Add, Notice: r.report.Notice,
+	}
+	if c.Interactive {
+		r.terminal = terminal.Open()
+		r.spec.Job = r.terminal.Job(c.Files)
+		r.follower = r.terminal.Catch(r.spec.Job)
+		r.onClose(r.terminal.Close)
+		r.onClose(r.follower.Close)
+	}
+	if err := r.prepareDir(); err != nil {
+		return err
+	}
+	release, err := scratch.Hold(s.Site)
+	if err != nil {
+		return err
+	}
+	r.onClose(release)
+	if err := r.prepareEnv(); err != nil {
+		return err
+	}
+	inspect, err := r.prepareInspection()
+	if err != nil {
+		return err
+	}
+	return r.prepareNetwork(inspect)
+}
+
+func (r *Run) prepareDir() error {
+	s := r.session
+	r.spec.Dir = s.Site.Project
+	if r.command.Dir != "" {
+		dir, err := filepath.Abs(r.command.Dir)
+		if err == nil {
+			r.spec.Dir, err = filepath.EvalSymlinks(dir)
+		}
+		if err != nil {
+			return fmt.Errorf("find the working directory: %w", err)
+		}
+	}
+	if v := policy.NewMatcher(s.Policy.Files, false).Read(r.spec.Dir); !v.Allowed() && !s.Policy.SRT {
+		d := report.ForPath(report.KindRead, r.spec.Dir, s.Site.Home, v)
+		return fmt.Errorf("cannot work in %s, which is hidden: %s (%s); start elsewhere, or list it under allowRead",
+			report.Escape(d.Target), report.Escape(d.Rule), report.Escape(d.Source))
+	}
+	return nil
+}
+
+func (r *Run) prepareEnv() error {
+	s, p := r.session, r.spec.Policy
+	env := r.command.Env
+	if env == nil {
+		env = s.Site.Env
+	}
+	// The tools' variables build on the command's own.
+	forTools := s.Site
+	forTools.Env = env
+	tools, err := toolenv.Prepare(forTools, p)
+	if err != nil {
+		return err
+	}
+	p.Files.DenyRead = slices.Concat(p.Files.DenyRead, tools.Hide)
+	r.spec.Replace = tools.Replace
+	added := append(tools.Env, engine.Marker+"=1")
+	if !sameFolder(forTools.Getenv("PWD"), r.spec.Dir) {
+		added = append(added, "PWD="+r.spec.Dir)
+	}
+	r.spec.Env = engine.MergeEnv(toolenv.Filter(env, p), added)
+	return nil
+}
+
+// sameFolder keeps a $PWD that reaches dir through links, as a shell would.
+func sameFolder(pwd, dir string) bool {
+	if pwd == dir {
+		return true
+	}
+	resolved, err := filepath.EvalSymlinks(pwd)
+	return err == nil && resolved == dir
+}
+
+func (r *Run) denied(d report.Denial) {
+	r.memory.denied(d)
+	if r.command.OnDenial != nil {
+		r.command.OnDenial(d)
+	}
+}
+
+// Signal sends a signal to the command.
+func (r *Run) Signal(sig syscall.Signal) error {
+	if sig == syscall.SIGKILL {
+		return r.process.Kill()
+	}
+	return r.process.Signal(sig)
+}
+
+// Wait returns when the command and all it started have ended and everything
+// has been reported. It is called once.
+func (r *Run) Wait() (engine.Exit, error) {
+	exit, err := r.process.Wait()
+	r.close()
+	failed := err != nil || exit.Code != 0 || exit.Signal != 0
+	if err == nil {
+		r.explainExit(exit, failed)
+	}
+	if err := r.memory.failure(); err != nil {
+		r.report.Notice(err.Error())
+	}
+	r.report.Finish(failed || r.command.Trace)
+	return exit, err
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package sandbox
+
+import "errors"
+
+func (r *Run) makeTrustFolder() (string, error) { return "", errors.ErrUnsupported }

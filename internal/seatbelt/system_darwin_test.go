@@ -1,7 +1,0 @@
-package seatbelt
-
-import "testing"
-
-func testSystem(*testing.T) system { return macOS() }
-
-func systemAt(string) system { return macOS() }

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package session
-
-import "github.com/deadbolt-sandbox/deadbolt/internal/policy"
-
-// stopWhenReplaced has nothing to do where a path is hidden by its name.
-func (*Run) stopWhenReplaced(*policy.Mask, string, *policy.Matcher) error { return nil }
