@@ -48,7 +48,7 @@ func TestExcludedCommandsAvoidWhatTheSandboxCanWrite(t *testing.T) {
 		{"@/bin", "linked", "", permission.Ask, "@/bin"},
 		{"@/bin", "bin/tool", "", permission.Ask, "@/bin"},
 		{"@/bin", "~/into/tool", "", permission.Ask, "@/bin"},
-		{"@/bin", "~/bin/tool", project + "/bin", permission.Allow, "@/bin"},
+		{"@/bin", "~/bin/tool", work + "/bin", permission.Allow, "@/bin"},
 		{"@/bin", "tool", root, permission.Ask, "@/bin"},
 	} {
 		p, err := Decide(s, Request{Script: tc.script, Dir: tc.dir, Env: []string{"PATH=" + strings.ReplaceAll(tc.path, "@", root)}})
