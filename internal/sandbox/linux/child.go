@@ -3,10 +3,8 @@
 package linux
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -56,27 +54,18 @@ func (p *process) launchBubblewrap(features plan.Features, makePlan planner) (*p
 }
 
 func (p *process) adopt(start func() (*spawn.Child, error), name plan.Engine) (err error) {
-	switch p.child, err = start(); {
-	case err == nil:
-		p.conn = protocol.Connect(p.child.Control)
-		return nil
-	case scarce(err):
-		return fmt.Errorf("start the sandbox: %w", err)
+	if p.child, err = start(); err != nil {
+		return classify(name, os.NewSyscallError("clone", err))
 	}
-	return &refusal{name, os.NewSyscallError("clone", err)}
-}
-
-// scarce reports a passing shortage. It says nothing about what the host allows,
-// and must not open the way to a weaker engine or to none.
-func scarce(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM)
+	p.conn = protocol.Connect(p.child.Control)
+	return nil
 }
 
 // lastWords describes the end of a child that gave no reason of its own.
 func lastWords(c *spawn.Child) error {
 	text := make([]byte, 2000)
 	if n, err := unix.Read(c.Output, text); err == nil && n > 0 {
-		return errors.New(strings.TrimSpace(string(text[:n])))
+		return runtimeFailure(string(text[:n]))
 	}
 	if c.Status.Signaled() {
 		return fmt.Errorf("the sandbox's init process was ended by %s", unix.SignalName(c.Status.Signal()))

@@ -36,6 +36,8 @@ func sysctl(name string) string {
 	return strings.TrimSpace(string(value))
 }
 
+func isWSL1(release string) bool { return strings.HasSuffix(release, "-Microsoft") }
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
@@ -59,17 +61,21 @@ func gatherFacts() facts {
 			f.outer = outer[1]
 		}
 	}
-	for _, name := range [...]string{
-		"user.max_user_namespaces", "user.max_mnt_namespaces", "user.max_pid_namespaces", "user.max_ipc_namespaces", "user.max_net_namespaces",
-	} {
-		if f.noNamespaces == "" && sysctl(name) == "0" {
-			f.noNamespaces = name
+	f.noNamespaces = disablingSysctl()
+	return f
+}
+
+// disablingSysctl names the sysctl that turns namespaces off, if one does.
+func disablingSysctl() string {
+	if name := "kernel.unprivileged_userns_clone"; os.Geteuid() != 0 && sysctl(name) == "0" {
+		return name
+	}
+	for _, kind := range [...]string{"user", "mnt", "pid", "ipc", "net"} {
+		if name := "user.max_" + kind + "_namespaces"; sysctl(name) == "0" {
+			return name
 		}
 	}
-	if name := "kernel.unprivileged_userns_clone"; !f.root && sysctl(name) == "0" {
-		f.noNamespaces = name
-	}
-	return f
+	return ""
 }
 
 // diagnose turns the engines' refusals into one cause and its narrowest fix.
@@ -77,7 +83,7 @@ func diagnose(f facts, refusals []*refusal) error {
 	first := refusals[0]
 	e := &engine.UnavailableError{}
 	switch {
-	case strings.HasSuffix(f.release, "-Microsoft"):
+	case isWSL1(f.release):
 		e.Code = "wsl1"
 		e.Cause, e.Fix = "WSL1 has no Linux kernel to enforce one", "upgrade to WSL2: in PowerShell, wsl --set-version DISTRIBUTION 2"
 	case first.engine == plan.LandlockOnly:
@@ -93,9 +99,6 @@ func diagnose(f facts, refusals []*refusal) error {
 	case f.noNamespaces != "":
 		e.Code = "namespaces-disabled"
 		e.Cause, e.Fix = "user namespaces are disabled ("+f.noNamespaces+" is 0)", "sudo sysctl "+f.noNamespaces+"=10000"
-	case errors.Is(first, unix.ENOSPC):
-		// Passing, and within a command's power to bring about: no reason to go without.
-		return errors.New("cannot make a sandbox: the limit on namespaces is used up (sysctl user.max_user_namespaces and its siblings)")
 	case f.maskedProc && strings.Contains(first.Error(), "/proc"):
 		e.Code, e.Cause = "masked-proc", "parts of /proc are masked, as containers do, so the kernel refuses to mount a new one"
 		e.Fix = "start the container with --security-opt systempaths=unconfined (Kubernetes: procMount: Unmasked)"

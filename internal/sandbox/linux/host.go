@@ -51,15 +51,6 @@ func Describe(p *policy.Policy, s project.Site) (engine.Info, error) {
 	return info, nil
 }
 
-// refusal is an engine's failure that the host's configuration may explain.
-type refusal struct {
-	engine plan.Engine
-	err    error
-}
-
-func (r *refusal) Error() string { return string(r.engine) + ": " + r.err.Error() }
-func (r *refusal) Unwrap() error { return r.err }
-
 // eachEngine tries the engines that p permits until the host refuses one no more.
 func eachEngine(p *policy.Policy, try func(plan.Features) error) error {
 	candidates, err := engines(p.Engine)
@@ -73,8 +64,14 @@ func eachEngine(p *policy.Policy, try func(plan.Features) error) error {
 			err = try(features)
 		}
 		r, refused := errors.AsType[*refusal](err)
+		if err == nil {
+			worked.Store(name, true)
+		}
 		if !refused {
 			return err
+		}
+		if _, before := worked.Load(name); before {
+			return fmt.Errorf("the %s engine has worked before, so nothing takes its place: %w", name, r.err)
 		}
 		refusals = append(refusals, r)
 	}

@@ -3,6 +3,8 @@
 package linux
 
 import (
+	"errors"
+	"fmt"
 	"runtime"
 	"strconv"
 	"strings"
@@ -34,8 +36,12 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 	if limit(string(name)) == "off" {
 		return plan.Features{}, &refusal{name, unix.EPERM}
 	}
+	listener, err := canListen()
+	if err != nil {
+		return plan.Features{}, err
+	}
 	f := plan.Features{
-		Engine: name, ABI: landlock.Probe(), Listener: limit("listener") != "off" && canListen(),
+		Engine: name, ABI: landlock.Probe(), Listener: listener && limit("listener") != "off",
 		NestedUserNamespaces: p.Engine.NestedUserNamespaces.Value,
 	}
 	if most, err := strconv.Atoi(limit("landlock")); err == nil {
@@ -53,34 +59,41 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 // canListen reports whether a seccomp listener is to be had. A process can be
 // under one only, and WSL2's mirrored networking and some container runtimes
 // have taken it.
-func canListen() bool {
+func canListen() (bool, error) {
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode == 0 {
-		return true
+		return true, nil
 	}
-	result := make(chan bool)
+	result := make(chan error)
 	go tryListener(result)
-	return <-result
+	switch err := <-result; {
+	case err == nil:
+		return true, nil
+	case errors.Is(err, unix.EBUSY), isRefusing(err):
+		return false, nil
+	default:
+		return false, fmt.Errorf("try a seccomp listener: %w", err)
+	}
 }
 
 // tryListener uses up a thread, which keeps the filter until it ends.
-func tryListener(result chan<- bool) {
+func tryListener(result chan<- error) {
 	runtime.LockOSThread()
 	if unix.Gettid() == unix.Getpid() {
 		// The main thread never ends. Holding it sends the next try elsewhere.
 		defer runtime.UnlockOSThread()
-		elsewhere := make(chan bool)
+		elsewhere := make(chan error)
 		go tryListener(elsewhere)
 		result <- <-elsewhere
 		return
 	}
 	program, err := seccomp.Compile(nil)
-	if err != nil || unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != nil {
-		result <- false
+	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+		result <- err
 		return
 	}
 	fd, err := program.Listen()
 	if err == nil {
 		unix.Close(fd)
 	}
-	result <- err == nil
+	result <- err
 }

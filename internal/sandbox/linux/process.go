@@ -85,16 +85,14 @@ func (p *process) whyNotStarted(features plan.Features) error {
 	if _, ok := errors.AsType[*engine.ExecError](p.err); ok {
 		return p.err
 	}
-	if len(p.spec.Args) == 0 && !scarce(p.err) {
-		return &refusal{features.Engine, p.err}
+	if len(p.spec.Args) == 0 {
+		return classify(features.Engine, p.err)
 	}
-	if len(p.spec.Args) > 0 {
-		trial, err := start(&engine.Spec{Policy: p.spec.Policy, Site: p.spec.Site}, features, planTrial)
-		if err != nil {
-			return err
-		}
-		<-trial.done
+	trial, err := start(&engine.Spec{Policy: p.spec.Policy, Site: p.spec.Site}, features, planTrial)
+	if err != nil {
+		return err
 	}
+	<-trial.done
 	return fmt.Errorf("build the sandbox: %w", p.err)
 }
 

@@ -4,7 +4,6 @@ package linux
 
 import (
 	"errors"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +29,5 @@ func vanished(err error) bool {
 	if failure, ok := errors.AsType[*protocol.StartError](err); ok {
 		return failure.Errno == unix.ENOENT
 	}
-	// bwrap gives only text, and has no locale to translate it.
-	return strings.Contains(err.Error(), "bwrap: ") && strings.Contains(err.Error(), "No such file or directory")
+	return bwrapSaid(err, unix.ENOENT.Error())
 }

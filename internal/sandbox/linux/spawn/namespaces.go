@@ -45,6 +45,11 @@ func startNamespaces() (*Child, error) {
 		{"/gid_map", identity("/proc/self/gid_map", syscall.Getegid())},
 	} {
 		if err := write(dir+file[0], file[1]); err != nil {
+			// The files of a process that has lost its memory belong to root, so
+			// init's death would look like a refusal.
+			if size := numbers(ReadSmall(dir + "/statm")); len(size) == 0 || size[0] == 0 {
+				err = syscall.ESRCH
+			}
 			child.discard()
 			return nil, err
 		}
