@@ -71,6 +71,7 @@ func (f *Follower) pass(p engine.Process, sig syscall.Signal) {
 	case unix.SIGCONT:
 		f.resume(p)
 	default:
+		noteInterrupt()
 		f.terminal.interrupt()
 		_ = p.Signal(sig)
 	}

@@ -35,7 +35,7 @@ func (s *sandbox) shed() error {
 	if err != nil {
 		return err
 	}
-	if !s.mustExecAgain() {
+	if !s.mustExecAgain() && canSignalThreads() {
 		header, data := capabilityData(keep)
 		_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)
 		if errno == 0 {
@@ -51,6 +51,17 @@ func (s *sandbox) shed() error {
 		return err
 	}
 	return fmt.Errorf("start init again without privileges: %w", s.execAgain())
+}
+
+// canSignalThreads reports whether the user's queue of real-time signals has
+// room. AllThreadsSyscall waits for ever for a thread whose signal was refused.
+func canSignalThreads() bool {
+	const perThreadSignal, plenty = 33, 1024 // the runtime ignores one that it did not send
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_SIGPENDING, &limit) != nil || limit.Cur < plenty {
+		return false
+	}
+	return unix.Tgkill(unix.Getpid(), unix.Gettid(), perThreadSignal) == nil
 }
 
 // mustExecAgain reports whether the kernel is known to leave shed no other way.
