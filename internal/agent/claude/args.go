@@ -78,7 +78,7 @@ func unsupported(flag string) string {
 	switch flag {
 	case "--bare", "--safe-mode":
 		return "it turns off the hook through which deadbolt decides"
-	case "--bg", "--background", "--tmux", "--desktop", "--cloud", "--environment":
+	case "--bg", "--background", "--tmux", "--desktop", "--cloud", "--remote", "--environment":
 		return elsewhere
 	}
 	return ""

@@ -17,7 +17,8 @@ type name struct{ what, paths string }
 
 // topNames are protected at the top of each writable root.
 var topNames = [...]name{
-	{"agent configuration", ".claude:.mcp.json:.codex:.cursor:.gemini:.opencode:opencode.json"},
+	{"agent configuration", ".claude:.mcp.json:.codex:.cursor:.gemini:.opencode:opencode.json:opencode.jsonc:.pi:.agents/plugins:.aider.conf.yml"},
+	{"Copilot's configuration", ".github/hooks:.github/extensions:.github/copilot:.github/mcp.json:.github/lsp.json"},
 	{"editor configuration", ".vscode:.idea:.zed"},
 	{"direnv start-up file", ".envrc"},
 }
@@ -28,7 +29,8 @@ var homeNames = [...]name{
 	{"started at login", ".pam_environment:.xprofile:.config/autostart:.config/systemd:.config/environment.d:Library/LaunchAgents"},
 	{"git config", ".gitconfig:.config/git"},
 	{"SSH configuration", ".ssh"},
-	{"agent configuration", ".claude:.claude.json:.codex:.cursor:.gemini:.config/opencode"},
+	{"agent configuration", ".claude:.claude.json:.codex:.cursor:.gemini:.config/opencode:.opencode:" +
+		".copilot:.cache/copilot/pkg:.cache/opencode:.pi:.agents/plugins:.aider.conf.yml:.config/goose:.config/amp"},
 }
 
 const zshFiles = ".zshenv:.zprofile:.zshrc:.zlogin:.zlogout"
@@ -76,12 +78,17 @@ func (b *builder) protectNames() {
 		b.protectLikeSRT()
 		return
 	}
+	// Writing .env is everyday work, so it is protected only where it is a way out.
+	usesGemini := slices.ContainsFunc(b.underHomes(".gemini"), b.paths.Exists)
 	searched := map[string]bool{}
 	for _, root := range b.roots() {
 		for _, n := range topNames {
 			for name := range strings.SplitSeq(n.paths, ":") {
 				b.protectName(filepath.Join(root, name), n.what)
 			}
+		}
+		if usesGemini {
+			b.protectName(filepath.Join(root, ".env"), "Gemini CLI loads it into its own environment")
 		}
 		// Every repository above counts, or one made in root would conceal the
 		// outer one, whose hooks may be in root too.

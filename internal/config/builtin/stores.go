@@ -52,7 +52,10 @@ var stores = [...]store{
 	{
 		what: "agents' logins",
 		paths: ".claude.json:.claude.json.backup:.claude/.credentials.json:.claude/backups:.claude/history.jsonl:.codex/auth.json:" +
-			".gemini/oauth_creds.json:.gemini/.env:.local/share/opencode/auth.json:.config/github-copilot:.config/cursor/auth.json:.config/Claude",
+			".gemini/oauth_creds.json:.gemini/.env:.local/share/opencode/auth.json:.config/github-copilot:.config/cursor/auth.json:.config/Claude:" +
+			".codex/.credentials.json:.gemini/gemini-credentials.json:.gemini/mcp-oauth-tokens.json:.local/share/opencode/mcp-auth.json:" +
+			".copilot/config.json:.copilot/mcp-secrets:.copilot/mcp-oauth-config:.pi/agent/auth.json:" +
+			".config/goose/secrets.yaml:.local/share/amp/secrets.json",
 		mac: "Library/Application Support/Claude",
 	},
 	{
@@ -83,6 +86,15 @@ var moved = [...]struct{ variable, name, what string }{
 	{"CLAUDE_CONFIG_DIR", ".credentials.json", "agents' logins"},
 	{"CLAUDE_CONFIG_DIR", ".claude.json", "agents' logins"},
 	{"CODEX_HOME", "auth.json", "agents' logins"},
+	{"CODEX_HOME", ".credentials.json", "agents' logins"},
+	{"GEMINI_CLI_HOME", ".gemini/oauth_creds.json", "agents' logins"},
+	{"GEMINI_CLI_HOME", ".gemini/gemini-credentials.json", "agents' logins"},
+	{"GEMINI_CLI_HOME", ".gemini/mcp-oauth-tokens.json", "agents' logins"},
+	{"GEMINI_CLI_HOME", ".gemini/.env", "agents' logins"},
+	{"COPILOT_HOME", "config.json", "agents' logins"},
+	{"COPILOT_HOME", "mcp-secrets", "agents' logins"},
+	{"COPILOT_HOME", "mcp-oauth-config", "agents' logins"},
+	{"PI_CODING_AGENT_DIR", "auth.json", "agents' logins"},
 	{"HISTFILE", "", "shell history"},
 	{"ZDOTDIR", ".zsh_history", "shell history"},
 }
