@@ -22,12 +22,12 @@ type Denial struct {
 
 // String explains the denial in a line or two that are safe to print.
 func (d Denial) String() string {
-	text := report.Denial{Kind: report.Kind(d.Kind), Target: d.Target, Rule: d.Rule, Source: d.Source, Fix: d.Fix}.Text()
+	text := report.Denial{Kind: report.Kind(d.Kind), Target: d.Target, Rule: d.Rule, Source: d.Source, Remedy: report.Advise(d.Fix)}.Text()
 	return strings.TrimSuffix(text, "\n")
 }
 
 func publicDenial(d report.Denial) Denial {
-	return Denial{Kind: string(d.Kind), Target: d.Target, Rule: d.Rule, Source: d.Source, Fix: d.Fix}
+	return Denial{Kind: string(d.Kind), Target: d.Target, Rule: d.Rule, Source: d.Source, Fix: d.Remedy.String()}
 }
 
 // Question asks whether a connection, or one request, may go ahead.

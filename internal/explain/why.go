@@ -53,7 +53,7 @@ func (a Answers) Text() string {
 }
 
 func blocked(d report.Denial) Answer {
-	return Answer{Kind: d.Kind, Target: d.Target, Decision: Blocked, Rule: d.Rule, Source: d.Source, Fix: d.Fix}
+	return Answer{Kind: d.Kind, Target: d.Target, Decision: Blocked, Rule: d.Rule, Source: d.Source, Fix: d.Remedy.String()}
 }
 
 func allowed(kind report.Kind, target, rule string, source policy.Source) Answer {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 type deniedRange struct {
@@ -62,13 +63,13 @@ func (r *rules) checkAddress(t policy.Target, addr netip.Addr, own []netip.Addr)
 	for _, form := range forms {
 		for _, closed := range r.ranges {
 			if closed.prefix.Contains(form) {
-				return denied(t, verb+"an address in deniedResolvedAddresses "+closed.prefix.String(), closed.source, "remove that rule")
+				return denied(t, report.CauseRule, verb+"an address in deniedResolvedAddresses "+closed.prefix.String(), closed.source, report.Advise("remove that rule"))
 			}
 		}
 		if class, grantable := classify(form, own); class != "" {
-			refusal := denied(t, verb+class, policy.Source{}, "")
+			refusal := denied(t, report.CauseUnlisted, verb+class, policy.Source{}, report.Remedy{})
 			if grantable {
-				refusal.Fix = allowLocal(policy.Target{Host: addr.String(), Port: t.Port})
+				refusal.Remedy = allowLocal(policy.Target{Host: addr.String(), Port: t.Port})
 			}
 			return refusal
 		}

@@ -48,26 +48,26 @@ type deniedError struct{ report.Denial }
 
 func (e *deniedError) Error() string { return "blocked connection to " + e.Target + ": " + e.Rule }
 
-func denied(t policy.Target, rule string, source policy.Source, fix string) *deniedError {
-	return &deniedError{report.Denial{Kind: report.KindConnect, Target: t.String(), Rule: rule, Source: source.String(), Fix: fix}}
+func denied(t policy.Target, cause report.Cause, rule string, source policy.Source, remedy report.Remedy) *deniedError {
+	return &deniedError{report.Denial{Kind: report.KindConnect, Cause: cause, Target: t.String(), Rule: rule, Source: source.String(), Remedy: remedy}}
 }
 
 func malformed(text string, err error) *deniedError {
 	const longest = 300
 	return &deniedError{report.Denial{
-		Kind: report.KindConnect, Target: text[:min(len(text), longest)], Rule: err.Error(), Source: policy.Source{}.String(),
+		Kind: report.KindConnect, Cause: report.CauseUnsupported, Target: text[:min(len(text), longest)], Rule: err.Error(), Source: policy.Source{}.String(),
 	}}
 }
 
 func deniedByRule(t policy.Target, rule *policy.HostRule) *deniedError {
 	text := "denied by deniedDomains " + rule.String()
 	if rule.Reason != "" {
-		return denied(t, text+": "+rule.Reason, rule.Source, "")
+		return denied(t, report.CauseRule, text+": "+rule.Reason, rule.Source, report.Remedy{})
 	}
-	return denied(t, text, rule.Source, "remove that rule")
+	return denied(t, report.CauseRule, text, rule.Source, report.Advise("remove that rule"))
 }
 
-func allowCommand(t policy.Target) string { return "deadbolt allow host " + report.Quote(t.String()) }
+func allowHost(t policy.Target) report.Remedy { return report.Allow(report.GrantHost, t.String()) }
 
 // judge applies the rules alone. It returns nil if they allow t, and otherwise
 // the refusal and whether the user may overrule it.
@@ -84,7 +84,7 @@ func (r *rules) judge(t policy.Target) (refusal *deniedError, askable bool) {
 		if isLocalhost(t) && r.isPublished(t.Port) {
 			return nil, false
 		}
-		return denied(t, "a port on the host that network.allowLocalPorts does not list", policy.Source{}, allowLocal(t)), false
+		return denied(t, report.CauseUnlisted, "a port on the host that network.allowLocalPorts does not list", policy.Source{}, allowLocal(t)), false
 	}
 	if literal {
 		if refusal := r.checkAddress(t, addr, nil); refusal != nil {
@@ -95,13 +95,13 @@ func (r *rules) judge(t policy.Target) (refusal *deniedError, askable bool) {
 	case verdict.Standing == policy.HostAllowed:
 		return nil, false
 	case r.strict.Value:
-		return denied(t, "not an approved host, and the list is strict", r.strict.Source, "add it to network.allowedDomains in that file"), false
+		return denied(t, report.CauseRule, "not an approved host, and the list is strict", r.strict.Source, report.Advise("add it to network.allowedDomains in that file")), false
 	}
 	grant := policy.Target{Host: t.Host}
 	if literal {
 		grant = t
 	}
-	return denied(t, "not an approved host", policy.Source{}, allowCommand(grant)), true
+	return denied(t, report.CauseUnlisted, "not an approved host", policy.Source{}, allowHost(grant)), true
 }
 
 // isLocalhost tells what "localhost" means from the rest of 127.0.0.0/8.
@@ -110,11 +110,11 @@ func isLocalhost(t policy.Target) bool {
 	return !literal && t.Loopback() || addr == loopback4() || addr == netip.IPv6Loopback()
 }
 
-func allowLocal(t policy.Target) string {
+func allowLocal(t policy.Target) report.Remedy {
 	if isLocalhost(t) {
 		t.Host = policy.Localhost
 	}
-	return allowCommand(t)
+	return allowHost(t)
 }
 
 // Explain says why the rules alone would refuse t, or returns nil if they allow
@@ -177,7 +177,7 @@ func (p *Proxy) approveClaim(t policy.Target, what, claim string) error {
 	}
 	refusal := p.decide(named)
 	if refusal == nil && p.inspects(named) {
-		refusal = denied(named, "its requests must be inspected", policy.Source{}, "connect to it by its own name")
+		refusal = denied(named, report.CauseUnsupported, "its requests must be inspected", policy.Source{}, report.Advise("connect to it by its own name"))
 	}
 	if refusal != nil {
 		refusal.Rule += fmt.Sprintf(", given as the %s in a tunnel to %s", what, t)

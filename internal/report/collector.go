@@ -25,7 +25,7 @@ type Collector struct {
 	Muted []string     // paths, patterns and hosts; see Muted
 
 	mu       sync.Mutex
-	counts   map[Denial]int
+	counts   map[Key]int
 	major    tally
 	minor    tally
 	notices  map[string]bool
@@ -78,17 +78,18 @@ func (c *Collector) Add(d Denial) {
 	if d.Minor {
 		t = &c.minor
 	}
+	key := d.Key()
 	switch {
-	case c.counts[d] > 0:
-		c.counts[d]++
+	case c.counts[key] > 0:
+		c.counts[key]++
 		return
 	case len(t.kept) == mostKept:
 		t.dropped++
 		return
 	case c.counts == nil:
-		c.counts = map[Denial]int{}
+		c.counts = map[Key]int{}
 	}
-	c.counts[d], t.kept = 1, append(t.kept, d)
+	c.counts[key], t.kept = 1, append(t.kept, d)
 	if c.Each != nil {
 		c.Each(d)
 	}
@@ -129,7 +130,7 @@ func (c *Collector) Finish(withMinor bool) {
 	defer c.mu.Unlock()
 	c.finished = true
 	for _, d := range c.major.kept[:min(len(c.major.kept), mostPrinted)] {
-		if n := c.counts[d]; n > 1 {
+		if n := c.counts[d.Key()]; n > 1 {
 			c.print(fmt.Sprintf("deadbolt: %s was blocked %d times\n", Escape(d.Target), n))
 		}
 	}
@@ -139,7 +140,7 @@ func (c *Collector) Finish(withMinor bool) {
 	}
 	// The last ones are the likeliest cause of the failure.
 	for _, d := range c.minor.kept[max(0, len(c.minor.kept)-mostPrinted):] {
-		if n := c.counts[d]; n > 1 {
+		if n := c.counts[d.Key()]; n > 1 {
 			d.Rule += fmt.Sprintf(", %d times", n)
 		}
 		c.print(d.Text())

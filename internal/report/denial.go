@@ -22,18 +22,43 @@ const (
 	KindExec    Kind = "exec"
 )
 
-// Denial is one blocked action.
+// Cause is the sort of reason for a denial.
+type Cause string
+
+// The causes. Their values appear in the log.
+const (
+	CauseOutside     Cause = "outside"     // not in a writable folder
+	CauseUnlisted    Cause = "unlisted"    // a host, port, socket, device or request that nothing allows
+	CauseProtected   Cause = "protected"   // a name that programs outside the sandbox obey
+	CauseCredential  Cause = "credential"  // a credential store or variable
+	CauseOwn         Cause = "own"         // deadbolt's own files
+	CauseRule        Cause = "rule"        // a deny or ask rule in the settings
+	CauseWayOut      Cause = "way-out"     // it would act outside the sandbox
+	CauseUnsupported Cause = "unsupported" // it cannot be checked or carried
+)
+
+// Denial is one blocked action. It is plain data, and survives any encoding.
 type Denial struct {
 	Kind   Kind
+	Cause  Cause
 	Target string // the path, host:port or "METHOD URL"; never a secret
 	Rule   string // why, as a clause: "not an approved host"
 	Source string // where the rule came from: "file:line", "built-in"
-	Fix    string // the narrowest way to allow it; a command is ready to paste
+	Remedy Remedy
 
 	// Minor marks a denial that programs often shrug off. It is printed only
 	// when the command fails.
 	Minor bool
 }
+
+// Key is equal for denials that are repeats of each other.
+type Key struct {
+	kind                         Kind
+	target, rule, source, remedy string
+}
+
+// Key identifies d in a map.
+func (d Denial) Key() Key { return Key{d.Kind, d.Target, d.Rule, d.Source, d.Remedy.String()} }
 
 // Text renders the denial for a person or a model, with a final newline.
 func (d Denial) Text() string {
@@ -42,8 +67,8 @@ func (d Denial) Text() string {
 	if d.Source != "" && d.Source != policy.ScopeBuiltIn.String() {
 		b.WriteString(" (" + Escape(d.Source) + ")")
 	}
-	if d.Fix != "" {
-		b.WriteString("\n  to allow it: " + Escape(d.Fix))
+	if !d.Remedy.IsZero() {
+		b.WriteString("\n  to allow it: " + Escape(d.Remedy.String()))
 	}
 	return b.String() + "\n"
 }

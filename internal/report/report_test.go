@@ -38,7 +38,7 @@ func TestCollectorFoldsAndHoldsBack(t *testing.T) {
 		distinct := 0
 		c := Collector{Out: &out, Each: func(Denial) { distinct++ }, Muted: []string{"/muted", "*.muted.test"}}
 		for range 3 {
-			c.Add(Denial{Kind: KindConnect, Target: "a.test:443", Rule: "no", Fix: "fix"})
+			c.Add(Denial{Kind: KindConnect, Target: "a.test:443", Rule: "no", Remedy: Advise("fix")})
 			c.Add(Denial{Kind: KindWrite, Target: "/minor", Rule: "no", Source: "file:3", Minor: true})
 			c.Add(Denial{Kind: KindWrite, Target: "/muted/a"})
 			c.Add(Denial{Kind: KindConnect, Target: "a.muted.test:80"})

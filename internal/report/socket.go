@@ -9,12 +9,12 @@ import (
 // ForSocket explains why a host's Unix socket was refused.
 func ForSocket(socket string) Denial {
 	d := Denial{
-		Kind: KindSocket, Target: socket, Source: policy.ScopeBuiltIn.String(),
-		Rule: "a host socket that is not in network.allowUnixSockets", Fix: "deadbolt allow socket " + Quote(socket),
+		Kind: KindSocket, Cause: CauseUnlisted, Target: socket, Source: policy.ScopeBuiltIn.String(),
+		Rule: "a host socket that is not in network.allowUnixSockets", Remedy: Allow(GrantSocket, socket),
 	}
 	if service := policy.WayOut(socket); service != "" {
 		d.Rule += "; " + service + " is a way out of the sandbox"
-		d.Fix = "run this one command outside the sandbox, or list it under excludedCommands"
+		d.Cause, d.Remedy = CauseWayOut, Advise("run this one command outside the sandbox, or list it under excludedCommands")
 	}
 	// Programs try the log and the desktop's bus in passing, and do without.
 	d.Minor = strings.Contains(socket, "/systemd/journal/") || policy.WayOut(socket) == "D-Bus"

@@ -12,19 +12,19 @@ import (
 
 // explainPlatform names the refusals that leave nothing but a failed command.
 func explainPlatform(r *Run, exit engine.Exit, words []string) {
-	deny := func(target, rule, fix string) {
-		r.report.AddOnce(report.Denial{Kind: report.KindExec, Target: target, Rule: rule, Source: policy.ScopeBuiltIn.String(), Fix: fix})
+	deny := func(cause report.Cause, target, rule, advice string) {
+		r.report.AddOnce(report.Denial{Kind: report.KindExec, Cause: cause, Target: target, Rule: rule, Source: policy.ScopeBuiltIn.String(), Remedy: report.Advise(advice)})
 	}
 	const viaShell = 128
 	if exit.Signal == syscall.SIGSYS || exit.Code == viaShell+int(syscall.SIGSYS) {
-		deny("a 32-bit program", "its system calls cannot be filtered", "use a 64-bit build")
+		deny(report.CauseUnsupported, "a 32-bit program", "its system calls cannot be filtered", "use a 64-bit build")
 	}
 	if _, err := os.Stat("/run/WSL"); err != nil && r.session.Site.Getenv("WSL_DISTRO_NAME") == "" {
 		return
 	}
 	for _, word := range words {
 		if strings.HasSuffix(strings.ToLower(word), ".exe") && !strings.ContainsAny(word, " \t\n") {
-			deny(word, "through WSL's interop a Windows program would run outside the sandbox", "use a Linux build, or run this one command outside the sandbox")
+			deny(report.CauseWayOut, word, "through WSL's interop a Windows program would run outside the sandbox", "use a Linux build, or run this one command outside the sandbox")
 			return
 		}
 	}

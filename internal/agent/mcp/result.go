@@ -41,7 +41,7 @@ func (r *result) add(d report.Denial) {
 		}
 		r.Denials = slices.Delete(r.Denials, i, i+1)
 	}
-	r.Denials = append(r.Denials, denial{string(d.Kind), d.Target, d.Rule, d.Source, d.Fix, d.Minor})
+	r.Denials = append(r.Denials, denial{string(d.Kind), d.Target, d.Rule, d.Source, d.Remedy.String(), d.Minor})
 }
 
 // text is for clients that show the model no structured content.

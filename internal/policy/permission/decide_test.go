@@ -261,7 +261,7 @@ func TestOwnCommands(t *testing.T) {
 // An agent types a denial's fix as it reads it.
 func TestFixesCanBeRun(t *testing.T) {
 	for _, path := range []string{"/a", "/a b", "/it's", `/"$x" *{a,b}[c]\`, "/`x`;#", "/é", "/9.41\u202fAM.png", "/a\nb'", "/\x1b[0m", "/\xff"} {
-		fix := report.ForPath(report.KindWrite, path, "/home/u", policy.Verdict{Cause: policy.CauseOutside}).Fix
+		fix := report.ForPath(report.KindWrite, path, "/home/u", policy.Verdict{Cause: policy.CauseOutside}).Remedy.String()
 		d := Decide(policy.Commands{NoEscape: set(true)}, Request{Script: fix, Self: "/d"})
 		if d.Action != Ask || !slices.Equal(d.Own, []string{"allow", "write", path}) {
 			t.Errorf("%s: %+v", fix, d)

@@ -45,6 +45,10 @@ type Entry struct {
 	Rule    string      `json:"rule,omitempty"`
 	Source  string      `json:"source,omitempty"`
 	Fix     string      `json:"fix,omitempty"`
+
+	// These are missing from the lines that earlier releases wrote.
+	Cause  report.Cause  `json:"cause,omitempty"`
+	Remedy report.Remedy `json:"remedy,omitzero"` // Fix as data; left out if it held a secret
 }
 
 // Log appends to a project's log on behalf of one run. It is safe for
@@ -53,22 +57,22 @@ type Log struct {
 	site project.Site
 
 	mu     sync.Mutex
-	denied map[Entry]bool
+	denied map[report.Key]bool
 }
 
 // NewLog returns a writer for the project's log.
-func NewLog(s project.Site) *Log { return &Log{site: s, denied: map[Entry]bool{}} }
+func NewLog(s project.Site) *Log { return &Log{site: s, denied: map[report.Key]bool{}} }
 
 // LogFile returns the path of the project's log.
 func LogFile(s project.Site) string { return filepath.Join(dir(s), "log.jsonl") }
 
 // Denied records a denial, unless this run has recorded it already.
 func (l *Log) Denied(d report.Denial) error {
-	e := Entry{Event: EventDenied, Kind: d.Kind, Target: d.Target, Rule: d.Rule, Source: d.Source, Fix: d.Fix}
+	e := Entry{Event: EventDenied, Kind: d.Kind, Target: d.Target, Rule: d.Rule, Source: d.Source, Fix: d.Remedy.String(), Cause: d.Cause, Remedy: d.Remedy}
 	l.mu.Lock()
-	skip := l.denied[e] || len(l.denied) > maxDenials
+	skip := l.denied[d.Key()] || len(l.denied) > maxDenials
 	if !skip {
-		l.denied[e] = true
+		l.denied[d.Key()] = true
 		if len(l.denied) > maxDenials {
 			e = Entry{Event: EventDenied, Target: "further actions", Rule: "too many denials in one run to log"}
 		}

@@ -32,6 +32,9 @@ func redact(e Entry, env []string) Entry {
 		}
 		*field = text
 	}
+	if e.Fix != e.Remedy.String() {
+		e.Remedy = report.Remedy{} // with a part changed, it would grant something else
+	}
 	return e
 }
 

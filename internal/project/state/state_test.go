@@ -88,7 +88,7 @@ func TestLogIsBounded(t *testing.T) {
 	s := newSite(t)
 	long := strings.Repeat("x", 5000)
 	for i := range 1000 {
-		must(t, NewLog(s).Denied(report.Denial{Target: fmt.Sprint(i), Rule: long, Source: long, Fix: long}))
+		must(t, NewLog(s).Denied(report.Denial{Target: fmt.Sprint(i), Rule: long, Source: long, Remedy: report.Advise(long)}))
 	}
 	for _, file := range []string{LogFile(s), LogFile(s) + ".1"} {
 		if info, err := os.Stat(file); err != nil || info.Size() > maxLogSize {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // smallBody is how much of a body is held to learn its new length, or searched
@@ -95,7 +96,7 @@ func (x *exchange) injectHeaders(header http.Header) error {
 			values[i] = reveal.Replace(value)
 			if !httpguts.ValidHeaderFieldValue(values[i]) {
 				refused := x.refuse(http.StatusBadRequest, "a masked value in its "+name+" header has a line break or control character")
-				refused.Fix = `give that credential an "extract" pattern that finds just the secret`
+				refused.Remedy = report.Advise(`give that credential an "extract" pattern that finds just the secret`)
 				return refused
 			}
 			if encoded, login := basicLogin(name, value); reveal.Replace(login) != login {

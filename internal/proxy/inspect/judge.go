@@ -23,7 +23,7 @@ type refusal struct {
 func (r *refusal) Error() string { return r.Rule }
 
 func (x *exchange) refuse(status int, why string) *refusal {
-	return &refusal{report.Denial{Kind: report.KindRequest, Target: shorten(x.describe()), Rule: shorten(why)}, status}
+	return &refusal{report.Denial{Kind: report.KindRequest, Cause: report.CauseUnsupported, Target: shorten(x.describe()), Rule: shorten(why)}, status}
 }
 
 // describe names the request without its query, where secrets often travel.
@@ -65,24 +65,24 @@ func (x *exchange) judge() *refusal {
 		r = x.refuse(http.StatusBadRequest, "servers could read this path in more than one way")
 	case policy.RequestDenied:
 		r = x.refuse(http.StatusForbidden, explain(v.Rule))
-		r.Fix = "add " + strconv.Quote(x.place()) + ` to that rule's "unless"`
+		r.Remedy = report.Advise("add " + strconv.Quote(x.place()) + ` to that rule's "unless"`)
 	case policy.RequestAsked:
 		if x.approved(v.Rule) {
 			return nil
 		}
 		r = x.refuse(http.StatusForbidden, "not approved, as required by "+explain(v.Rule))
-		r.Fix = "answer yes on a terminal, or add " + strconv.Quote(x.place()) + ` to that rule's "unless"`
+		r.Remedy = report.Advise("answer yes on a terminal, or add " + strconv.Quote(x.place()) + ` to that rule's "unless"`)
 	case policy.RequestUnlisted:
 		r = x.refuse(http.StatusForbidden, "goes beyond "+explain(v.Rule))
 		if x.approvedFor("it "+r.Rule, true) {
 			return nil
 		}
-		if r.Fix = addTo("network.allowRead", x.place()); write {
-			r.Fix = addTo("network.allowWrite", x.place())
+		if r.Remedy = report.Set("network.allowRead", x.place()); write {
+			r.Remedy = report.Set("network.allowWrite", x.place())
 		}
 	}
 	if v.Rule != nil {
-		r.Source = v.Rule.Source.String()
+		r.Cause, r.Source = report.CauseRule, v.Rule.Source.String()
 	}
 	return r
 }
@@ -200,23 +200,23 @@ func (h *host) judgeUnread(ctx context.Context, kind protocol) *report.Denial {
 	case h.reading != nil:
 		v.Rule = h.reading
 		d = h.connectionDenial("it is not HTTP, and so hides its requests from " + explain(v.Rule))
-		d.Fix = "use https://, or give that rule a port, such as :443"
+		d.Remedy = report.Advise("use https://, or give that rule a port, such as :443")
 		if kind == protocolTLS {
 			d.Rule = "its TLS is not inspected, which hides its requests from " + explain(v.Rule)
-			d.Fix = "take the host out of sandbox.network.tlsTerminate.excludeDomains, or out of that rule"
+			d.Remedy = report.Advise("take the host out of sandbox.network.tlsTerminate.excludeDomains, or out of that rule")
 		}
 	case v.Action == policy.RequestAsked && !h.approves(ctx, h.hostQuestion(v.Rule), v.Rule.Once):
 		d = h.connectionDenial("not approved, as required by " + explain(v.Rule))
-		d.Fix = "answer yes on a terminal, or remove that rule"
+		d.Remedy = report.Advise("answer yes on a terminal, or remove that rule")
 	default:
 		return nil
 	}
-	d.Source = v.Rule.Source.String()
+	d.Cause, d.Source = report.CauseRule, v.Rule.Source.String()
 	return d
 }
 
 func (h *host) connectionDenial(why string) *report.Denial {
-	return &report.Denial{Kind: report.KindConnect, Target: h.target.String(), Rule: why}
+	return &report.Denial{Kind: report.KindConnect, Cause: report.CauseUnsupported, Target: h.target.String(), Rule: why}
 }
 
 func explain(rule *policy.RequestRule) string {
@@ -226,8 +226,6 @@ func explain(rule *policy.RequestRule) string {
 	}
 	return text
 }
-
-func addTo(key, entry string) string { return "add " + strconv.Quote(entry) + " to sandbox." + key }
 
 // answers remembers each no and each lasting yes, so that a client's retries
 // and parallel requests raise one question.

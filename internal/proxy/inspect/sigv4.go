@@ -15,6 +15,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // maxHashedBody bounds the body that is held because its hash, which the
@@ -94,8 +95,8 @@ func (x *exchange) unsignable(pass policy.Setting[bool], key, what string) (sign
 	}
 	refused := x.refuse(http.StatusForbidden, what+" cannot be signed again with the masked AWS key")
 	refused.Source = pass.Source.String()
-	refused.Fix = "sign it in the Authorization header with plain SigV4; sandbox.credentials.sigv4." + key +
-		` set to "passthrough" sends it as it is, which AWS rejects`
+	refused.Remedy = report.Advise("sign it in the Authorization header with plain SigV4; sandbox.credentials.sigv4." + key +
+		` set to "passthrough" sends it as it is, which AWS rejects`)
 	return signing{}, refused
 }
 
@@ -150,7 +151,7 @@ func (x *exchange) payloadHash(out *http.Request) (string, error) {
 	}
 	if len(body) > maxHashedBody {
 		refused := x.refuse(http.StatusRequestEntityTooLarge, "its body is over 16 MiB, too large to hold for signing with the masked AWS key")
-		refused.Fix = "send the body's hash in X-Amz-Content-Sha256"
+		refused.Remedy = report.Advise("send the body's hash in X-Amz-Content-Sha256")
 		return "", refused
 	}
 	sum := sha256.Sum256(body)

@@ -95,7 +95,7 @@ func (h *host) handshake(ctx context.Context, client net.Conn) (*tls.Conn, bool)
 		if offered {
 			denial.Rule = "the program gave up on deadbolt's certificate; it may pin its own or ignore SSL_CERT_FILE"
 		}
-		denial.Fix = h.exclusion()
+		denial.Remedy = h.exclusion()
 		denial.Minor = true // clients also drop spare connections halfway
 	}
 	if denial != nil {
@@ -104,8 +104,10 @@ func (h *host) handshake(ctx context.Context, client net.Conn) (*tls.Conn, bool)
 	return nil, false
 }
 
-func (h *host) exclusion() string {
-	return addTo("network.tlsTerminate.excludeDomains", h.target.String()) + ", and keep request rules and credentials off that port"
+func (h *host) exclusion() report.Remedy {
+	remedy := report.Set("network.tlsTerminate.excludeDomains", h.target.String())
+	remedy.Advice = "keep request rules and credentials off that port, and"
+	return remedy
 }
 
 // serveSecured explains itself to a client that speaks another protocol inside
@@ -122,7 +124,7 @@ func (h *host) serveSecured(ctx context.Context, secured *tls.Conn, dial Dial) {
 	case protocolNone:
 	default:
 		denial := h.connectionDenial("its TLS is inspected, and what it carries is not HTTP")
-		denial.Fix, denial.Minor = h.exclusion(), kind == protocolSilent // or just a spare connection
+		denial.Remedy, denial.Minor = h.exclusion(), kind == protocolSilent // or just a spare connection
 		h.Deny(*denial)
 	}
 }

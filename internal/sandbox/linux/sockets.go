@@ -61,7 +61,7 @@ func (p *process) connectAbstract(name string, kind int) (int, error) {
 		if table, _ := os.ReadFile("/proc/net/unix"); strings.Contains(string(table), " "+name+"\n") {
 			d := report.ForSocket(name)
 			if listed {
-				d.Rule, d.Fix = "the host's abstract datagram sockets cannot be allowed", ""
+				d.Cause, d.Rule, d.Remedy = report.CauseUnsupported, "the host's abstract datagram sockets cannot be allowed", report.Remedy{}
 			}
 			p.spec.Deny(d)
 		}

@@ -60,71 +60,71 @@ func (e explainer) explain(v violation) report.Denial {
 			return report.ForPath(report.KindRead, v.target, e.home, verdict)
 		}
 	case strings.HasPrefix(op, "forbidden-link-priv"):
-		return minor(report.KindWrite, v.target, "a hard link would make a read-only file writable", "copy the file instead")
+		return minor(report.KindWrite, report.CauseUnsupported, v.target, "a hard link would make a read-only file writable", report.Advise("copy the file instead"))
 	case op == "file-clone":
-		return minor(report.KindRead, v.target, "a clone could reveal hidden files", "copy it instead")
+		return minor(report.KindRead, report.CauseUnsupported, v.target, "a clone could reveal hidden files", report.Advise("copy it instead"))
 	case strings.HasPrefix(op, "network-"):
 		return explainNetwork(v, isPath)
 	case strings.HasPrefix(op, "process-exec") && isPath:
-		return minor(report.KindExec, v.target, "macOS runs no setuid program in a sandbox", "add the command to sandbox.excludedCommands")
+		return minor(report.KindExec, report.CauseUnsupported, v.target, "macOS runs no setuid program in a sandbox", report.Advise("add the command to sandbox.excludedCommands"))
 	case op == "lsopen" || op == "appleevent-send":
-		return minor(report.KindExec, "an application", "it would run outside the sandbox", "set sandbox.allowAppleEvents")
+		return minor(report.KindExec, report.CauseWayOut, "an application", "it would run outside the sandbox", report.Set("allowAppleEvents"))
 	case op == "mach-lookup":
 		return e.service(v.target)
 	}
 	return report.Denial{}
 }
 
-func minor(kind report.Kind, target, rule, fix string) report.Denial {
-	return report.Denial{Kind: kind, Target: target, Rule: rule, Fix: fix, Source: policy.ScopeBuiltIn.String(), Minor: true}
+func minor(kind report.Kind, cause report.Cause, target, rule string, remedy report.Remedy) report.Denial {
+	return report.Denial{Kind: kind, Cause: cause, Target: target, Rule: rule, Remedy: remedy, Source: policy.ScopeBuiltIn.String(), Minor: true}
 }
 
 func (e explainer) write(path string) report.Denial {
 	if policy.Within(path, "/dev") {
-		return minor(report.KindWrite, path, "not a listed device", "")
+		return minor(report.KindWrite, report.CauseUnlisted, path, "not a listed device", report.Remedy{})
 	}
 	verdict := e.files.Write(path)
 	switch {
 	case profile.InRepository(e.policy, path) && (verdict.Allowed() || filepath.Base(path) == ".git" && verdict.Cause == policy.CauseProtected):
-		d := minor(report.KindWrite, path, "macOS cannot check the hooks and config of a new or nested repository", "set sandbox.allowNewRepositories")
+		d := minor(report.KindWrite, report.CauseProtected, path, "macOS cannot check the hooks and config of a new or nested repository", report.Set("allowNewRepositories"))
 		d.Minor = false
 		return d
 	case !verdict.Allowed():
 		return report.ForPath(report.KindWrite, path, e.home, verdict)
 	}
 	if rule := e.files.Pinned(path); rule != nil {
-		d := minor(report.KindWrite, path, "it would make or move the folder that holds "+rule.String(), "do that outside the sandbox")
+		d := minor(report.KindWrite, report.CauseProtected, path, "it would make or move the folder that holds "+rule.String(), report.Advise("do that outside the sandbox"))
 		d.Source = rule.Source.String()
 		return d
 	}
-	return minor(report.KindWrite, path, "it would move a writable folder or a socket, or imitate a protected name", "")
+	return minor(report.KindWrite, report.CauseProtected, path, "it would move a writable folder or a socket, or imitate a protected name", report.Remedy{})
 }
 
 func explainNetwork(v violation, isPath bool) report.Denial {
 	address := strings.TrimPrefix(strings.TrimPrefix(v.target, "remote:"), "local:")
 	switch {
 	case strings.HasSuffix(v.target, "/mDNSResponder"):
-		return minor(report.KindConnect, "the name resolver", "only the proxy looks up names", "make the program use $HTTPS_PROXY")
+		return minor(report.KindConnect, report.CauseUnsupported, "the name resolver", "only the proxy looks up names", report.Advise("make the program use $HTTPS_PROXY"))
 	case v.target == "/private/var/run/syslog" || address == "":
 		return report.Denial{}
 	case isPath:
-		return minor(report.KindSocket, v.target, "not a listed socket", "add it to sandbox.network.allowUnixSockets")
+		return minor(report.KindSocket, report.CauseUnlisted, v.target, "not a listed socket", report.Set("network.allowUnixSockets", v.target))
 	case v.operation != "network-outbound":
-		return minor(report.KindListen, address, "macOS has no private loopback", "set sandbox.network.allowLocalBinding")
+		return minor(report.KindListen, report.CauseUnlisted, address, "macOS has no private loopback", report.Set("network.allowLocalBinding"))
 	}
-	d := minor(report.KindConnect, address, "not through the proxy",
-		"make the program use $HTTPS_PROXY, or for a server on this Mac: deadbolt allow host "+
-			report.Quote("localhost:"+address[strings.LastIndexByte(address, ':')+1:]))
+	d := minor(report.KindConnect, report.CauseUnlisted, address, "not through the proxy",
+		report.Allow(report.GrantHost, "localhost:"+address[strings.LastIndexByte(address, ':')+1:]))
+	d.Remedy.Advice = "make the program use $HTTPS_PROXY, or for a server on this Mac:"
 	d.Minor = false
 	return d
 }
 
 func (e explainer) service(name string) report.Denial {
 	name, _, _ = strings.Cut(name, " ") // the kernel may add "(per-pid)"
-	d := minor(report.KindConnect, "Mach service "+name, "not a listed service", "add it to sandbox.network.allowMachLookup")
+	d := minor(report.KindConnect, report.CauseUnlisted, "Mach service "+name, "not a listed service", report.Set("network.allowMachLookup", name))
 	switch name {
 	case "com.apple.trustd.agent", "com.apple.TrustEvaluationAgent":
-		d.Rule, d.Fix = "it checks certificates, and fetches URLs for that outside the proxy", "set sandbox.enableWeakerNetworkIsolation"
+		d.Rule, d.Remedy = "it checks certificates, and fetches URLs for that outside the proxy", report.Set("enableWeakerNetworkIsolation")
 	case "com.apple.SecurityServer":
 		d.Rule = "the keychain is a credential store"
 	case "com.apple.FSEvents", "com.apple.pasteboard.1":

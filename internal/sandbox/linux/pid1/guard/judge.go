@@ -3,7 +3,6 @@
 package guard
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -56,10 +55,10 @@ func (r *request) judge(e entry, n need) error {
 	}
 	d := report.ForPath(report.KindWrite, e.path, r.config.Home, v)
 	// A grant of one file in a protected folder would leave the folder read-only.
-	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && d.Fix != "" &&
+	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && !d.Remedy.IsZero() &&
 		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
 	if inFolder && n == needPresent || root == "" && v.Cause == policy.CauseOutside {
-		d.Fix = r.grantFor(e)
+		d.Remedy = r.grantFor(e)
 	}
 	if err := r.refuse(e, n, d); root != "" {
 		return err
@@ -70,22 +69,26 @@ func (r *request) judge(e entry, n need) error {
 // grantFor suggests the narrowest grant under which the call would succeed, as one
 // command. A granted path is a mount point, which cannot be removed or replaced.
 // A missing one is made beforehand, as a file or a folder by the look of its name.
-func (r *request) grantFor(e entry) string {
-	grant := func(path string) string {
-		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Fix
+func (r *request) grantFor(e entry) report.Remedy {
+	grant := func(path string) report.Remedy {
+		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Remedy
 	}
 	if r.uses == 0 {
 		parent := policy.Parent(e.path)
-		return cmp.Or(grant(parent), "run this outside the sandbox, since it needs all of "+report.Quote(parent))
+		if remedy := grant(parent); !remedy.IsZero() {
+			return remedy
+		}
+		return report.Advise("run this outside the sandbox, since it needs all of " + report.Quote(parent))
 	}
 	folder := r.uses == unix.S_IFDIR
 	if _, err := e.kind(); err == nil || fspath.MeansFolder(e.path) == folder {
 		return grant(e.path)
 	}
-	if folder {
-		return "deadbolt allow write --create=folder " + report.Quote(e.path)
+	remedy := report.Allow(report.GrantWrite, e.path)
+	if remedy.Create = "file"; folder {
+		remedy.Create = "folder"
 	}
-	return "deadbolt allow write --create=file " + report.Quote(e.path)
+	return remedy
 }
 
 func (r *request) refuse(e entry, n need, d report.Denial) error {
@@ -155,7 +158,7 @@ func (r *request) admitAt(e entry, at place, kind uint32, n need) error {
 func (r *request) refusesLink(e entry) (report.Denial, bool) {
 	if rule := r.rules.through(e.path); rule != nil {
 		d := report.ForPath(report.KindWrite, e.path, r.config.Home, closedBy(rule))
-		d.Rule, d.Fix = "a link here would stand in for "+rule.String()+": "+d.Rule, "make it a folder"
+		d.Rule, d.Remedy = "a link here would stand in for "+rule.String()+": "+d.Rule, report.Advise("make it a folder")
 		return d, true
 	}
 	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.toSibling && !r.rules.exact.Lifted(e.path) {

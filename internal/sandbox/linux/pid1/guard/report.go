@@ -27,19 +27,20 @@ type reports struct {
 }
 
 type allowance struct {
-	recent map[report.Denial]bool
+	recent map[report.Key]bool
 	sent   int
 	last   time.Time
 }
 
 func (a *allowance) take(d report.Denial) bool {
-	if a.recent[d] || a.sent >= burst && time.Since(a.last) < trickle {
+	key := d.Key()
+	if a.recent[key] || a.sent >= burst && time.Since(a.last) < trickle {
 		return false
 	}
 	if a.sent%burst == 0 {
-		a.recent = map[report.Denial]bool{}
+		a.recent = map[report.Key]bool{}
 	}
-	a.recent[d], a.sent, a.last = true, a.sent+1, time.Now()
+	a.recent[key], a.sent, a.last = true, a.sent+1, time.Now()
 	return true
 }
 

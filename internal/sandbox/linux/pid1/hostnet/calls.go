@@ -114,8 +114,8 @@ func (b *broker) bind(c *notify.Call) notify.Reply {
 	}
 	if !at.Addr().IsLoopback() {
 		b.Deny(report.Denial{
-			Kind: report.KindListen, Target: at.String(), Source: policy.ScopeBuiltIn.String(),
-			Rule: "only loopback can be listened on", Fix: "listen on 127.0.0.1",
+			Kind: report.KindListen, Cause: report.CauseUnsupported, Target: at.String(), Source: policy.ScopeBuiltIn.String(),
+			Rule: "only loopback can be listened on", Remedy: report.Advise("listen on 127.0.0.1"),
 		})
 		return notify.Fail(unix.EADDRNOTAVAIL)
 	}

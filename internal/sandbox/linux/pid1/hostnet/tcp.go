@@ -53,7 +53,8 @@ func sockaddr(to netip.AddrPort, family int) unix.Sockaddr {
 func (b *broker) mayReach(to netip.AddrPort) error {
 	d := report.Denial{Kind: report.KindConnect, Target: to.String(), Source: policy.ScopeBuiltIn.String()}
 	if !to.Addr().IsLoopback() {
-		d.Rule, d.Fix = "the landlock engine reaches other hosts only through the proxy", "have the program use $HTTPS_PROXY"
+		d.Cause, d.Rule = report.CauseUnsupported, "the landlock engine reaches other hosts only through the proxy"
+		d.Remedy = report.Advise("have the program use $HTTPS_PROXY")
 		b.Deny(d)
 		return unix.ENETUNREACH
 	}
@@ -66,7 +67,8 @@ func (b *broker) mayReach(to netip.AddrPort) error {
 		return err
 	}
 	if foreign {
-		d.Target, d.Rule, d.Fix = local.String(), "a port of the host that is not in network.allowLocalPorts", "deadbolt allow host "+local.String()
+		d.Cause, d.Rule = report.CauseUnlisted, "a port of the host that is not in network.allowLocalPorts"
+		d.Target, d.Remedy = local.String(), report.Allow(report.GrantHost, local.String())
 		b.Deny(d)
 	}
 	return unix.ECONNREFUSED

@@ -103,9 +103,9 @@ func (b *Broker) refuse(path string) error {
 
 func explain(path string) report.Denial {
 	d := report.ForSocket(path)
-	if _, err := listBound(); err != nil && d.Fix != "" {
+	if _, err := listBound(); err != nil {
 		d.Rule = "not listed, and without the kernel's unix_diag module only sockets in $TMPDIR count as made inside"
-		d.Fix = "if it was made inside, sudo modprobe unix_diag; if not, " + d.Fix
+		d.Remedy.Advice = "if it was made inside, sudo modprobe unix_diag; if not, " + d.Remedy.Advice
 	}
 	return d
 }
