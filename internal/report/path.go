@@ -14,6 +14,9 @@ func ForPath(kind Kind, path, home string, v policy.Verdict) Denial {
 	rule := v.Rule
 	if rule == nil {
 		d.Cause, d.Rule = CauseOutside, "outside the writable folders"
+		if v.Cause == policy.CauseProtected {
+			d.Cause = CauseProtected // by git's layout, which no rule describes
+		}
 		return d
 	}
 	d.Source = rule.Source.String()
