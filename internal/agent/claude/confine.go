@@ -33,7 +33,7 @@ func (r run) confine(ctx context.Context, s *sandbox.Session, sc script) (engine
 	if err != nil {
 		return engine.Exit{}, err
 	}
-	denials := relay{folder: r.folder, seen: map[report.Denial]bool{}}
+	denials := relay{folder: r.folder, seen: map[report.Key]bool{}}
 	c := sandbox.Command{
 		Args: []string{r.Shell, "-c", sc.body}, Text: sc.command(), Dir: dir, Env: r.commandEnv(s.Policy),
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, OnDenial: denials.add, Explain: os.Stderr,

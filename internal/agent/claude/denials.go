@@ -21,16 +21,16 @@ type relay struct {
 	folder folder
 
 	mu   sync.Mutex
-	seen map[report.Denial]bool
+	seen map[report.Key]bool
 }
 
 func (r *relay) add(d report.Denial) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.seen[d] || len(r.seen) >= maxDenials {
+	if r.seen[d.Key()] || len(r.seen) >= maxDenials {
 		return
 	}
-	r.seen[d] = true
+	r.seen[d.Key()] = true
 	// A failure only loses the second copy. The rename keeps the hook from
 	// reading half a file.
 	name := rand.Text()
