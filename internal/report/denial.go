@@ -45,7 +45,6 @@ type Denial struct {
 	Rule   string // why, as a clause: "not an approved host"
 	Source string // where the rule came from: "file:line", "built-in"
 	Remedy Remedy
-	Fix    string // advice that the guard turns into a Remedy
 
 	// Minor marks a denial that programs often shrug off. It is printed only
 	// when the command fails.

@@ -48,7 +48,9 @@ func Advise(advice string) Remedy { return Remedy{Advice: advice} }
 func (r Remedy) IsZero() bool { return r.Grant == "" && r.Setting == "" && r.Advice == "" }
 
 // String renders the remedy. A command in it is ready to paste.
-func (r Remedy) String() string { return strings.TrimSpace(strings.TrimSpace(r.Advice) + " " + r.command()) }
+func (r Remedy) String() string {
+	return strings.TrimSpace(strings.TrimSpace(r.Advice) + " " + r.command())
+}
 
 func (r Remedy) command() string {
 	switch {

@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -19,7 +20,10 @@ const (
 // name suggests one.
 func redact(e Entry, env []string) Entry {
 	if e.Kind == report.KindExec {
-		e.Target, e.Fix = program(e.Target), ""
+		e.Target = program(e.Target)
+		if e.Remedy.Grant == "" {
+			e.Fix = "" // advice may quote the command
+		}
 	}
 	secrets := secretValues(env)
 	for _, field := range []*string{&e.Target, &e.Rule, &e.Source, &e.Fix} {
@@ -32,8 +36,9 @@ func redact(e Entry, env []string) Entry {
 		}
 		*field = text
 	}
-	if e.Fix != e.Remedy.String() {
-		e.Remedy = report.Remedy{} // with a part changed, it would grant something else
+	// With a part changed, here or by JSON, the remedy would grant something else.
+	if e.Fix != e.Remedy.String() || !utf8.ValidString(strings.Join(e.Remedy.Values, " ")) {
+		e.Remedy = report.Remedy{}
 	}
 	return e
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -160,6 +161,25 @@ func TestLogHoldsNoSecret(t *testing.T) {
 	} {
 		if got := redact(Entry{Kind: c.kind, Target: c.target}, env).Target; got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestLogKeepsRemediesAsData(t *testing.T) {
+	s := newSite(t)
+	s.Env = []string{"API_TOKEN=0123456789"}
+	folder := report.Remedy{Grant: report.GrantWrite, Values: []string{"/it's a\nname"}, Create: "folder"}
+	for _, test := range []struct{ given, want report.Remedy }{
+		{folder, folder},
+		{report.Allow(report.GrantTmp), report.Allow(report.GrantTmp)},
+		{report.Allow(report.GrantHost, "0123456789.test"), report.Remedy{}},
+		{report.Allow(report.GrantWrite, "/\xff"), report.Remedy{}},
+	} {
+		must(t, NewLog(s).Denied(report.Denial{Kind: report.KindWrite, Cause: report.CauseOutside, Remedy: test.given}))
+		entries, _, err := ReadLog(s)
+		must(t, err)
+		if got := entries[len(entries)-1]; got.Cause != report.CauseOutside || got.Fix == "" || !reflect.DeepEqual(got.Remedy, test.want) {
+			t.Errorf("%s was logged as %+v", test.given, got)
 		}
 	}
 }

@@ -47,9 +47,9 @@ func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, b
 		return report.Denial{}, false
 	}
 	d := g.gitDenial(e.path, refusal.String())
-	d.Fix = "make that change outside the sandbox"
+	d.Remedy = report.Advise("make that change outside the sandbox")
 	if host, err := policy.ParseHost(refusal.Destination.Host); err == nil {
-		d.Fix = "deadbolt allow host " + report.Quote(host)
+		d.Remedy = report.Allow(report.GrantHost, host)
 	}
 	return d, true
 }
@@ -68,7 +68,7 @@ func (r *request) refusesHusky(e entry, config []byte) (d report.Denial, refused
 	}
 	hooks, ok := r.guess(pathname{dir: unix.AT_FDCWD, path: values[0]})
 	d = r.gitDenial(e.path, "git config core.hookspath is set already, and husky's hooks stay as they are")
-	d.Fix = "to update the hooks, run husky outside the sandbox"
+	d.Remedy = report.Advise("to update the hooks, run husky outside the sandbox")
 	return d, ok && !r.rules.write(hooks).Allowed()
 }
 

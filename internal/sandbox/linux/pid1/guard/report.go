@@ -45,9 +45,6 @@ func (a *allowance) take(d report.Denial) bool {
 }
 
 func (g *Guard) report(d report.Denial) {
-	if d.Fix != "" {
-		d.Remedy, d.Fix = report.Advise(d.Fix), ""
-	}
 	// Python tries this beside every library it loads, and never minds.
 	if d.Minor && strings.Contains(d.Target, "/__pycache__") {
 		return
