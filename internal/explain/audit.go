@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
-	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/inspect"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // version is the format of Status and Answers as JSON.
@@ -19,24 +19,26 @@ const version = 1
 
 // Audit answers questions about one session.
 type Audit struct {
-	session  *sandbox.Session
-	files    policy.Files // with what each run adds
-	replaced []string     // files that commands see without their secrets
-	paths    *policy.Matcher
-	proxy    *proxy.Proxy // never served
-	links    fspath.Resolver
-	enforced map[policy.PathRule]bool // by identity
+	session   *sandbox.Session
+	engine    engine.Info
+	engineErr error // why no engine works
+	paths     *policy.Judge
+	proxy     *proxy.Proxy // never served
+	links     fspath.Resolver
+	enforced  map[policy.PathRule]bool // by identity
 }
 
-// New fails as a run would, if the network or credential rules cannot be enforced.
+// New tries the engine. It fails as a run would, if the network or credential
+// rules cannot be enforced.
 func New(s *sandbox.Session) (*Audit, error) {
-	a := &Audit{session: s, files: s.Policy.Files}
-	var hidden []policy.PathRule
-	hidden, a.replaced = toolenv.Hidden(s.Site, s.Policy)
-	a.files.DenyRead = slices.Concat(a.files.DenyRead, hidden)
-	a.paths = policy.NewMatcher(a.files, foldsCase(s.Site.Project))
-	a.enforced = map[policy.PathRule]bool{}
-	for _, r := range slices.Concat(a.files.AllowWrite, a.files.AllowRead, a.files.DenyWrite, a.files.DenyRead, s.Policy.Network.UnixSockets) {
+	a := &Audit{session: s, enforced: map[policy.PathRule]bool{}}
+	can := policy.Guarded() // with no engine, say what the rules mean
+	if a.engine, a.engineErr = s.Describe(); a.engineErr == nil {
+		can = sandbox.Abilities(a.engine)
+	}
+	a.paths = s.Judge(can)
+	files := s.Policy.Files
+	for _, r := range slices.Concat(files.AllowWrite, files.AllowRead, files.DenyWrite, files.DenyRead, s.Policy.Network.UnixSockets) {
 		a.enforced[identity(r)] = true
 	}
 	if s.Policy.Inspects() {

@@ -46,15 +46,3 @@ func (b budgeted) ReadDir(name string) ([]fs.DirEntry, error) {
 
 // Stat spares an open, which on a FIFO would wait.
 func (b budgeted) Stat(name string) (fs.FileInfo, error) { return fs.Stat(b.FS, name) }
-
-// foldsCase reports whether the disk finds dir under other letter case too.
-func foldsCase(dir string) bool {
-	parent := policy.Parent(dir)
-	other := parent + strings.ToUpper(dir[len(parent):])
-	if other == dir {
-		other = parent + strings.ToLower(dir[len(parent):])
-	}
-	a, errA := os.Lstat(dir)
-	b, errB := os.Lstat(other)
-	return other != dir && errA == nil && errB == nil && os.SameFile(a, b)
-}

@@ -62,7 +62,7 @@ type BuiltIn struct {
 	Reason string `json:"reason"`
 }
 
-// Status tries the engine, and looks on the disk for what each rule matches.
+// Status looks on the disk for what each rule matches.
 func (a *Audit) Status() Status {
 	s := a.session
 	commands := s.Policy.Commands
@@ -79,10 +79,9 @@ func (a *Audit) Status() Status {
 	for _, f := range s.Settings.Files {
 		status.Files = append(status.Files, File{f.Path, f.Scope.String()})
 	}
-	info, err := s.Describe()
-	status.Engine = Engine{Name: info.Name, Guard: info.Guard, Weaker: append([]string{}, info.Weaker...)}
-	if err != nil {
-		status.Engine.Error = err.Error()
+	status.Engine = Engine{Name: a.engine.Name, Guard: a.engine.Guard, Weaker: append([]string{}, a.engine.Weaker...)}
+	if a.engineErr != nil {
+		status.Engine.Error = a.engineErr.Error()
 	}
 	return status
 }
@@ -133,9 +132,9 @@ func (a *Audit) overriding(r settings.Rule, path policy.PathRule) *policy.PathRu
 	if !r.Allows || path.Glob != "" || path.Base[0] != '/' {
 		return nil
 	}
-	v := a.paths.Read(path.Base)
+	v := a.paths.Matcher.Read(path.Base)
 	if r.Writes {
-		v = a.paths.Write(path.Base)
+		v = a.paths.Matcher.Write(path.Base)
 	}
 	if v.Allowed() {
 		return nil
@@ -145,13 +144,15 @@ func (a *Audit) overriding(r settings.Rule, path policy.PathRule) *policy.PathRu
 
 func (a *Audit) builtIn() []BuiltIn {
 	var rules []BuiltIn
+	files := a.paths.Policy().Files
 	seen := map[BuiltIn]bool{}
 	for _, list := range [...]struct {
 		effect string
 		rules  []policy.PathRule
 	}{
-		{"writable", a.files.AllowWrite}, {"hidden", a.files.DenyRead}, {"readable", a.files.AllowRead},
-		{"protected", slices.Concat(a.files.Protect, a.files.DenyWrite)}, {"unprotected", a.files.Unprotect},
+		{"writable", files.AllowWrite}, {"hidden", files.DenyRead}, {"readable", files.AllowRead},
+		{"protected", slices.Concat(files.Protect, files.DenyWrite)}, {"unprotected", files.Unprotect},
+		{"redacted", a.paths.Policy().Replaced},
 	} {
 		for _, r := range list.rules {
 			if rule := (BuiltIn{list.effect, r.String(), r.Source.Key}); r.Source.Scope == policy.ScopeBuiltIn && !seen[rule] {
@@ -159,9 +160,6 @@ func (a *Audit) builtIn() []BuiltIn {
 				rules = append(rules, rule)
 			}
 		}
-	}
-	for _, path := range a.replaced {
-		rules = append(rules, BuiltIn{"redacted", path, "tool configuration with a secret"})
 	}
 	return rules
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -98,82 +98,68 @@ func Absolute(path, dir, home string) string {
 	return dir + "/" + path
 }
 
-// follow resolves path, and answers if a command would not get where it leads here.
-func (a *Audit) follow(kind report.Kind, path string) (real string, early *Answer) {
-	if clean := filepath.Clean(path); slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, clean) || policy.Parent(clean) == "/dev/fd" {
-		return clean, new(allowed(kind, clean, "the command's own descriptor", policy.Source{}))
-	}
-	real, links := a.links.Resolve(path)
-	for _, link := range links {
-		if v := a.paths.Read(link); !v.Allowed() {
-			return real, new(a.path(kind, link, v))
-		}
-	}
-	return real, nil
+// ownDescriptor answers for /dev/stdout and the like, which lead elsewhere for a
+// command than they do here.
+func ownDescriptor(kind report.Kind, path string) (Answer, bool) {
+	path = filepath.Clean(path)
+	own := slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path) || policy.Parent(path) == "/dev/fd"
+	return allowed(kind, path, "the command's own descriptor", policy.Source{}), own
 }
 
 // Read answers for reading an absolute path.
 func (a *Audit) Read(path string) Answer {
-	path, early := a.follow(report.KindRead, path)
-	if early != nil {
-		return *early
+	if answer, ok := ownDescriptor(report.KindRead, path); ok {
+		return answer
 	}
-	masked := func(m policy.Mask) bool { return fspath.Real(m.Name) == path }
-	if i := slices.IndexFunc(a.session.Policy.Credentials.Files, masked); i >= 0 {
-		return a.masked(path, &a.session.Policy.Credentials.Files[i])
+	read := a.paths.Read(path)
+	masked := func(m policy.Mask) bool { return fspath.Real(m.Name) == read.Path }
+	switch i := slices.IndexFunc(a.session.Policy.Credentials.Files, masked); {
+	case i >= 0:
+		return maskedAnswer(read, a.session.Policy.Credentials.Files[i])
+	case read.Replaced != nil:
+		return allowed(report.KindRead, read.Path, "without its secrets", policy.Source{})
 	}
-	if slices.Contains(a.replaced, path) {
-		return allowed(report.KindRead, path, "without its secrets", policy.Source{})
-	}
-	return a.path(report.KindRead, path, a.paths.Read(path))
+	return a.describe(report.KindRead, read)
 }
 
-func (a *Audit) masked(path string, m *policy.Mask) Answer {
-	why := a.session.WhyNotMasked(m)
-	if why == "" && !a.session.ShowsStandIns() {
-		why = "stays hidden, since this engine cannot show a stand-in for a file"
+func maskedAnswer(read policy.Answer, m policy.Mask) Answer {
+	if m.Barred == "" && read.Replaced != nil {
+		return allowed(report.KindRead, read.Path, "with stand-ins for its secrets", m.Source)
 	}
-	if why != "" {
-		return blocked(report.Denial{Kind: report.KindRead, Target: path, Rule: why, Source: m.Source.String()})
-	}
-	return allowed(report.KindRead, path, "with stand-ins for its secrets", m.Source)
+	why := cmp.Or(m.Barred, "stays hidden, since this engine cannot show a stand-in for a file")
+	return blocked(report.Denial{Kind: report.KindRead, Target: read.Path, Rule: why, Source: m.Source.String()})
 }
 
 // Write answers for making, changing or removing an absolute path.
 func (a *Audit) Write(path string) Answer {
-	path, early := a.follow(report.KindWrite, path)
-	if early != nil {
-		return *early
+	if answer, ok := ownDescriptor(report.KindWrite, path); ok {
+		return answer
 	}
-	v := a.paths.Write(path)
-	if v.Allowed() {
-		v = a.inRepository(path, v)
-	}
-	answer := a.path(report.KindWrite, path, v)
-	if v.Cause == policy.CauseProtected && v.Rule.Role == policy.RoleGitConfig && a.guarded() {
+	write := a.paths.Write(path)
+	answer := a.describe(report.KindWrite, write)
+	if write.Cause == policy.CauseProtected && write.Rule.Role == policy.RoleGitConfig && a.engine.Guard {
 		answer.Rule += "; git may make the changes that start no program"
 	}
 	return answer
 }
 
-func (a *Audit) guarded() bool {
-	info, err := a.session.Describe()
-	return err == nil && info.Guard
-}
-
-// inRepository adds what the guard knows and the policy does not: the hooks
-// and config of repositories at any depth.
-func (a *Audit) inRepository(path string, v policy.Verdict) policy.Verdict {
-	r, ok := repo.Find(filepath.Dir(path))
-	if !ok {
-		return v
+// describe words an answer, and says so where the engine falls short of a rule.
+func (a *Audit) describe(kind report.Kind, got policy.Answer) Answer {
+	answer := a.path(kind, got.Path, got.Verdict)
+	if got.Allowed() == got.Intended.Allowed() {
+		return answer
 	}
-	files := a.files
-	files.Protect = r.Rules()
-	if nested := policy.NewMatcher(files, false).Write(path); !nested.Allowed() && a.guarded() {
-		return nested
+	rule := got.Intended.Rule
+	unenforced := fmt.Sprintf("%s %s (%s)", rule.Source.Key, rule, rule.Source)
+	switch {
+	case kind == report.KindRead:
+		answer.Rule += "; the search for the matches of " + unenforced + " ends before it gets here"
+	case rule.Source.Scope == policy.ScopeBuiltIn && rule.Glob == "":
+		answer.Rule += "; only the guard could protect it (" + rule.Source.Key + ")"
+	default:
+		answer.Rule += "; without the guard, " + unenforced + " covers only what exists when a command starts"
 	}
-	return v
+	return answer
 }
 
 func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {

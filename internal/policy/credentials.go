@@ -28,6 +28,8 @@ type Mask struct {
 	Hosts []HostRule // where the real value goes
 	Into  Parts      // and in which parts of a request
 
+	Barred string // why a file stays hidden instead, if it does
+
 	Source Source
 }
 

@@ -44,6 +44,14 @@ type Files struct {
 	Unprotect  []PathRule // built-in exceptions inside them
 }
 
+// Clip returns f with lists that can be appended to without changing f's.
+func (f Files) Clip() Files {
+	for _, list := range [...]*[]PathRule{&f.AllowWrite, &f.DenyWrite, &f.AllowRead, &f.DenyRead, &f.Protect, &f.Unprotect} {
+		*list = slices.Clip(*list)
+	}
+	return f
+}
+
 // Roots returns the project, if it is writable, and each granted path that is
 // inside neither another one nor a git folder.
 func (f Files) Roots() []string {

@@ -26,7 +26,18 @@ type Policy struct {
 	// SRT selects the defaults of @anthropic-ai/sandbox-runtime in place of
 	// deadbolt's: no implicit writable project, and its protected names.
 	SRT bool
+
+	// Replaced names the files that a command sees without their secrets.
+	Replaced []PathRule
+
+	// The rest is set in a final policy, which is made for one engine.
+	Abilities      Abilities
+	Matches        []string   // what the patterns match now, where the engine needs to be told
+	PartlySearched []PathRule // closing patterns that may have more matches than those
 }
+
+// Matcher applies p's rules about paths as its engine does.
+func (p *Policy) Matcher() *Matcher { return NewMatcher(p.Files, p.Abilities.FoldsCase) }
 
 // Env says which environment variables reach the command.
 type Env struct {

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
@@ -69,11 +68,17 @@ func withoutNamespaces(info engine.Info) bool {
 	return info.Name == "landlock" || info.Name == "seatbelt"
 }
 
-// ShowsStandIns reports whether the engine can put other content in a file's
-// place. The others hide the file.
-func (s *Session) ShowsStandIns() bool {
-	info, err := s.Describe()
-	return err != nil || !withoutNamespaces(info)
+// Abilities says how the engine that info describes enforces rules about paths.
+func Abilities(info engine.Info) policy.Abilities {
+	switch {
+	case info.Name == "seatbelt":
+		return policy.Seatbelt()
+	case !info.Guard:
+		return policy.Abilities{ReplacesFiles: true}
+	}
+	can := policy.Guarded()
+	can.ReplacesFiles = !withoutNamespaces(info)
+	return can
 }
 
 // prepareTLS makes the run's authority, and has the command trust it.
@@ -88,10 +93,6 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 		return err
 	}
 	files := &r.spec.Policy.Files
-	if key := settings.CAKey; key.Value != "" { // whatever the settings say of files
-		hidden := policy.PathRule{Base: fspath.Real(key.Value), Role: policy.RoleOwn, Final: true, Source: key.Source}
-		files.DenyRead = append(slices.Clip(files.DenyRead), hidden)
-	}
 	trust, err := inspect.LoadTrust(settings.ExtraCAs, r.session.Site.Getenv, func(text string) { r.report.Notice(report.Escape(text)) })
 	if err != nil {
 		return err

@@ -101,15 +101,16 @@ func (r *Run) noticeAbout(m *policy.Mask, text string) {
 }
 
 func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
-	path, files := fspath.Real(m.Name), &r.spec.Policy.Files
-	if why := r.session.WhyNotMasked(m); why != "" {
-		r.noticeAbout(m, why)
+	path := fspath.Real(m.Name)
+	if m.Barred != "" {
+		r.noticeAbout(m, m.Barred)
 		return nil
 	}
-	// Final, so that no allowRead shows the real file should the stand-in's
-	// mount fall off, as it does when the host replaces the file.
-	files.DenyRead = append(slices.Clip(files.DenyRead), policy.PathRule{Base: path, Final: true, Source: m.Source})
-	if err := r.stopWhenReplaced(m, path, policy.NewMatcher(*files, false)); err != nil {
+	// The real file is closed by its resolved path, and a link may have changed since.
+	if !slices.ContainsFunc(r.session.Policy.Replaced, func(rule policy.PathRule) bool { return rule.Base == path }) {
+		return maskError(m, errors.New("a link on its path changed while the sandbox was starting"))
+	}
+	if err := r.stopWhenReplaced(m, path, r.session.Policy.Matcher()); err != nil {
 		return maskError(m, err)
 	}
 	content, err := inspect.ReadFile(path)
@@ -141,37 +142,4 @@ func (r *Run) explainMissing(m *policy.Mask) {
 	if _, err := os.Lstat(meant); relative && err == nil {
 		r.noticeAbout(m, "does not exist, and this entry does not mask "+meant+": a relative path starts at the folder of its settings file")
 	}
-}
-
-// WhyNotMasked says why the policy keeps a file hidden rather than masked, if it does.
-func (s *Session) WhyNotMasked(m *policy.Mask) string {
-	path, links := new(fspath.Resolver).Resolve(m.Name)
-	matcher := policy.NewMatcher(s.Policy.Files, false)
-	// An earlier command could have aimed such a link at any credential store.
-	if i := slices.IndexFunc(links, func(link string) bool { return matcher.Granted(policy.Parent(link)) }); i >= 0 {
-		return "stays hidden, since " + links[i] + " is a link that sandboxed commands can change; name its target instead"
-	}
-	if deny := s.deniedBesidesMask(path); deny != nil {
-		return "stays hidden, as " + deny.Source.String() + " demands"
-	}
-	return ""
-}
-
-// deniedBesidesMask returns the rule that hides path and that a mask does not
-// lift: any but the built-in list of credential stores, and the masks' own.
-func (s *Session) deniedBesidesMask(path string) *policy.PathRule {
-	files := s.Policy.Files
-	files.DenyRead = slices.DeleteFunc(slices.Clone(files.DenyRead), func(rule policy.PathRule) bool {
-		return rule.Role == policy.RoleCredential
-	})
-	for _, m := range s.Policy.Credentials.Files {
-		own := func(rule policy.PathRule) bool { return rule.Base == path && rule.Source == m.Source }
-		if i := slices.IndexFunc(files.DenyRead, own); i >= 0 && fspath.Real(m.Name) == path {
-			files.DenyRead = slices.Delete(files.DenyRead, i, i+1)
-		}
-	}
-	if v := policy.NewMatcher(files, false).Read(path); !v.Allowed() {
-		return v.Rule
-	}
-	return nil
 }

@@ -2,20 +2,16 @@ package sandbox
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 )
 
 // prepareNetwork makes the run's proxy.
 func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
-	hideParentPassword(r.spec.Policy)
 	config := proxy.Config{
 		Network: r.hostRules(r.spec.Policy.Network), Env: r.session.Site.Env, CommandEnv: r.spec.Env,
 		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect,
@@ -71,19 +67,4 @@ func (r *Run) followChoices() func() (policy.Network, bool) {
 		}
 		return next.Policy.Network, true
 	}
-}
-
-// hideParentPassword hides the settings file that holds the parent proxy's login.
-func hideParentPassword(p *policy.Policy) {
-	parent := p.Network.ParentProxy
-	if !strings.Contains(parent.HTTP+parent.HTTPS, "@") {
-		return
-	}
-	if info, err := os.Stat(parent.Source.File); err != nil || !info.Mode().IsRegular() {
-		return // inline settings, or a pipe
-	}
-	p.Files.DenyRead = append(slices.Clip(p.Files.DenyRead), policy.PathRule{
-		Base: fspath.Real(parent.Source.File), Role: policy.RoleOwn, Final: true,
-		Source: policy.Source{Key: "settings with the parent proxy's password"},
-	})
 }

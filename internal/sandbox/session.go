@@ -3,12 +3,8 @@
 package sandbox
 
 import (
-	"os"
-	"slices"
-
-	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -25,44 +21,28 @@ type Options struct {
 
 // Session is a project with its policy. Any number of commands can run under
 // one, and none changes it.
-type Session struct {
-	Site     project.Site
-	Settings *settings.Result
-
-	// Policy is complete. Rules added before Start must have no links.
-	Policy *policy.Policy
-
-	// Notices is what the user should hear about the settings, one line each.
-	Notices []string
-}
+type Session struct{ config.Config }
 
 // Load reads the settings. Unless the user answers a question, it changes
 // nothing on the disk.
 func Load(o Options) (*Session, error) {
-	if o.Env == nil {
-		o.Env = os.Environ()
+	options := config.Options{Project: o.Project, Env: o.Env, Flags: o.Flags}
+	if o.Interactive {
+		options.Review = offerTrust
 	}
-	s, err := project.Find(o.Project, o.Env)
-	if err != nil {
-		return nil, err
-	}
-	loaded, err := settings.Load(s, o.Flags)
-	if err == nil && o.Interactive {
-		loaded, err = offerTrust(loaded)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return New(s, loaded)
+	return newSession(config.Load(options))
 }
 
 // New completes settings that have been loaded.
 func New(s project.Site, loaded *settings.Result) (*Session, error) {
-	complete, notices, err := builtin.Apply(loaded.Policy, s)
+	return newSession(config.New(s, loaded))
+}
+
+func newSession(c *config.Config, err error) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Site: s, Settings: loaded, Policy: complete, Notices: slices.Concat(loaded.Notices, notices)}, nil
+	return &Session{*c}, nil
 }
 
 // Describe says which engine would run the commands, by trying it. The error

@@ -33,10 +33,11 @@ func TestExcludedCommandsAvoidWhatTheSandboxCanWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := &sandbox.Session{Site: project.Site{Home: root, Project: work}, Policy: &policy.Policy{
+	s := &sandbox.Session{}
+	s.Site, s.Policy = project.Site{Home: root, Project: work}, &policy.Policy{
 		Files:    policy.Files{AllowWrite: []policy.PathRule{{Base: work}}},
 		Commands: policy.Commands{Excluded: []policy.Entry{{Value: "*"}}, Allow: []policy.Entry{{Value: "Bash"}}},
-	}}
+	}
 	for _, tc := range []struct {
 		path, script, dir string
 		action            permission.Action

@@ -24,10 +24,11 @@ func blameHost(s *sandbox.Session, err error) error {
 		return err
 	}
 	chosen := s.Policy.Engine
-	bare := sandbox.Session{Site: s.Site, Policy: &policy.Policy{Engine: policy.Engine{
+	bare := *s
+	bare.Policy = &policy.Policy{Engine: policy.Engine{
 		BwrapPath:   chosen.BwrapPath,
 		AllowWeaker: policy.Setting[bool]{Value: chosen.AllowWeaker.Value || chosen.Name.Value == "landlock"},
-	}}}
+	}}
 	_, bareErr := bare.Describe()
 	if _, unavailable := errors.AsType[*engine.UnavailableError](bareErr); unavailable {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -32,9 +31,8 @@ func (r run) judgeEdit(e event) (specific, error) {
 	} else if !filepath.IsAbs(path) {
 		path = filepath.Join(e.Dir, path)
 	}
-	path = fspath.Real(filepath.Clean(path))
-
-	v := policy.NewMatcher(s.Policy.Files, runtime.GOOS == "darwin").Write(path)
+	answer := s.Judge(policy.Guarded()).Write(filepath.Clean(path))
+	path, v := answer.Path, answer.Intended
 	switch {
 	case v.Allowed() || v.Cause == policy.CauseOutside || r.isClientNote(path):
 		return specific{}, nil

@@ -1,6 +1,7 @@
 package fspath
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,4 +28,25 @@ func Subfolders(dir string) []string {
 		}
 	}
 	return dirs
+}
+
+// Type returns the type bits of what is at p, without following a link there.
+func Type(p string) (mode fs.FileMode, exists bool) {
+	info, err := os.Lstat(p)
+	if err != nil {
+		return 0, false
+	}
+	return info.Mode().Type(), true
+}
+
+// FoldsCase reports whether the disk finds dir under other letter case too.
+func FoldsCase(dir string) bool {
+	parent, name := filepath.Split(dir)
+	other := strings.ToUpper(name)
+	if other == name {
+		other = strings.ToLower(name)
+	}
+	a, errA := os.Lstat(dir)
+	b, errB := os.Lstat(parent + other)
+	return other != name && errA == nil && errB == nil && os.SameFile(a, b)
 }

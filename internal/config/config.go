@@ -1,0 +1,70 @@
+// Package config turns files and flags into the policy that a sandbox enforces.
+// No other package adds a rule.
+//
+// Load reads the settings and adds the built-in rules. What is left depends on
+// the engine, and Final adds that. Judge answers for a path by the same result.
+package config
+
+import (
+	"os"
+	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+)
+
+// Options says whose settings to load.
+type Options struct {
+	Project string   // the working directory if empty
+	Env     []string // locates the home folder and deadbolt's own; this process's if nil
+	Flags   settings.Flags
+
+	// Review, unless nil, may ask the user about the project's settings. It returns
+	// them as they are afterwards.
+	Review func(*settings.Result) (*settings.Result, error)
+}
+
+// Config is a project with its rules. Nothing changes one.
+type Config struct {
+	Site     project.Site
+	Settings *settings.Result
+
+	// Policy has the built-in rules, and its links are resolved. It lacks only
+	// what Final adds to the rules about paths.
+	Policy *policy.Policy
+
+	// Notices is what the user should hear about the settings, one line each.
+	Notices []string
+}
+
+// Load reads the settings. Apart from o.Review, it changes nothing on the disk.
+func Load(o Options) (*Config, error) {
+	if o.Env == nil {
+		o.Env = os.Environ()
+	}
+	s, err := project.Find(o.Project, o.Env)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := settings.Load(s, o.Flags)
+	if err == nil && o.Review != nil {
+		loaded, err = o.Review(loaded)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(s, loaded)
+}
+
+// New completes settings that have been loaded.
+func New(s project.Site, loaded *settings.Result) (*Config, error) {
+	p, notices, err := builtin.Apply(loaded.Policy, s)
+	if err != nil {
+		return nil, err
+	}
+	hideProxyPassword(p)
+	hideMaskedFiles(p)
+	return &Config{Site: s, Settings: loaded, Policy: p, Notices: slices.Concat(loaded.Notices, notices)}, nil
+}
