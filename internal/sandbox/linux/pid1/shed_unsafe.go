@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
@@ -78,7 +79,7 @@ func (s *sandbox) execAgain() error {
 	}
 	saved := os.NewFile(uintptr(fd), "plan")
 	defer saved.Close()
-	if _, err := saved.WriteAt(protocol.Marshal(protocol.Order{Plan: s.plan}), 0); err != nil {
+	if _, err := saved.WriteAt(wire.Marshal(protocol.Order{Plan: s.plan}), 0); err != nil {
 		return err
 	}
 	args := []string{os.Args[0], spawn.InitFlag}
@@ -110,7 +111,7 @@ func (s *sandbox) resume(args []string) error {
 	if err != nil {
 		return err
 	}
-	order, err := protocol.Unmarshal[protocol.Order](data)
+	order, err := wire.Unmarshal[protocol.Order](data)
 	s.plan, s.files = order.Plan, fds[2:]
 	return err
 }

@@ -3,24 +3,19 @@
 package protocol
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
 
-const (
-	headerSize     = 4
-	maxMessage     = 256 << 20
-	maxDescriptors = 253 // the kernel's limit for one message
-)
+const maxDescriptors = 253 // the kernel's limit for one message
 
 // Conn is one end of the socket pair. Any goroutine may send; one receives.
 type Conn[Out, In Order | Event] struct {
@@ -40,29 +35,12 @@ func Connect(fd int) *Supervisor { return &Supervisor{fd: fd} }
 // Inherited returns init's end.
 func Inherited() *Init { return &Init{fd: spawn.ControlFD} }
 
-// Marshal returns a message as Send would write it.
-func Marshal[M Order | Event](message M) []byte {
-	b := encode(make([]byte, headerSize, 512), reflect.ValueOf(message))
-	binary.LittleEndian.PutUint32(b, uint32(len(b)-headerSize))
-	return b
-}
-
-// Unmarshal is the reverse of Marshal.
-func Unmarshal[M Order | Event](b []byte) (M, error) {
-	var message M
-	d := decoder{rest: b[min(headerSize, len(b)):]}
-	if d.decode(reflect.ValueOf(&message).Elem()); d.bad || len(d.rest) > 0 {
-		return message, errMalformed
-	}
-	return message, nil
-}
-
 // Send writes a message, with copies of the descriptors.
 func (c *Conn[Out, In]) Send(message Out, fds ...int) error {
 	if len(fds) > maxDescriptors {
 		return fmt.Errorf("%d descriptors to pass; the limit is %d", len(fds), maxDescriptors)
 	}
-	b := Marshal(message)
+	b := wire.Marshal(message)
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
@@ -84,18 +62,7 @@ func (c *Conn[Out, In]) Send(message Out, fds ...int) error {
 // Receive returns the next message and its descriptors, which the caller
 // closes. The error is io.EOF once the other end has gone.
 func (c *Conn[Out, In]) Receive() (message In, fds []int, err error) {
-	b := make([]byte, headerSize)
-	if err = c.fill(b, &fds); err == nil {
-		size := binary.LittleEndian.Uint32(b)
-		if size > maxMessage {
-			return message, fds, errMalformed
-		}
-		b = make([]byte, headerSize+size)
-		err = c.fill(b[headerSize:], &fds)
-	}
-	if err == nil {
-		message, err = Unmarshal[In](b)
-	}
+	message, err = wire.Read[In](func(b []byte) error { return c.fill(b, &fds) })
 	return message, fds, err
 }
 

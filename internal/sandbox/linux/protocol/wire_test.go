@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
@@ -47,12 +48,17 @@ func roundTrip[M Order | Event](t *testing.T) {
 	t.Helper()
 	var sent M
 	fill(t, reflect.ValueOf(&sent).Elem())
-	data := Marshal(sent)
-	if got, err := Unmarshal[M](data); err != nil || !reflect.DeepEqual(got, sent) {
+	data := wire.Marshal(sent)
+	if got, err := wire.Unmarshal[M](data); err != nil || !reflect.DeepEqual(got, sent) {
 		t.Errorf("sent %+v, got %+v, %v", sent, got, err)
 	}
+	other := bytes.Clone(data)
+	other[wire.HeaderSize-1]++
+	if _, err := wire.Unmarshal[M](other); !errors.Is(err, wire.ErrVersion) {
+		t.Errorf("a message of another version: %v", err)
+	}
 	for size := range len(data) {
-		if _, err := Unmarshal[M](data[:size]); err == nil {
+		if _, err := wire.Unmarshal[M](data[:size]); err == nil {
 			t.Fatalf("%d of %d bytes passed for a message", size, len(data))
 		}
 	}

@@ -1,0 +1,15 @@
+package engine
+
+// Attributes are what a process inherits from its parent besides its directory,
+// environment and descriptors. A command in a session is no child of its caller,
+// so they travel with it.
+type Attributes struct {
+	Umask  int
+	Limits []Limit
+}
+
+// Limit is one resource limit, as in getrlimit(2).
+type Limit struct {
+	Resource   int
+	Soft, Hard uint64
+}

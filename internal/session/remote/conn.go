@@ -1,0 +1,162 @@
+//go:build linux || darwin
+
+// Package remote lets one process of deadbolt run a command for another, over a
+// Unix socket. The caller passes all that a child of its own would inherit.
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
+)
+
+const maxFiles = 253 // the kernel's limit for one message
+
+// Conn carries messages and descriptors. Any goroutine may send; one receives.
+type Conn[Out, In any] struct {
+	*net.UnixConn
+	sending sync.Mutex
+}
+
+// Send writes a message, with copies of the files.
+func (c *Conn[Out, In]) Send(message Out, files ...*os.File) error {
+	if len(files) > maxFiles {
+		return fmt.Errorf("%d descriptors to pass; the limit is %d", len(files), maxFiles)
+	}
+	var rights []byte
+	if len(files) > 0 {
+		fds := make([]int, len(files))
+		for i, f := range files {
+			// File.Fd would make the file block, for all who share it.
+			raw, err := f.SyscallConn()
+			if err == nil {
+				err = raw.Control(func(fd uintptr) { fds[i] = int(fd) })
+			}
+			if err != nil {
+				return err
+			}
+		}
+		rights = syscall.UnixRights(fds...)
+	}
+	defer runtime.KeepAlive(files)
+	b := wire.Marshal(message)
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	n, _, err := c.WriteMsgUnix(b, rights, nil)
+	if err == nil && n < len(b) {
+		_, err = c.Write(b[n:])
+	}
+	return err
+}
+
+// Receive returns the next message and its files, which the caller closes. The
+// error is io.EOF once the other end has gone.
+func (c *Conn[Out, In]) Receive() (message In, files []*os.File, err error) {
+	control := make([]byte, syscall.CmsgSpace(4*maxFiles))
+	message, err = wire.Read[In](func(b []byte) error {
+		for len(b) > 0 {
+			n, controlSize, flags, _, err := c.ReadMsgUnix(b, control)
+			if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+				return io.EOF
+			} else if err != nil {
+				return err
+			}
+			files = append(files, filesIn(control[:controlSize])...)
+			if flags&syscall.MSG_CTRUNC != 0 {
+				return os.NewSyscallError("receive descriptors", syscall.EMFILE)
+			}
+			b = b[n:]
+		}
+		return nil
+	})
+	if err != nil {
+		CloseAll(files)
+		files = nil
+	}
+	return message, files, err
+}
+
+// filesIn ignores errors: the kernel wrote control, and the count is checked later.
+func filesIn(control []byte) (files []*os.File) {
+	messages, _ := syscall.ParseSocketControlMessage(control)
+	for i := range messages {
+		fds, _ := syscall.ParseUnixRights(&messages[i])
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "descriptor"))
+		}
+	}
+	return files
+}
+
+// CloseAll closes the files that are not nil.
+func CloseAll(files []*os.File) {
+	for _, f := range files {
+		if f != nil {
+			f.Close()
+		}
+	}
+}
+
+// Pack returns the open files of a table of descriptors, and their numbers.
+func Pack(table []*os.File) (open []*os.File, numbers []int) {
+	for number, f := range table {
+		if f != nil {
+			open, numbers = append(open, f), append(numbers, number)
+		}
+	}
+	return open, numbers
+}
+
+// Unpack is the reverse of Pack.
+func Unpack(open []*os.File, numbers []int) ([]*os.File, error) {
+	const highest = 1023
+	if len(open) != len(numbers) {
+		return nil, wire.ErrMalformed
+	}
+	table := make([]*os.File, 3)
+	for i, number := range numbers {
+		if number < 0 || number > highest {
+			return nil, wire.ErrMalformed
+		}
+		table = append(table, make([]*os.File, max(0, number+1-len(table)))...)
+		table[number] = open[i]
+	}
+	return table, nil
+}
+
+// Listen makes a socket at path. The caller removes it.
+func Listen(path string) (*net.UnixListener, error) {
+	l, err := withAddress(path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
+	if err == nil {
+		l.SetUnlinkOnClose(false)
+	}
+	return l, err
+}
+
+// Dial connects to the socket at path.
+func Dial(path string) (*net.UnixConn, error) {
+	return withAddress(path, func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
+}
+
+// withAddress names the socket through a descriptor of its folder, if its path
+// does not fit in an address. Only Linux can do that.
+func withAddress[T *net.UnixListener | *net.UnixConn](path string, use func(*net.UnixAddr) (T, error)) (T, error) {
+	if len(path) >= len(syscall.RawSockaddrUnix{}.Path) && runtime.GOOS == "linux" {
+		dir, err := os.Open(filepath.Dir(path))
+		if err != nil {
+			return nil, err
+		}
+		defer dir.Close()
+		path = "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + filepath.Base(path)
+	}
+	return use(&net.UnixAddr{Net: "unix", Name: path})
+}
