@@ -3,6 +3,8 @@
 package guard
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -21,21 +23,31 @@ type snapshot struct {
 	stat unix.Stat_t
 }
 
+// errLeased asks for the call to be served again in a moment, when the guard that
+// has a draft under that name has given up its lease.
+var errLeased = fmt.Errorf("%w: the file is being written", unix.EBUSY)
+
 func load(e entry) (snapshot, error) {
 	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
-	var s snapshot
 	fd, err := openEntry(e, flags, 0)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		err = errLeased
+	}
 	if err != nil {
-		return s, err
+		return snapshot{}, err
 	}
 	file := os.NewFile(uintptr(fd), e.path)
 	defer file.Close()
-	if err := unix.Fstat(fd, &s.stat); err != nil {
+	return read(file)
+}
+
+func read(file *os.File) (s snapshot, err error) {
+	if err := unix.Fstat(int(file.Fd()), &s.stat); err != nil {
 		return s, err
 	}
 	switch s.stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
-		s.data, err = io.ReadAll(io.LimitReader(file, gitrules.MaxConfig+1))
+		s.data, err = io.ReadAll(io.NewSectionReader(file, 0, gitrules.MaxConfig+1))
 		return s, err
 	case unix.S_IFDIR:
 		return s, unix.EISDIR
@@ -61,23 +73,44 @@ func scratch(e entry, flags int) (entry, int, error) {
 
 // install puts the snapshot at e in one step, with the flags of renameat2.
 func (s snapshot) install(e entry, flags uint) error {
-	temp, fd, err := scratch(e, unix.O_WRONLY)
+	fd, err := s.installOpen(e, flags)
 	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), temp.path)
-	_, err = file.Write(s.data)
-	// Some disks have no modes or times to set.
-	_ = unix.Fchmod(fd, s.stat.Mode&0o777)
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
+	return unix.Close(fd)
+}
+
+// installOpen also returns the new file, open for reading and writing.
+func (s snapshot) installOpen(e entry, flags uint) (int, error) {
+	if len(s.data) > gitrules.MaxConfig {
+		return -1, unix.EFBIG
 	}
-	_ = unix.UtimesNanoAt(temp.dir, temp.name, []unix.Timespec{s.stat.Atim, s.stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
-	if err == nil {
+	temp, fd, err := scratch(e, unix.O_RDWR)
+	if err != nil {
+		return -1, err
+	}
+	if err = s.fill(fd); err == nil {
 		err = unix.Renameat2(temp.dir, temp.name, e.dir, e.name, flags)
 	}
 	if err != nil {
 		_ = unix.Unlinkat(temp.dir, temp.name, 0)
+		_ = unix.Close(fd)
+		return -1, err
 	}
+	return fd, nil
+}
+
+// fill writes through a copy of fd, since a network disk reports errors on close.
+func (s snapshot) fill(fd int) error {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(copied), "")
+	_, err = file.Write(s.data)
+	err = errors.Join(err, file.Close())
+	// Some disks have no modes or times to set.
+	_ = unix.Fchmod(fd, s.stat.Mode&0o777)
+	_ = unix.UtimesNano(ownFD(fd), []unix.Timespec{s.stat.Atim, s.stat.Mtim})
 	return err
 }

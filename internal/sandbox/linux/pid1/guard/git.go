@@ -38,6 +38,9 @@ func (p place) isPointer() bool {
 	return !p.known && (p.part == gitrules.DotGit || p.part == gitrules.CommonDir)
 }
 
+// isDrafted reports whether a file there may be opened for writing, to be judged when it is closed.
+func (p place) isDrafted() bool { return p.isPointer() || p.isConfig() && !p.known }
+
 func (p place) what() string {
 	switch {
 	case p.part == gitrules.Hooks:

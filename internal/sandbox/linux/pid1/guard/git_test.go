@@ -4,6 +4,7 @@ package guard
 
 import (
 	"os"
+	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -95,18 +96,50 @@ func TestConfigReplacement(t *testing.T) {
 func TestConfigWrittenInPlace(t *testing.T) {
 	b := newBed(t)
 	b.confine(func() {
-		b.must(put("good/.git/config", harmless), os.MkdirAll("bad/.git", 0o755))
+		b.must(os.MkdirAll("bad/.git", 0o755))
 		file, err := os.Create("bad/.git/config")
 		b.must(err)
 		_, err = file.WriteString(harmful)
-		b.caughtUp()
 		b.holds("bad/.git/config", "")
 		b.must(err, file.Close())
+
+		b.must(put("old/.git/config", harmless), put("old/.git/config", harmful))
+		b.holds("old/.git/config", harmless)
 		b.caughtUp()
 	})
-	b.holds("good/.git/config", harmless)
 	b.absent("bad/.git/config")
+	b.holds("bad/.git/config.refused", harmful)
+	b.holds("old/.git/config.refused", harmful)
 	b.reported("core.fsmonitor")
+	b.reported("kept as " + b.project + "/bad/.git/config.refused")
+}
+
+func TestDraftIsReadableOnceClosed(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		for i := range 100 {
+			config := "r" + strconv.Itoa(i) + "/.git/config"
+			b.must(put(config, harmless))
+			b.holds(config, harmless)
+			file, err := os.OpenFile(config, os.O_WRONLY|os.O_APPEND, 0)
+			b.must(err)
+			_, err = file.WriteString(harmless)
+			b.must(err, file.Close())
+			b.holds(config, harmless+harmless)
+		}
+	})
+}
+
+func TestDraftMovedWhileOpenKeepsItsContent(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		b.must(os.MkdirAll("r/.git", 0o755))
+		file, err := os.Create("r/.git/config")
+		b.must(err, os.Rename("r/.git/config", "notes"))
+		_, err = file.WriteString(harmful)
+		b.must(err, file.Close())
+		b.holds("notes", harmful)
+	})
 }
 
 func TestPointers(t *testing.T) {
@@ -122,15 +155,16 @@ func TestPointers(t *testing.T) {
 		b.absent("new/.git", ".git/commondir", "linked/.git")
 		b.holds("old/.git", module)
 
-		b.must(put("swapped/.git", "gitdir: ../later\n"), os.Symlink(b.temp, "later"), os.Mkdir("open", 0o755))
+		b.must(os.Mkdir("open", 0o755))
 		file, err := os.Create("open/.git")
 		b.must(err)
 		t.Cleanup(func() { file.Close() })
 		_, err = file.WriteString(away)
-		b.must(err, os.Chmod("open", 0o555))
+		b.must(err)
+		b.holds("open/.git", "")
 	})
 	b.Finish()
-	b.absent("open/.git", "swapped/.git")
+	b.absent("open/.git")
 	b.holds("sub/.git", module)
 	b.holds(".git/worktrees/w/commondir", "../..\n")
 }

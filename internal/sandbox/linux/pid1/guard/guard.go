@@ -17,6 +17,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -121,10 +122,15 @@ type handler func(*request) error
 
 func (g *Guard) serve(call *notify.Call, handle handler) notify.Reply {
 	g.prepared.Do(g.prepare)
-	g.settleClosed()
+	g.Settle()
 	r := &request{Guard: g, call: call, held: make([]int, 0, 4)}
 	err := r.attempt(g.tree.RLocker(), handle)
 	if errors.Is(err, errAlone) {
+		r.alone = true
+		err = r.attempt(&g.tree, handle)
+	}
+	for tries := 0; errors.Is(err, errLeased) && tries < 100; tries++ {
+		time.Sleep(leaseCheck * time.Millisecond / 2)
 		r.alone = true
 		err = r.attempt(&g.tree, handle)
 	}

@@ -138,7 +138,7 @@ var errWaits = errors.New("the open would wait")
 
 func (r *request) openAt(e entry, kind uint32, how openHow) (int, error) {
 	at := r.placeOf(e)
-	if at.isPointer() || at.isConfig() && !at.known && needAbsent.unmet(e) == nil {
+	if at.isDrafted() {
 		return r.openDraft(e, at, how)
 	}
 	if err := r.admitAt(e, at, unix.S_IFREG, how.need()); err != nil {

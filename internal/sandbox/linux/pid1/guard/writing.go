@@ -4,40 +4,28 @@ package guard
 
 import (
 	"encoding/binary"
-	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-// maxDrafts bounds the descriptors kept for open drafts, and for closed pointers.
-const maxDrafts = 256
+const (
+	// maxDrafts bounds the descriptors kept for open drafts.
+	maxDrafts = 256
 
-// draft is a pointer or a config file whose content arrives after its open, and
-// is judged when it is closed.
-//
-// Git reads a pointer straight after writing it, so that is written in place. A
-// config is written to a stand-in, and stays empty until it has been judged. Only
-// archivers and cp write one that way: git renames a finished file.
-type draft struct {
-	entry   // with a descriptor of its own
-	at      place
-	before  snapshot // what a refusal puts back
-	existed bool
-	standIn int // for a config
-}
+	// leaseCheck is how long, in milliseconds, a reader waits for a draft that is still open.
+	leaseCheck = 20
+)
 
-// writing holds the drafts. All but open is guarded by the tree lock.
+// writing holds the open drafts. All but open is guarded by the tree lock.
 type writing struct {
 	open    atomic.Int32
 	inotify int
+	begun   chan struct{}  // wakes the goroutine that waits for closes
 	drafts  map[int]*draft // by watch
-	closed  []*draft       // pointers, to be judged again at the end
 }
 
-// openDraft opens a pointer or a new config for the caller.
+// openDraft opens a file whose content is to be judged for the caller.
 func (r *request) openDraft(e entry, at place, how openHow) (int, error) {
 	if err := r.exclusive(); err != nil {
 		return -1, err
@@ -45,64 +33,37 @@ func (r *request) openDraft(e entry, at place, how openHow) (int, error) {
 	if err := r.startWatching(); err != nil {
 		return -1, err
 	}
-	d := &draft{entry: e, at: at, standIn: -1}
-	var err error
-	if d.before, err = load(e); err != nil && !errors.Is(err, unix.ENOENT) {
-		return -1, err
+	if len(r.writing.drafts) == maxDrafts {
+		return -1, unix.ENFILE
 	}
-	d.existed = err == nil
-	if d.dir, err = unix.FcntlInt(uintptr(e.dir), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return -1, err
-	}
-	fd, err := r.openFile(e, how)
+	d, err := r.newDraft(e, at, how)
 	if err != nil {
-		d.close()
 		return -1, err
 	}
-	if at.isConfig() {
-		fd, err = d.swapForStandIn(fd, how.flags)
-	}
+	fd, err := d.openStandIn(how)
 	if err == nil {
 		err = r.watch(fd, d)
 	}
 	if err != nil {
 		_ = unix.Close(fd)
-		_ = d.undo()
+		d.withdraw()
 		d.close()
 	}
 	return fd, err
 }
 
-func (d *draft) swapForStandIn(placeholder, flags int) (int, error) {
-	defer unix.Close(placeholder)
-	if err := unix.Fstat(placeholder, &d.before.stat); err != nil {
-		return -1, err
-	}
-	temp, fd, err := scratch(d.entry, flags&(unix.O_ACCMODE|unix.O_APPEND))
-	if err != nil {
-		return -1, err
-	}
-	d.standIn, err = openEntry(temp, unix.O_PATH|unix.O_CLOEXEC, 0)
-	_ = unix.Fchmod(fd, d.before.stat.Mode&0o777|0o400)
-	return fd, errors.Join(err, unix.Unlinkat(temp.dir, temp.name, 0))
-}
-
 func (g *Guard) watch(fd int, d *draft) error {
 	w := &g.writing
-	if len(w.drafts) == maxDrafts {
-		return unix.ENFILE
-	}
 	id, err := unix.InotifyAddWatch(w.inotify, ownFD(fd), unix.IN_CLOSE_WRITE|unix.IN_ONESHOT)
 	if err != nil {
 		return err
 	}
-	if w.drafts[id] != nil {
-		// The file is open twice, and the first draft has the content to go back to.
-		d.close()
-		return nil
-	}
 	w.drafts[id] = d
 	w.open.Add(1)
+	select {
+	case w.begun <- struct{}{}:
+	default:
+	}
 	return nil
 }
 
@@ -115,34 +76,66 @@ func (g *Guard) startWatching() error {
 	if w.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
 		return err
 	}
-	w.drafts = map[int]*draft{}
+	w.drafts, w.begun = map[int]*draft{}, make(chan struct{}, 1)
 	go func() {
-		for {
-			g.awaitClosed(-1)
+		for range w.begun {
+			for w.open.Load() > 0 {
+				if !g.awaitClosed(leaseCheck) {
+					g.tendLeases()
+				}
+			}
 		}
 	}()
 	return nil
 }
 
-// settleClosed keeps a call from overtaking the close that came before it.
-func (g *Guard) settleClosed() {
+// Settle judges the drafts that have been closed. It keeps a call, or the end of
+// a command, from overtaking the close that came before it.
+func (g *Guard) Settle() {
 	if g.writing.open.Load() > 0 {
 		g.awaitClosed(0)
 	}
 }
 
-func (g *Guard) awaitClosed(timeout int) {
+func (g *Guard) awaitClosed(timeout int) bool {
 	w := &g.writing
 	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.inotify), Events: unix.POLLIN}}, timeout); n <= 0 {
-		return
+		return false
 	}
 	g.tree.Lock()
 	defer g.tree.Unlock()
+	g.settleEvents()
+	return true
+}
+
+func (g *Guard) settleEvents() {
 	// Events about a file carry no name, and each watch gives two at most.
 	var events [2 * maxDrafts * unix.SizeofInotifyEvent]byte
-	n, _ := unix.Read(w.inotify, events[:])
+	n, _ := unix.Read(g.writing.inotify, events[:])
 	for at := 0; at < n; at += unix.SizeofInotifyEvent {
 		g.settle(int(int32(binary.NativeEndian.Uint32(events[at:]))))
+	}
+}
+
+// tendLeases lets in the readers of drafts that are still open. They may be
+// their very writers, which would otherwise wait for themselves.
+func (g *Guard) tendLeases() {
+	g.tree.Lock()
+	defer g.tree.Unlock()
+	// A reader that came after a close is found only together with that close.
+	var waited []int
+	for id, d := range g.writing.drafts {
+		if !d.leased {
+			d.lease()
+		} else if d.awaited() {
+			waited = append(waited, id)
+		}
+	}
+	g.settleEvents()
+	for _, id := range waited {
+		if d := g.writing.drafts[id]; d != nil {
+			d.unlease()
+		}
 	}
 }
 
@@ -150,99 +143,14 @@ func (g *Guard) settleAll() {
 	for id := range g.writing.drafts {
 		g.settle(id)
 	}
-	for _, d := range g.writing.closed {
-		// What it points through may have been replaced since.
-		if file, ok := g.judgeDraft(d); !ok && file != nil {
-			g.undo(d)
-		}
-	}
 }
 
 func (g *Guard) settle(id int) {
 	w := &g.writing
-	d := w.drafts[id]
-	if d == nil {
-		return
-	}
-	delete(w.drafts, id)
-	defer w.open.Add(-1)
-	switch file, ok := g.judgeDraft(d); {
-	case file == nil:
-	case !ok || file.install(d.entry, 0) != nil:
-		g.undo(d)
-	case d.at.isPointer():
-		g.keepPointer(d)
-		return
-	}
-	d.close()
-}
-
-func (g *Guard) keepPointer(d *draft) {
-	w := &g.writing
-	if w.closed = append(w.closed, d); len(w.closed) > maxDrafts {
-		w.closed[0].close()
-		w.closed = w.closed[1:]
-	}
-}
-
-// judgeDraft reports a draft that is not harmless. It returns no snapshot if the
-// name has been removed or given to something else.
-func (g *Guard) judgeDraft(d *draft) (*snapshot, bool) {
-	if dir, err := g.pathOf(d.dir); err == nil {
-		d.entry = child(d.dir, dir, d.name)
-	}
-	var now unix.Stat_t
-	err := unix.Fstatat(d.dir, d.name, &now, unix.AT_SYMLINK_NOFOLLOW)
-	if errors.Is(err, unix.ENOENT) || err == nil && now.Mode&unix.S_IFMT != unix.S_IFREG {
-		return nil, false
-	}
-	source := d.entry
-	if d.at.isConfig() {
-		if now.Ino != d.before.stat.Ino || now.Size != 0 {
-			return nil, false
-		}
-		source = entry{dir: d.standIn}
-	}
-	file, err := load(source)
-	denial, refused := g.vet(d.entry, d.at, d.before.data, file.data)
-	if err != nil {
-		denial, refused = g.gitDenial(d.path, d.at.what()+", and unreadable"), true
-	}
-	if refused {
-		g.report(denial)
-	}
-	return &file, !refused
-}
-
-func (g *Guard) undo(d *draft) {
-	if err := d.undo(); err != nil {
-		g.notice("could not undo the write to " + report.Escape(d.path) + " (" + err.Error() + "): remove it before you run git there")
-	}
-}
-
-func (d *draft) undo() error {
-	restore := func() error {
-		if d.existed {
-			return d.before.install(d.entry, 0)
-		}
-		return unix.Unlinkat(d.dir, d.name, 0)
-	}
-	err := restore()
-	var folder unix.Stat_t
-	if errors.Is(err, unix.EACCES) && unix.Fstat(d.dir, &folder) == nil {
-		// The command has made the folder read-only to keep the file.
-		_ = unix.Chmod(ownFD(d.dir), folder.Mode|0o700)
-		err = restore()
-	}
-	if err != nil && unix.Unlinkat(d.dir, d.name, 0) == nil {
-		return nil
-	}
-	return err
-}
-
-func (d *draft) close() {
-	_ = unix.Close(d.dir)
-	if d.standIn >= 0 {
-		_ = unix.Close(d.standIn)
+	if d := w.drafts[id]; d != nil {
+		delete(w.drafts, id)
+		g.conclude(d)
+		d.close()
+		w.open.Add(-1)
 	}
 }
