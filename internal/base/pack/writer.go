@@ -1,0 +1,143 @@
+//go:build linux || darwin
+
+package pack
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Content up to this size is written in one call with its head. Larger content
+	// starts on a block, so that a disk that can share blocks need not copy it.
+	smallContent = 64 << 10
+	block        = 4096
+
+	// Content leaves this much of the disk free, or a tenth of a small disk.
+	diskReserve = 512 << 20
+	diskRecheck = 1 << 20 // bytes between two looks
+)
+
+// ErrLimit says that a pack has reached its size.
+var ErrLimit = errors.New("the history is full")
+
+// Writer appends to a pack. It is safe for concurrent use.
+type Writer struct {
+	file *os.File
+
+	mu     sync.Mutex
+	header Header
+	end    int64
+	buf    []byte
+
+	diskEnd, lookAgain int64 // the size that the disk allows, and until when that is believed
+	failure            error // why no more records are taken
+}
+
+// NewWriter appends to f, which starts with a header. If it does not, every
+// Append fails.
+func NewWriter(f *os.File) *Writer {
+	w := &Writer{file: f}
+	if w.header, w.failure = ReadHeader(f); w.failure == nil {
+		w.end, w.failure = f.Seek(0, io.SeekEnd)
+	}
+	return w
+}
+
+// Append writes r, and sets its offsets. With a source, it saves r.Size bytes of
+// content, or else sets r.Content to NoRoom or Unreadable and returns why in lost.
+// Generated content gets less room. After an error, no more records are taken,
+// since they could not be understood without this one.
+func (w *Writer) Append(r *Record, source io.Reader, generated bool) (lost, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failure != nil {
+		return nil, w.failure
+	}
+	if source != nil {
+		if lost = w.room(r.Size, generated); lost == nil {
+			r.Content = Saved
+			if lost = w.write(r, source); lost == nil {
+				return nil, nil
+			}
+		}
+		r.Content = NoRoom
+	}
+	if w.failure = w.write(r, nil); w.failure != nil {
+		w.mark(LostRecords)
+	} else if r.Content.Lost() {
+		w.mark(LostContent)
+	}
+	return lost, w.failure
+}
+
+// room lets no file take more than half of what is left, so that a few large ones
+// cannot crowd out many small ones, and keeps the last eighth for bare records.
+func (w *Writer) room(size int64, generated bool) error {
+	limit := w.header.Limit - w.header.Limit/8
+	if generated {
+		limit = w.header.Limit / 2
+	}
+	if size > 0 && size > (limit-w.end)/2 {
+		return ErrLimit
+	}
+	if w.end+size >= w.lookAgain {
+		var fs unix.Statfs_t
+		w.diskEnd, w.lookAgain = w.header.Limit, w.end+diskRecheck
+		if unix.Fstatfs(int(w.file.Fd()), &fs) == nil && fs.Blocks > 0 {
+			unit := int64(fs.Bsize) //nolint:unconvert // The type differs between systems.
+			w.diskEnd = w.end + int64(fs.Bavail)*unit - min(diskReserve, int64(fs.Blocks)*unit/10)
+		}
+	}
+	if size > 0 && w.end+size > w.diskEnd {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
+func (w *Writer) write(r *Record, source io.Reader) (err error) {
+	size := headSize + len(r.Path) + len(r.To)
+	r.At, r.DataAt, r.DataSize = w.end, w.end+int64(size), 0
+	if r.DataAt > w.header.Limit {
+		return ErrLimit
+	}
+	w.buf = slices.Grow(w.buf[:0], size+smallContent)[:size]
+	switch {
+	case source == nil:
+	case r.Size <= smallContent:
+		var n int
+		n, err = io.ReadFull(source, w.buf[size:size+int(r.Size)])
+		w.buf, r.DataSize, err = w.buf[:size+n], int64(n), unlessCut(err)
+	default:
+		r.DataAt += -r.DataAt & (block - 1)
+		if _, err = w.file.Seek(r.DataAt, io.SeekStart); err == nil {
+			r.DataSize, err = io.Copy(w.file, io.LimitReader(source, r.Size))
+		}
+		if r.DataSize == 0 { // it has been emptied meanwhile
+			r.DataAt = w.end + int64(size)
+		}
+	}
+	if err == nil {
+		r.head(w.buf)
+		_, err = w.file.WriteAt(w.buf, r.At)
+	}
+	if err != nil {
+		_ = w.file.Truncate(w.end) // a reader stops at what is not whole
+		return err
+	}
+	w.end = r.End()
+	return nil
+}
+
+// mark writes over a byte that is there, which a full disk allows.
+func (w *Writer) mark(loss Loss) {
+	if loss > w.header.Loss {
+		w.header.Loss = loss
+		_, _ = w.file.WriteAt([]byte{byte(loss)}, lossAt) // the caller says so too
+	}
+}
