@@ -35,7 +35,7 @@ func inspectedBed(t *testing.T, sandbox string) (*testbed.Bed, *testbed.Host) {
 const maskTokenForHost = `"network": {"allowedDomains": ["HOST"], "tlsTerminate": {}},
 	"credentials": {"envVars": [{"name": "API_TOKEN", "mode": "mask", "injectHosts": ["HOST"]}]}`
 
-// The recipe of docs/credentials.md.
+// The GitHub example of docs/secrets.md.
 func TestPushToOneOrganisationWithAMaskedToken(t *testing.T) {
 	testbed.Needs(t, "testnet", "git")
 	b, h := inspectedBed(t, `
@@ -93,7 +93,7 @@ func npmTarball(t *testing.T) []byte {
 	return packed.Bytes()
 }
 
-// The recipe of docs/requests.md.
+// The npm example of docs/secrets.md.
 func TestInstallFromAReadOnlyRegistry(t *testing.T) {
 	testbed.Needs(t, "testnet", "npm")
 	testbed.Slow(t)

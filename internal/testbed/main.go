@@ -141,6 +141,10 @@ func install(ctx context.Context, dir string) error {
 	if err := os.CopyFS(filepath.Join(dir, "testdata"), os.DirFS("testdata")); err != nil {
 		return fmt.Errorf("copy testdata from the working directory: %w", err)
 	}
+	// The tutorial is a test too. A suite that was built elsewhere has no manual.
+	if err := os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("../docs")); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("copy the manual: %w", err)
+	}
 	bin := filepath.Join(dir, "bin")
 	if prebuilt := os.Getenv(binVar); prebuilt != "" {
 		return os.CopyFS(bin, os.DirFS(prebuilt))

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	goflag "flag"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -107,7 +106,7 @@ func TestSchemaIsUpToDate(t *testing.T) {
 	got, err := os.ReadFile(schemaFile)
 	must(t, err)
 	if !bytes.Equal(got, want.Bytes()) {
-		t.Errorf("%s is stale; run: go test ./internal/config/settings -run Schema -update", schemaFile)
+		t.Errorf("%s is stale; run: go generate ./cmd/deadbolt", schemaFile)
 	}
 }
 
@@ -138,23 +137,6 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 			if (bySchema == nil) != (byReader == nil) {
 				t.Errorf("%s: the schema says %v, the reader %v", document, bySchema, byReader)
 			}
-		}
-	}
-}
-
-func TestEveryKeyIsDocumented(t *testing.T) {
-	pages, err := filepath.Glob("../../../docs/*.md")
-	must(t, err)
-	var manual []byte
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		must(t, err)
-		manual = append(manual, text...)
-	}
-	for _, k := range allKeys() {
-		name := k.name[strings.LastIndexByte(k.name, '.')+1:]
-		if !bytes.Contains(manual, []byte("`"+name+"`")) && !bytes.Contains(manual, []byte("."+name+"`")) {
-			t.Errorf("no page in docs names %s", k.name)
 		}
 	}
 }

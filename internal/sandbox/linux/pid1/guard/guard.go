@@ -1,16 +1,5 @@
 //go:build linux
 
-// Package guard makes the command's changes to guarded folders for it, after
-// asking the policy.
-//
-// Landlock gives the command no write rights of its own there. So whenever the
-// guard lets a call continue, cannot follow it, or dies, the kernel refuses, and
-// a caller that changes its arguments meanwhile gains nothing. When the guard
-// acts, it acts on the very folder that it judged, through a descriptor.
-//
-// The process that runs it must have no more rights on files than the command
-// would have natively: no file capabilities, and a Landlock domain limited to the
-// writable folders. The guard changes that process's umask.
 package guard
 
 import (

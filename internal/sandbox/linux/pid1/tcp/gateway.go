@@ -1,9 +1,5 @@
 //go:build linux
 
-// Package tcp serves the connect and listen calls of programs that know
-// nothing of a proxy. It decides nothing and opens nothing: the sandbox's
-// network has only loopback, and all that leaves it goes through the
-// supervisor's proxy. A caller that races with it just fails to connect.
 package tcp
 
 import (
