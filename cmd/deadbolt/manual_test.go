@@ -17,7 +17,7 @@ var (
 	heading      = regexp.MustCompile(`(?m)^#+ (.*)`)
 	punctuation  = regexp.MustCompile(`[^\w -]`)
 	pageMention  = regexp.MustCompile(`(?:^|[\s("])(docs/[a-z-]+\.md)`)
-	codeMention  = regexp.MustCompile("`((?:internal|cmd|e2e|scripts)/[\\w./*-]+)`")
+	codeMention  = regexp.MustCompile("`((?:internal|cmd|e2e|scripts)/[a-z0-9_./*-]+)`")
 )
 
 func anchors(t *testing.T, page string) []string {
