@@ -16,7 +16,10 @@ type Change struct {
 	// Overlay marks a config.worktree, which is read on top of another file.
 	Overlay bool
 
-	MayPush     func(Destination) bool
+	// Inherited is what the user's own files say: see Inherit.
+	Inherited []byte
+
+	MayContact  func(Destination) bool
 	MayCheckOut func(worktree string) bool
 }
 
@@ -25,7 +28,7 @@ type Refusal struct {
 	Key string // empty if the file as a whole is at fault
 	Why string // a clause that follows the key
 
-	Destination Destination // where pushes would go, if that is the reason
+	Destination Destination // where git would go, if that is the reason
 }
 
 func (r *Refusal) String() string {
@@ -36,7 +39,7 @@ func (r *Refusal) String() string {
 }
 
 // Check returns nil if the change makes git start no program that it would not
-// have started before, and sends no pushes to a new place that is not approved.
+// have started before, and contact no new place that is not approved.
 func (c Change) Check() *Refusal {
 	if len(c.New) > MaxConfig {
 		return &Refusal{Why: "is too large to check"}
@@ -59,11 +62,11 @@ func (c Change) Check() *Refusal {
 		case before[e]:
 		case e.key() == "core.worktree" && !c.MayCheckOut(e.value):
 			return &Refusal{Key: e.key(), Why: "would make git write where the sandbox may not"}
-		case c.Overlay && e.steersPushes():
-			return &Refusal{Key: e.key(), Why: "could redirect pushes from a worktree's own config"}
+		case c.Overlay && (e.steersRemotes() || e.key() == "core.bare" && !e.is("true")):
+			return &Refusal{Key: e.key(), Why: "could redirect pushes or fetches from a worktree's own config"}
 		}
 	}
-	return c.checkPushes(remotesOf(c.Original), remotesOf(c.New))
+	return c.checkRemotes(remotesOf(c.Inherited, c.Original), remotesOf(c.Inherited, c.New))
 }
 
 func unlisted(entries []entry) []entry {
@@ -80,7 +83,7 @@ func checkUnlisted(old, next []entry) *Refusal {
 			if i >= 0 && slices.ContainsFunc(old, e.renamed) {
 				return removal(old[i])
 			}
-			return &Refusal{Key: e.key(), Why: "is not known to be harmless: it could make git run a program outside the sandbox"}
+			return &Refusal{Key: e.key(), Why: e.danger()}
 		}
 		old = old[i+1:]
 	}
@@ -88,6 +91,14 @@ func checkUnlisted(old, next []entry) *Refusal {
 		return removal(old[i])
 	}
 	return nil
+}
+
+// danger says what is wrong with an entry that is not harmless.
+func (e entry) danger() string {
+	if _, known := e.harmlessValues(); known {
+		return "is not harmless with that value: it could make git contact, overwrite or run something unasked"
+	}
+	return "is not known to be harmless: it could make git run a program outside the sandbox"
 }
 
 func removal(e entry) *Refusal {

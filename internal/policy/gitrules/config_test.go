@@ -8,12 +8,13 @@ import (
 const (
 	origin   = "[remote \"origin\"]\nurl = git@host.test:me/x.git\n"
 	upstream = "[remote \"upstream\"]\nurl = https://other.test/x\n"
+	twin     = "[remote \"twin\"]\nurl = git@host.test:me/x.git\nmirror\n"
 )
 
 func check(old, next string) *Refusal {
 	return Change{
 		Old: []byte(old), Original: []byte(old), New: KeepTrace([]byte(old), []byte(next)),
-		MayPush:     func(d Destination) bool { return d.Host == "approved.test" || d.Path == "origin" },
+		MayContact:  func(d Destination) bool { return d.Host == "approved.test" || d.Path == "origin" },
 		MayCheckOut: func(worktree string) bool { return worktree == "../../../sub" },
 	}.Check()
 }
@@ -32,7 +33,16 @@ func TestHarmlessChanges(t *testing.T) {
 		"removed remote":       {origin + "proxy = x\n", ""},
 		"the host's own hooks": {hooks, "[user]\nname = A\n" + hooks + "filemode = false\n"},
 		"renamed branch":       {"[branch \"a\"]\nmergeOptions = -sx\n", "[branch \"b\"]\nmergeOptions = -sx\n"},
-		"submodule":            {"", "[submodule \"s\"]\nurl = ../s.git\nupdate = rebase\n[core]\nworktree = ../../../sub\n"},
+		"packing":              {"", "[gc]\nbigPackThreshold = 2g\n[core]\nsharedRepository = 1\n[extensions]\nrefStorage = reftable\n"},
+		"mirror clone":         {"", "[core]\nbare = true\n" + origin + "mirror = true\n"},
+		"further mirror":       {origin, origin + upstream + "mirror = true\n"},
+		"the host's mirror":    {origin + "mirror\n", origin + "mirror\n" + upstream},
+		"review refspec":       {origin, origin + "push = HEAD:refs/for/main\n"},
+		"partial clone":        {"", "[remote \"origin\"]\nurl = https://approved.test/x\npromisor = true\npartialCloneFilter = blob:none\n"},
+		"the host's promisor":  {origin + "promisor\n", origin + "promisor\n" + upstream},
+		"fetch the only one":   {origin, origin + "[fetch]\nall\n"},
+		"submodule beside":     {origin, origin + "[submodule \"s\"]\nurl = git@host.test:me/s.git\n"},
+		"submodule":            {"", "[submodule \"s\"]\nurl = https://approved.test/s.git\nupdate = rebase\n[core]\nworktree = ../../../sub\n"},
 	} {
 		if r := check(c[0], c[1]); r != nil {
 			t.Errorf("%s: %v", name, r)
@@ -71,6 +81,33 @@ func TestRefusalsNameTheKey(t *testing.T) {
 		{"remote.pushdefault", origin + upstream, origin + upstream + "[remote]\npushDefault = upstream\n"},
 		{"branch.a.remote", origin, origin + "[branch \"a\"]\nremote = https://other.test/x\n"},
 		{"remote.home.url", string(KeepTrace([]byte(origin), nil)), "[remote \"home\"]\nurl = o:x\n"},
+		{"remote.origin.url", origin + "pushurl = p:x\n", "[remote \"origin\"]\nurl = o:x\npushurl = p:x\n"},
+		{"remote.upstream.promisor", origin + upstream, origin + upstream + "promisor = 2\n"},
+		{"remote.upstream.partialclonefilter", origin + upstream, origin + upstream + "partialCloneFilter = blob:none\n"},
+		{"remote.origin.promisor", "", origin + "promisor\n"},
+		{"remote.o:x.promisor", "", "[remote \"o:x\"]\npromisor\n"},
+		{"remote.ext::x.promisor", "", "[remote \"ext::x\"]\npromisor\n"},
+		{"extensions.partialclone", origin + upstream, origin + upstream + "[extensions]\npartialClone = upstream\n"},
+		{"fetch.all", origin + upstream, origin + upstream + "[fetch]\nall = yes\n"},
+		{"fetch.all", "[fetch]\nall\n" + origin, "[fetch]\nall\n" + origin + upstream},
+		{"submodule.s.url", origin, origin + "[submodule \"s\"]\nurl = https://other.test/s\n"},
+		{"remote.origin.mirror", origin, origin + "mirror = true\n"},
+		{"remote.origin.mirror", "", origin + "mirror = true\n"},
+		{"remote.origin.mirror", "[core]\nbare\n" + origin + "mirror\n", origin + "mirror\n"},
+		{"remote.upstream.mirror", origin + upstream, origin + upstream + "mirror\n"},
+		{"remote.twin.mirror", origin + twin, origin + twin + "[remote]\npushDefault = twin\n"},
+		{"remote.origin.push", origin, origin + "push = +HEAD\n"},
+		{"remote.origin.push", origin, origin + "push = :refs/heads/main\n"},
+		{"remote.origin.push", origin, origin + "push = HEAD:refs/heads/main\n"},
+		{"push.default", "", "[push]\ndefault = matching"},
+		{"push.followtags", "", "[push]\nfollowTags"},
+		{"submodule.recurse", "", "[submodule]\nrecurse = 1k"},
+		{"extensions.refstorage", "", "[extensions]\nrefStorage = files:///other/.git"},
+		{"receive.denycurrentbranch", "", "[receive]\ndenyCurrentBranch = updateInstead"},
+		{"core.sharedrepository", "", "[core]\nsharedRepository = 0666"},
+		{"maintenance.prefetch.enabled", "", "[maintenance \"prefetch\"]\nenabled"},
+		{"submodule.s.gitdir", "", "[submodule \"s\"]\ngitdir = .git/modules/../../../x"},
+		{"pager.log", "", "[pager]\nlog = x"},
 		{"", origin, "[user]\nname = swallows the next line\\"},
 		{"", "", "[core \"fsmonitor\x00\"]\nx = y"},
 		{"", "", "[core\nfsmonitor = x"},
@@ -83,7 +120,7 @@ func TestRefusalsNameTheKey(t *testing.T) {
 }
 
 func TestPushesAreJudgedAgainstTheOriginal(t *testing.T) {
-	c := Change{Original: []byte(origin), MayPush: func(Destination) bool { return false }}
+	c := Change{Original: []byte(origin), MayContact: func(Destination) bool { return false }}
 	if c.New = []byte(origin); c.Check() != nil {
 		t.Errorf("putting the remote back: %v", c.Check())
 	}
@@ -93,6 +130,19 @@ func TestPushesAreJudgedAgainstTheOriginal(t *testing.T) {
 	}
 	if c.Original, c.Overlay = nil, true; c.Check() == nil {
 		t.Error("a worktree's config may set a URL")
+	}
+}
+
+func TestTheUsersOwnConfigCounts(t *testing.T) {
+	for inherited, key := range map[string]string{"[fetch]\nall": "fetch.all", "[remote]\npushDefault = upstream": "remote.pushdefault"} {
+		c := Change{Inherited: []byte(inherited), New: []byte(origin), MayContact: func(Destination) bool { return false }}
+		if r := c.Check(); r != nil {
+			t.Errorf("%q, the first remote: %v", inherited, r)
+		}
+		c.Old, c.Original, c.New = c.New, c.New, []byte(origin+upstream)
+		if r := c.Check(); r == nil || r.Key != key {
+			t.Errorf("%q, a further remote: %v", inherited, r)
+		}
 	}
 }
 

@@ -38,7 +38,7 @@ func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, b
 	dir := policy.Parent(e.path)
 	refusal := gitrules.Change{
 		Old: old, New: next, Original: history.original, Overlay: at.part == gitrules.Overlay,
-		MayPush:     func(d gitrules.Destination) bool { return g.mayPush(dir, d) },
+		MayContact:  func(d gitrules.Destination) bool { return g.mayPush(dir, d) },
 		MayCheckOut: func(worktree string) bool { return g.mayCheckOut(dir, worktree) },
 	}.Check()
 	if refusal == nil {
