@@ -103,7 +103,7 @@ func (a *Audit) rules() []Rule {
 			}
 		case r.Path != nil:
 			rule.Status, rule.Note = a.pathStatus(r)
-			rule.MatchesNothing = disk.matchesNothing(a.resolved(*r.Path))
+			rule.MatchesNothing = !r.Path.EveryRoot && disk.matchesNothing(a.resolved(*r.Path))
 		}
 		rule.Note = report.Escape(rule.Note)
 		rules = append(rules, rule)

@@ -85,6 +85,8 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 		return narrower
 	case deny.Final || deny.Role == RoleOwn:
 		return false
+	case grant.Role == RoleException && (deny.Role != RoleListed || deny.Source.File != grant.Source.File):
+		return false
 	case grant.Role == RoleProject || grant.Role == RoleGitFolder:
 		// Starting in a hidden folder is not a decision to reveal it.
 		return false

@@ -21,6 +21,7 @@ const (
 	RoleGitHooks        // a repository's hooks folder
 	RoleGitConfig       // a repository's config file
 	RoleGitPointer      // a .git, commondir or gitdir file
+	RoleException       // an allowRead entry that reopens only what its own file hides
 )
 
 // PathRule covers a path, or the paths that match a pattern, and all below.
@@ -30,6 +31,9 @@ type PathRule struct {
 	Role   Role
 	Final  bool // on a denial: no narrower grant reopens it
 	Source Source
+
+	// EveryRoot marks a pattern that is to be repeated under each writable folder.
+	EveryRoot bool
 }
 
 func (r PathRule) String() string { return path.Join(r.Base, r.Glob) }

@@ -8,8 +8,6 @@ import (
 	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
-
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 const (
@@ -59,7 +57,7 @@ func (c *Collector) muted(d Denial) bool {
 		if m == "" {
 			continue
 		}
-		if policy.Within(d.Target, m) || m == host || doublestar.MatchUnvalidated(m, d.Target) ||
+		if strings.Contains(d.Target, m) || doublestar.MatchUnvalidated(m, d.Target) ||
 			d.Kind == KindConnect && doublestar.MatchUnvalidated(m, host) {
 			return true
 		}

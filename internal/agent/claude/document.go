@@ -1,13 +1,12 @@
 package claude
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/tailscale/hujson"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 )
 
 // object is a JSON object in Claude Code's settings. Members that deadbolt does
@@ -15,16 +14,14 @@ import (
 type object map[string]json.RawMessage
 
 func parseObject(name string, data []byte) (object, error) {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if len(bytes.TrimSpace(data)) == 0 {
+	plain, err := jsonc.Standardize(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a JSON object: %w", name, err)
+	} else if plain == nil {
 		return object{}, nil
 	}
 	var o object
-	plain, err := hujson.Standardize(bytes.Clone(data))
-	if err == nil {
-		err = json.Unmarshal(plain, &o)
-	}
-	if err != nil || o == nil {
+	if json.Unmarshal(plain, &o) != nil || o == nil {
 		return nil, fmt.Errorf("%s is not a JSON object", name)
 	}
 	return o, nil

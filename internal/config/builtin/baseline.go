@@ -5,8 +5,11 @@ package builtin
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -48,6 +51,9 @@ func Apply(p *policy.Policy, s project.Site) (*policy.Policy, []string, error) {
 	sockets := b.addGrants()
 	for _, r := range p.Files.DenyWrite {
 		b.files.DenyWrite = append(b.files.DenyWrite, b.closed(r))
+		if r.EveryRoot {
+			b.denyInEveryRoot(r)
+		}
 	}
 	for _, r := range p.Files.DenyRead {
 		b.hide(r)
@@ -69,6 +75,21 @@ func Apply(p *policy.Policy, s project.Site) (*policy.Policy, []string, error) {
 	complete := *p
 	complete.Files, complete.Network.UnixSockets = b.files, sockets
 	return &complete, b.notices, nil
+}
+
+// denyInEveryRoot repeats a pattern such as **/.env wherever commands can write,
+// but for the private folders.
+func (b *builder) denyInEveryRoot(r policy.PathRule) {
+	covered := map[string]bool{b.files.DenyWrite[len(b.files.DenyWrite)-1].Base: true}
+	for _, grant := range b.files.AllowWrite {
+		if grant.Role != policy.RolePrivate && !covered[grant.Base] && !policy.Below(grant.Base, covered) {
+			covered[grant.Base], r.Base = true, grant.Base
+			if grant.Glob == "" && doublestar.MatchUnvalidated(r.Glob, filepath.Base(grant.Base)) {
+				b.files.DenyWrite = append(b.files.DenyWrite, policy.PathRule{Base: grant.Base, Source: r.Source})
+			}
+			b.files.DenyWrite = append(b.files.DenyWrite, r)
+		}
+	}
 }
 
 // checkLocks fails if a mode that a command could have set has kept a link or a

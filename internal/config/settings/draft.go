@@ -109,20 +109,35 @@ func (d *draft) sealed(deny policy.PathRule) bool { return deny.Final || d.onlyM
 
 // seal makes each sealed denial final, unless an allowRead rule may lie inside.
 func (d *draft) seal() {
-	above, globs := map[string]bool{}, map[string]bool{}
+	grants := map[string][]policy.PathRule{} // by the file that they are confined to, if any
 	for _, grant := range d.Files.AllowRead {
+		file := ""
+		if grant.Role == policy.RoleException {
+			file = grant.Source.File
+		}
+		grants[file] = append(grants[file], grant)
+	}
+	carves := map[string]func(string) bool{}
+	for file, rules := range grants {
+		carves[file] = reaches(rules)
+	}
+	for i := range d.Files.DenyRead {
+		deny := &d.Files.DenyRead[i]
+		carved := slices.ContainsFunc([]string{"", deny.Source.File}, func(file string) bool {
+			return carves[file] != nil && carves[file](deny.Base)
+		})
+		deny.Final = deny.Role == policy.RoleOwn || d.sealed(*deny) && !carved
+	}
+}
+
+// reaches returns a test for whether one of grants may match at or below a path.
+func reaches(grants []policy.PathRule) func(path string) bool {
+	above, globs := map[string]bool{}, map[string]bool{}
+	for _, grant := range grants {
 		globs[grant.Base] = globs[grant.Base] || grant.Glob != ""
 		for dir := grant.Base; !above[dir]; dir = policy.Parent(dir) {
 			above[dir] = true
 		}
 	}
-	for i := range d.Files.DenyRead {
-		deny := &d.Files.DenyRead[i]
-		carved := above[deny.Base]
-		for dir := deny.Base; len(globs) > 0 && !carved && dir != "/"; {
-			dir = policy.Parent(dir)
-			carved = globs[dir]
-		}
-		deny.Final = deny.Role == policy.RoleOwn || d.sealed(*deny) && !carved
-	}
+	return func(path string) bool { return above[path] || policy.Below(path, globs) }
 }

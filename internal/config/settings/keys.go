@@ -11,12 +11,13 @@ import (
 
 // key is one setting.
 type key struct {
-	name  string // dotted, without "sandbox."
-	shape shape
-	who   who
-	topic topic
-	doc   string // one sentence for editors
-	read  readFunc
+	name   string // dotted, without "sandbox."
+	shape  shape
+	who    who
+	topic  topic
+	grants bool   // it holds nothing but grants, so that the sandbox is no weaker without it
+	doc    string // one sentence for editors
+	read   readFunc
 }
 
 type readFunc func(r *reader, n *jsonc.Node) error
@@ -68,7 +69,7 @@ func commandKeys() []key {
 		doc:  "Where no engine works, the gate fails instead of asking to run unconfined.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Commands.FailIfUnavailable }, whenFalse),
 	}, {
-		name: "excludedCommands", shape: listOf(text()), topic: topicExcluded,
+		name: "excludedCommands", shape: listOf(text()), topic: topicExcluded, grants: true,
 		doc:  "Commands that the gate runs outside the sandbox, after the normal prompts.",
 		read: grantEach(func(d *draft) *[]policy.Entry { return &d.Commands.Excluded }, nil),
 	}, {
@@ -76,11 +77,11 @@ func commandKeys() []key {
 		doc:  "Only managed excludedCommands count.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.onlyManagedExcluded }, never),
 	}, {
-		name: "ignoreViolations", shape: mapOf(listOf(text())),
-		doc:  `For each command pattern ("*" for all), the paths and hosts whose denials are not reported.`,
+		name: "ignoreViolations", shape: mapOf(listOf(text())), grants: true,
+		doc:  `For each command pattern ("*" for all), the paths and hosts, or parts of them, whose denials are not reported.`,
 		read: readMuted,
 	}, {
-		name: "passEnv", shape: listOf(text()),
+		name: "passEnv", shape: listOf(text()), grants: true,
 		doc:  "Environment variables that reach the command although they look like credentials.",
 		read: grantEach(func(d *draft) *[]policy.Entry { return &d.Env.Pass }, checkVariable),
 	}, {
@@ -112,7 +113,7 @@ func engineKeys() []key {
 		name: "bwrapPath", shape: text(), who: managedOnly,
 		doc: "Linux: the absolute path of bwrap, for the bubblewrap engine.", read: readBwrapPath,
 	}, {
-		name: "devices", shape: listOf(text()),
+		name: "devices", shape: listOf(text()), grants: true,
 		doc:  "Devices under /dev that commands may use, such as /dev/kvm or /dev/nvidia*.",
 		read: grantEach(func(d *draft) *[]policy.Entry { return &d.Engine.Devices }, checkDevice),
 	}, {
@@ -153,7 +154,11 @@ func inverse(field func(*draft) *policy.Setting[bool], looser func(value, old bo
 func each(read readFunc) readFunc {
 	return func(r *reader, n *jsonc.Node) error {
 		for _, item := range n.Each() {
-			if err := read(r, item); err != nil {
+			err := read(r, item)
+			if r.skipsFaultyGrants() {
+				err = r.skip(item, err, "entry")
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -229,13 +234,13 @@ func readMuted(r *reader, n *jsonc.Node) error {
 		for _, item := range command.Items {
 			target := strings.TrimSpace(item.Text)
 			if target == "" {
-				return r.fail(item, "an entry is empty")
+				r.warn(item, "an empty entry would mute everything, and is ignored")
+				continue
 			}
-			// Anything else may be a host, or the tail of a path.
+			// Anything else is matched as it stands, against any part of a path or host.
 			if strings.ContainsAny(target[:1], "/~$") || strings.HasPrefix(target, "./") {
-				var err error
-				if target, err = r.ordinaryPath(item); err != nil {
-					return err
+				if path, err := r.ordinaryPath(item); err == nil {
+					target = path
 				}
 			}
 			r.loosen(item, command.Name+": "+target, func(d *draft) {

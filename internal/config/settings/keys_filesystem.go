@@ -12,7 +12,7 @@ func filesystemKeys() []key {
 	paths := listOf(either(text(), object(required("path", text()), optional("literal", boolean()))))
 	path, access := required("path", oneOrMany(text())), optional("access", oneOf("write"))
 	return []key{{
-		name: "filesystem.allowWrite", shape: paths,
+		name: "filesystem.allowWrite", shape: paths, grants: true,
 		doc: "Paths and patterns that commands may write, besides the project.", read: pathList(allowWrite),
 	}, {
 		name: "filesystem.denyWrite", shape: paths,
@@ -21,10 +21,10 @@ func filesystemKeys() []key {
 		name: "filesystem.denyRead", shape: paths,
 		doc: "Paths and patterns that commands may neither read nor write.", read: pathList(denyRead),
 	}, {
-		name: "filesystem.allowRead", shape: paths,
+		name: "filesystem.allowRead", shape: paths, grants: true,
 		doc: "Paths and patterns inside denyRead, or credential stores, that commands may read.", read: pathList(allowRead),
 	}, {
-		name: "filesystem.allow", shape: listOf(either(text(), object(path))),
+		name: "filesystem.allow", shape: listOf(either(text(), object(path))), grants: true,
 		doc: "The same as allowWrite.", read: pathList(allowWrite),
 	}, {
 		name: "filesystem.deny", shape: listOf(either(text(), object(path, access))),
@@ -99,7 +99,9 @@ func (r *reader) pathEntry(entry *jsonc.Node, l list) error {
 		if err != nil {
 			return err
 		}
+		first := len(r.changes)
 		r.addPaths(n, l, rules)
+		r.readAbsolute(n, l, how, first)
 	}
 	return nil
 }
@@ -122,7 +124,8 @@ func (r *reader) addPaths(n *jsonc.Node, l list, rules []policy.PathRule) {
 				}
 			})
 		}
-		r.changes[len(r.changes)-1].path = &rule
+		c := &r.changes[len(r.changes)-1]
+		c.path, c.reveals, c.hides = &rule, l == allowRead, l >= denyRead
 	}
 }
 

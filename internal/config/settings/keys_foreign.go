@@ -22,13 +22,13 @@ func foreignKeys() []key {
 			name: "default", shape: oneOf("deny", "allow"), who: notProject, topic: topicFiles,
 			doc: `srt's name for limits: "allow" is "network".`, read: readLimits,
 		}, {
-			name: "git.safeDirectories", shape: listOf(text()),
+			name: "git.safeDirectories", shape: listOf(text()), grants: true,
 			doc: "srt only: folders that git treats as safe.directory.", read: each(readSafeDirectory),
 		}, {
 			name: "enabledPlatforms", shape: listOf(oneOf("macos", "linux", "wsl", "windows")), who: managedOnly,
 			doc: "Unsupported: the sandbox stays on, on every platform.", read: readPlatforms,
 		}, {
-			name: "network.trustGitOverSsh", shape: listOf(text()),
+			name: "network.trustGitOverSsh", shape: listOf(text()), grants: true,
 			doc:  "Unsupported: SSH is judged by host and port, not by repository.",
 			read: unsupported("SSH is judged by host and port, not by repository"),
 		}, {
@@ -50,7 +50,7 @@ func foreignKeys() []key {
 
 // idle is a key whose purpose deadbolt meets without it. Only `status` names it.
 func idle(name string, s shape, doc string) key {
-	return key{name: name, shape: s, doc: doc, read: func(r *reader, n *jsonc.Node) error {
+	return key{name: name, shape: s, grants: true, doc: doc, read: func(r *reader, n *jsonc.Node) error {
 		r.ignore(n, "n"+doc[1:len(doc)-1])
 		return nil
 	}}

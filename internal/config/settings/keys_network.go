@@ -12,7 +12,7 @@ import (
 
 func networkKeys() []key {
 	return []key{{
-		name: "network.allowedDomains", shape: listOf(text()), topic: topicHosts,
+		name: "network.allowedDomains", shape: listOf(text()), topic: topicHosts, grants: true,
 		doc: "Hosts that commands may reach: host, *.host or an address, with an optional :port.", read: each(allowHost),
 	}, {
 		name: "network.deniedDomains", shape: listOf(text()),
@@ -36,20 +36,20 @@ func networkKeys() []key {
 		doc:  "A port that a command listens on appears on the host's loopback.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Network.LocalBinding }, whenTrue),
 	}, {
-		name: "network.allowLocalPorts", shape: listOf(port()), topic: topicHosts,
+		name: "network.allowLocalPorts", shape: listOf(port()), topic: topicHosts, grants: true,
 		doc: "Ports on the host's loopback that commands may connect to.",
 		read: each(func(r *reader, n *jsonc.Node) error {
 			return allowHost(r, &jsonc.Node{Line: n.Line, Text: "localhost:" + strconv.Itoa(number(n))})
 		}),
 	}, {
-		name: "network.allowUnixSockets", shape: listOf(text()),
+		name: "network.allowUnixSockets", shape: listOf(text()), grants: true,
 		doc: "The host's Unix sockets that commands may use: ordinary paths, or @name for an abstract one.", read: each(allowSocket),
 	}, {
 		name: "network.allowAllUnixSockets", shape: boolean(),
 		doc:  "Commands may use every Unix socket of the host, some of which are ways out.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Network.AllUnixSockets }, whenTrue),
 	}, {
-		name: "network.allowMachLookup", shape: listOf(text()),
+		name: "network.allowMachLookup", shape: listOf(text()), grants: true,
 		doc:  "macOS: Mach services that commands may look up; a final * matches any ending.",
 		read: grantEach(func(d *draft) *[]policy.Entry { return &d.MacOS.MachLookup }, checkService),
 	}, {

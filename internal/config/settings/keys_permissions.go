@@ -3,6 +3,7 @@ package settings
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -10,7 +11,7 @@ import (
 
 func permissionKeys() []key {
 	return []key{{
-		name: "permissions.allow", shape: listOf(text()),
+		name: "permissions.allow", shape: listOf(text()), grants: true,
 		doc:  "Rules that spare a prompt. Edit(path) also makes the path writable, and WebFetch(domain:host) the host reachable.",
 		read: each(allowRule),
 	}, {
@@ -20,7 +21,7 @@ func permissionKeys() []key {
 		name: "permissions.deny", shape: listOf(text()),
 		doc: "Rules that refuse. Read(path), Edit(path) and WebFetch(domain:host) also bind the sandbox.", read: each(denyRule),
 	}, {
-		name: "permissions.additionalDirectories", shape: listOf(text()),
+		name: "permissions.additionalDirectories", shape: listOf(text()), grants: true,
 		doc: "More working folders, which commands may write. These are ordinary paths.",
 		read: each(func(r *reader, n *jsonc.Node) error {
 			_, base, rest, err := r.splitPrefix(n)
@@ -121,12 +122,7 @@ func allowRule(r *reader, n *jsonc.Node) error {
 	if err == nil {
 		err = r.allow(n, rule)
 	}
-	if fault, ok := err.(*Error); ok { //nolint:errorlint // made in this package, never wrapped
-		r.warn(n, fault.Cause+" (rule ignored)")
-		r.ignore(n, fault.Cause)
-		return nil
-	}
-	return err
+	return r.skip(n, err, "rule")
 }
 
 func (r *reader) allow(n *jsonc.Node, rule permissionRule) error {
@@ -174,16 +170,48 @@ func (r *reader) label(first int, word string) {
 
 func askRule(r *reader, n *jsonc.Node) error {
 	rule, err := r.permissionRule(n)
-	if err == nil {
-		r.tighten(n, rule.entry.Value, func(d *draft) { d.Commands.Ask = append(d.Commands.Ask, rule.entry) })
+	if err != nil {
+		return r.faultyRestriction(n, err)
 	}
-	return err
+	r.tighten(n, rule.entry.Value, func(d *draft) { d.Commands.Ask = append(d.Commands.Ask, rule.entry) })
+	return nil
+}
+
+// faultyRestriction deals with an ask or deny rule that cannot be read. It stops
+// only the runs that it was meant to restrict.
+func (r *reader) faultyRestriction(n *jsonc.Node, fault error) error {
+	switch tool := toolMeant(n.Text); {
+	case tool == "bash":
+		c := r.add(n, summary(n), nil)
+		c.note, c.topic, c.fault = "not a rule", topicRules, fault
+		return nil
+	case r.key.name == "permissions.deny" && slices.Contains([]string{"read", "edit", "webfetch"}, tool):
+		return fault
+	}
+	return r.skip(n, fault, "rule")
+}
+
+// toolMeant returns the first word of a rule, in lower case.
+func toolMeant(rule string) string {
+	words := strings.FieldsFunc(rule, func(c rune) bool { return !unicode.IsLetter(c) })
+	if len(words) == 0 || strings.ContainsAny(strings.TrimSpace(rule)[:1], "#/") { // a remark
+		return ""
+	}
+	return strings.ToLower(words[0])
+}
+
+// namesParameter reports whether a specifier has the form "parameter:value", by
+// which a rule matches one input of a tool. A misspelt "domain:" does not count.
+func namesParameter(specifier string) bool {
+	name, value, ok := strings.Cut(specifier, ":")
+	hostAndPort := strings.Trim(value, "0123456789") == ""
+	return ok && isName(name) && !hostAndPort && !strings.HasPrefix(value, "//") && distance(normal(name), "domain", 2) > 2
 }
 
 func denyRule(r *reader, n *jsonc.Node) error {
 	rule, err := r.permissionRule(n)
 	if err != nil {
-		return err
+		return r.faultyRestriction(n, err)
 	}
 	r.tighten(n, rule.entry.Value, func(d *draft) { d.Commands.Deny = append(d.Commands.Deny, rule.entry) })
 	first := len(r.changes)
@@ -193,11 +221,15 @@ func denyRule(r *reader, n *jsonc.Node) error {
 		r.label(first, "host")
 		return err
 	case rule.specifier == "":
+	case rule.tool == "WebFetch" && namesParameter(rule.specifier):
+		r.changes[first-1].note = "is about the agent's own tool, and closes no host"
 	case rule.tool == "WebFetch" && rule.specifier != "*":
 		return r.fail(n, "%q: write WebFetch(domain:HOST)", n.Text)
 	case rule.tool == "Write":
 		r.changes[first-1].note = "closes no path, here or in Claude Code; write Edit(…)"
 	case rule.tool != "Read" && rule.tool != "Edit":
+	case isWindowsPath(rule.specifier):
+		r.warn(n, `"`+rule.specifier+`" is a Windows path, and closes nothing here; under WSL write it as //mnt/c/…`)
 	case rule.specifier[0] == '!':
 		r.warn(n, "an exception (!) does not reach the sandbox, so the path stays closed")
 	default:

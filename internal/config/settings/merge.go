@@ -23,6 +23,7 @@ type merger struct {
 
 	scalars  map[string]int  // for each key, the rule that last set it
 	warned   map[string]bool // one warning for each file and reason
+	offered  map[*absoluteReading]bool
 	warnings []string
 	pending  []Rule // the untrusted grants that matter to this run
 }
@@ -41,7 +42,7 @@ func (in inputs) merge(choices state.Choices, stored []byte) (*Result, error) {
 	m := merger{
 		result: &Result{inputs: in, choices: stored}, draft: newDraft(in.flags.SRT), locks: findLocks(layers, in.flags.SRT),
 		trusted: grantSet(choices.Trusted), declined: grantSet(choices.Declined),
-		scalars: map[string]int{}, warned: map[string]bool{},
+		scalars: map[string]int{}, warned: map[string]bool{}, offered: map[*absoluteReading]bool{},
 	}
 	for _, l := range layers {
 		if l.path != "" && l.inline == "" {
@@ -49,7 +50,14 @@ func (in inputs) merge(choices state.Choices, stored []byte) (*Result, error) {
 		}
 		m.warnings = append(m.warnings, l.warnings...)
 		for i := range l.changes {
-			m.take(&l.changes[i])
+			switch c := &l.changes[i]; {
+			case c.fault != nil && m.matters(c):
+				return nil, c.fault
+			case c.absolute != nil:
+				m.takeEither(c)
+			default:
+				m.take(c)
+			}
 		}
 	}
 	m.draft.finish(in.site.Project)
@@ -68,16 +76,17 @@ func grantSet(grants []state.Grant) map[state.Grant]bool {
 }
 
 func (m *merger) take(c *change) {
-	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Note: c.note, Path: c.path, Host: c.host, Allows: c.loosens != nil, Writes: c.writes}
+	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Note: c.note, Path: c.path, Host: c.host, Allows: c.loosens != nil || c.reveals, Writes: c.writes}
 	loosens := c.loosens != nil && c.loosens(m.draft)
+	needsTrust := loosens && (c.source.Scope == policy.ScopeProject || c.needsTrust)
 	if c.apply == nil {
 		rule.Status = Ignored
 	} else if why := m.locks.forbid(c, loosens); why != "" {
 		rule.Status, rule.Note = Ignored, why
 		m.warnOnce(c, why)
-	} else if rule.Grant = loosens && c.source.Scope == policy.ScopeProject; rule.Grant && !m.trusted[rule.identity()] {
+	} else if rule.Grant = needsTrust; rule.Grant && !m.trusted[rule.identity()] {
 		rule.Status = Untrusted
-		if m.matters(c) {
+		if m.matters(c) && !c.optional {
 			m.pending = append(m.pending, rule)
 			m.result.ask = m.result.ask || !m.declined[rule.identity()]
 		}

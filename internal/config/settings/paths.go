@@ -34,6 +34,7 @@ const (
 type spelling struct {
 	slash   slash
 	literal bool // never a pattern
+	floats  bool // a pattern that starts with **/ holds in every writable folder
 }
 
 // ordinary is the spelling of a shell.
@@ -41,10 +42,12 @@ var ordinary = spelling{}
 
 func (r *reader) spelling(l list) spelling {
 	switch {
-	case r.srt || r.path == "":
+	case r.srt:
 		return ordinary
+	case r.path == "":
+		return spelling{floats: l == denyWrite}
 	case l.denies():
-		return spelling{slash: slashBoth}
+		return spelling{slash: slashBoth, floats: l == denyWrite}
 	}
 	return spelling{slash: slashAnchored}
 }
@@ -73,11 +76,13 @@ func (r *reader) pathRules(n *jsonc.Node, how spelling) ([]policy.PathRule, erro
 		bases = []string{r.anchor, "/"}
 	default:
 		bases[0] = r.anchor
-		r.warnIfAbsoluteMeant(n, entry)
 	}
 	rules, err := r.rulesUnder(n, bases, rest, how.literal)
 	switch {
-	case err != nil || !r.besideConfiguration():
+	case err != nil:
+	case how.floats && strings.HasPrefix(entry, "**/") && rules[0].Glob != "":
+		rules[0].EveryRoot = true
+	case !r.besideConfiguration():
 	case how.slash == slashAnchored && (base == "" || singleSlash(entry)):
 		rules = r.withoutAnchor(n, rules)
 	case how.slash == slashBoth && base == "" && (rules[0].Glob != "" || !exists(rules[0].Base)):
@@ -134,11 +139,13 @@ func (r *reader) splitPrefix(n *jsonc.Node) (entry, base, rest string, err error
 		err = r.fail(n, "%q: only ~/ is expanded; write the full path, or ./%s for a file of that name", entry, entry)
 	case isVariable(head):
 		err = r.fail(n, "%q: only $HOME is expanded; write the full path, or ./%s for a file of that name", entry, entry)
-	case len(head) > 2 && head[1:3] == `:\`:
+	case isWindowsPath(head):
 		err = r.fail(n, "%q is a Windows path; under WSL write it as //mnt/c/…", entry)
 	}
 	return entry, "", entry, err
 }
+
+func isWindowsPath(s string) bool { return len(s) > 2 && s[1:3] == `:\` }
 
 func isName(s string) bool {
 	return s != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789_-") == ""
@@ -152,15 +159,6 @@ func isVariable(head string) bool {
 	name, _, _ := strings.Cut(head, `\`)
 	name = strings.Trim(name, "$%{}")
 	return isName(name) && name == strings.ToUpper(name)
-}
-
-// warnIfAbsoluteMeant is for a grant "/x" whose first folder is at the root of
-// the file system and not at the anchor.
-func (r *reader) warnIfAbsoluteMeant(n *jsonc.Node, entry string) {
-	first, _, _ := strings.Cut(entry[1:], "/")
-	if exists("/"+first) && (first == "" || !exists(path.Join(r.anchor, first))) {
-		r.warn(n, `"`+entry+`" means `+path.Join(r.anchor, entry)+`; for the absolute path write "/`+entry+`"`)
-	}
 }
 
 func exists(p string) bool {

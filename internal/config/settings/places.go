@@ -29,6 +29,7 @@ type place struct {
 	anchor string // the base of relative paths
 	inline string // the text itself, in place of a file
 	named  bool   // the caller named it, so it must exist; it may be a pipe
+	shared bool   // Claude Code reads it too
 	srt    bool
 }
 
@@ -72,7 +73,12 @@ func findPlaces(s project.Site, flags Flags, managed string) (places []place, ob
 		return named, obeyed, nil
 	}
 	admin, err := managedPlaces(managed)
-	return slices.Concat(places, named, admin), obeyed, err
+	places = slices.Concat(places, named, admin)
+	for i, p := range places {
+		dir := filepath.Dir(p.path)
+		places[i].shared = dir == claude || filepath.Base(dir) == ".claude" || p.scope == policy.ScopeManaged
+	}
+	return places, obeyed, err
 }
 
 // userPlace returns the user's file in dir, which the environment spells as

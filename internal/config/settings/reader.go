@@ -6,6 +6,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -18,22 +19,34 @@ type layer struct {
 
 // change is one scalar or list entry, ready to be applied or held back.
 type change struct {
-	source     policy.Source
-	value      string // for people, and what trust is tied to: it must say all that the change grants
-	who        who
-	topic      topic
-	scalar     bool             // a later change of the same key replaces it
-	path       *policy.PathRule // for a rule about a path
-	host       *policy.HostRule // for a rule that allows a host
-	writes     bool             // it makes path writable
-	permission bool             // it comes from a permission rule
+	source         policy.Source
+	value          string // for people, and what trust is tied to: it must say all that the change grants
+	who            who
+	topic          topic
+	scalar         bool             // a later change of the same key replaces it
+	path           *policy.PathRule // for a rule about a path
+	host           *policy.HostRule // for a rule that allows a host
+	writes         bool             // it makes path writable
+	reveals, hides bool             // it makes path readable, or the opposite
+	permission     bool             // it comes from a permission rule
+
+	absolute   *absoluteReading // for a grant "/x"
+	needsTrust bool             // even outside a project's settings
+	optional   bool             // work goes on without it, so no notice asks for trust
+
+	// fault stops a run to which the change's topic matters.
+	fault error
 
 	// loosens says whether the change would allow more than d does. Nil means no.
 	loosens func(d *draft) bool
+	// tightens says the opposite, for a scalar.
+	tightens func(d *draft) bool
 	// apply is nil for a key that has no effect, and note then says why.
 	apply func(d *draft)
 	note  string
 }
+
+func (c *change) identity() state.Grant { return Rule{Source: c.source, Value: c.value}.identity() }
 
 // reader collects the changes of one source. A key's read function gets it with
 // key set, and a value that fits the key's shape.
@@ -84,6 +97,7 @@ func set[T comparable](r *reader, n *jsonc.Node, value T, field func(*draft) *po
 	c := r.add(n, summary(n), func(d *draft) { *field(d) = setting })
 	c.scalar = true
 	c.loosens = func(d *draft) bool { return looser(value, field(d).Value) }
+	c.tightens = func(d *draft) bool { return value != field(d).Value && !looser(value, field(d).Value) }
 }
 
 // The comparisons for set.
@@ -133,5 +147,9 @@ func readText(s project.Site, p place, data []byte) (*layer, error) {
 	case p.srt:
 		return &r.layer, r.section(root, "", sandboxKeys())
 	}
-	return &r.layer, r.document(root)
+	if err := r.document(root); err != nil {
+		return nil, err
+	}
+	r.addExceptions()
+	return &r.layer, nil
 }

@@ -5,7 +5,7 @@ import (
 	"unicode"
 )
 
-// suggest returns the key that an unknown name under prefix was probably meant
+// suggest returns the full name of the key that an unknown name under prefix was probably meant
 // to be: a close spelling in the same section, or else one in another section.
 func suggest(name, prefix string, keys []key) string {
 	name = normal(name)
@@ -18,7 +18,7 @@ func suggest(name, prefix string, keys []key) string {
 		candidate, meant, penalty := k.name[strings.LastIndexByte(k.name, '.')+1:], k.name, 1
 		if rest, ok := strings.CutPrefix(k.name, prefix); ok {
 			if head, _, deeper := strings.Cut(rest, "."); !deeper || distance(name, normal(head), limit) <= limit {
-				candidate, meant, penalty = head, head, 0
+				candidate, meant, penalty = head, prefix+head, 0
 			}
 		}
 		if score := 2*distance(name, normal(candidate), limit) + penalty; score < bestScore {

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
@@ -36,23 +38,24 @@ func (r *reader) document(root *jsonc.Node) error {
 	return nil
 }
 
-// stray refuses a top-level key that was plainly meant for deadbolt, since
+// stray deals with a top-level key that was plainly meant for deadbolt, since
 // passing over it would drop its rules in silence.
 func (r *reader) stray(n *jsonc.Node) error {
-	for _, section := range []string{"sandbox", "permissions"} {
-		if n.Kind == jsonc.Object && distance(normal(n.Name), section, 1) <= 1 {
-			return r.fail(n, "unknown key; did you mean %q?", section)
-		}
-		if strings.HasPrefix(n.Name, section+".") {
-			return r.fail(n, "write a dotted name as nested objects")
-		}
-	}
-	if n.Kind != jsonc.Object || n.Name != "filesystem" && n.Name != "network" && n.Name != "credentials" {
+	resembles := func(section string) bool { return n.Kind == jsonc.Object && distance(normal(n.Name), section, 1) <= 1 }
+	switch {
+	case resembles("sandbox"):
+		return r.misplaced(n, "", sandboxKeys(), `unknown key; did you mean "sandbox"?`)
+	case resembles("permissions"):
+		return r.misplaced(n, "permissions", permissionKeys(), `unknown key; did you mean "permissions"?`)
+	case strings.HasPrefix(n.Name, "sandbox."), strings.HasPrefix(n.Name, "permissions."):
+		return r.dotted(n)
+	case n.Kind != jsonc.Object, !slices.Contains([]string{"filesystem", "network", "credentials"}, n.Name):
 		return nil
 	}
-	for _, k := range sandboxKeys() {
+	keys := sandboxKeys()
+	for _, k := range keys {
 		if name, ok := strings.CutPrefix(k.name, n.Name+"."); ok && n.Get(name) != nil {
-			return r.fail(n, `belongs inside "sandbox"; a file in srt's format is run with: deadbolt srt -s FILE`)
+			return r.misplaced(n, n.Name, keys, `belongs inside "sandbox"; a file in srt's format is run with: deadbolt srt -s FILE`)
 		}
 	}
 	return nil
@@ -72,18 +75,23 @@ func (r *reader) section(n *jsonc.Node, prefix string, keys []key) error {
 		return r.fail(n, "must be an object, not %s", n.Kind)
 	}
 	seen := map[string]int{}
-	for _, member := range n.Items {
+	for i, member := range n.Items {
 		name := prefix + member.Name
 		r.key = key{name: name}
+		k, isSection := find(keys, name)
+		if k != nil && !isSection && r.shared && supersededGrant(member, n.Items[i+1:], k) {
+			r.warn(member, "ignored, since the same key is given again below")
+			continue
+		}
 		if err := r.once(member, seen); err != nil {
 			return err
 		}
 		var err error
-		switch k, isSection := find(keys, name); {
+		switch {
 		case k == nil:
 			err = r.unknown(member, prefix, keys)
 		case strings.Contains(member.Name, "."):
-			err = r.fail(member, "write a dotted name as nested objects")
+			err = r.misplaced(member, name, keys, "write a dotted name as nested objects")
 		case isSection:
 			err = r.section(member, name+".", keys)
 		default:
@@ -121,19 +129,21 @@ func (r *reader) unknown(n *jsonc.Node, prefix string, keys []key) error {
 	switch {
 	case isRemark(n.Name):
 		return nil
-	case r.srt && prefix == "" && n.Name == "sandbox", prefix == "" && n.Name == "permissions":
-		if r.srt {
-			return r.fail(n, "srt's format has no such section; a file in Claude Code's format is run with: deadbolt run --settings FILE")
-		}
-		return r.fail(n, `belongs beside "sandbox", not inside it`)
+	case r.srt && prefix == "" && (n.Name == "sandbox" || n.Name == "permissions"):
+		return r.fail(n, "srt's format has no such section; a file in Claude Code's format is run with: deadbolt run --settings FILE")
+	case prefix == "" && n.Name == "permissions":
+		return r.misplaced(n, n.Name, permissionKeys(), `belongs beside "sandbox", not inside it`)
+	case prefix == "permissions." && n.Name == "sandbox":
+		return r.misplaced(n, "", sandboxKeys(), `belongs beside "permissions", not inside it`)
 	}
 	if meant := suggest(n.Name, prefix, keys); meant != "" {
-		return r.fail(n, "unknown key; did you mean %q?", meant)
+		shown := strings.TrimPrefix(meant, prefix)
+		if prefix != "" && shown == meant {
+			shown = "sandbox." + meant // it is not in this section
+		}
+		return r.misplaced(n, meant, keys, fmt.Sprintf("unknown key; did you mean %q?", shown))
 	}
 	if prefix == "permissions." {
-		if n.Name == "sandbox" {
-			return r.fail(n, `belongs beside "permissions", not inside it`)
-		}
 		// Claude Code has many keys here that concern its own tools.
 		r.ignore(n, "not a key that deadbolt uses")
 		return nil

@@ -88,24 +88,42 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cau
 // Parse reads one document. It returns nil for one that holds only blanks and
 // comments.
 func Parse(data []byte) (*Node, *Error) {
-	if len(data) > MaxSize {
-		return nil, &Error{Cause: "larger than 4 MiB"}
-	}
-	text, fault := decode(data)
-	if fault != nil {
+	value, text, fault := parse(data)
+	if value == nil {
 		return nil, fault
 	}
-	if hujson.Extra(text).IsValid() {
+	return (&builder{text: text, line: 1}).node(value), nil
+}
+
+// Standardize returns what Parse reads as standard JSON, for encoding/json.
+func Standardize(data []byte) ([]byte, error) {
+	value, _, fault := parse(data)
+	switch {
+	case fault != nil:
+		return nil, fault
+	case value == nil:
 		return nil, nil
 	}
+	value.Standardize()
+	return value.Pack(), nil
+}
+
+func parse(data []byte) (*hujson.Value, []byte, *Error) {
+	if len(data) > MaxSize {
+		return nil, nil, &Error{Cause: "larger than 4 MiB"}
+	}
+	text, fault := decode(data)
+	if fault != nil || hujson.Extra(text).IsValid() {
+		return nil, nil, fault
+	}
 	if fault := checkDepth(text); fault != nil {
-		return nil, fault
+		return nil, nil, fault
 	}
 	value, err := hujson.Parse(text)
 	if err != nil {
-		return nil, syntaxError(err, text)
+		return nil, nil, syntaxError(err, text)
 	}
-	return (&builder{text: text, line: 1}).node(&value), nil
+	return &value, text, nil
 }
 
 func syntaxError(err error, text []byte) *Error {
