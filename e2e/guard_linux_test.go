@@ -21,17 +21,71 @@ func TestGuardedCallsMatchNativeOnes(t *testing.T) {
 	t.Parallel()
 	for seed, run := range [][]string{{"run"}, {"run"}, {"run"}, {"run", "--engine", "landlock"}} {
 		args := []string{"file-ops", strconv.Itoa(seed), "8", "600"}
-		native := strings.Split(testbed.New(t).Run("probe", args...).OK().Stdout, "\n")
-		result := testbed.New(t).Deadbolt(slices.Concat(run, []string{"probe"}, args)...).OK()
-		guarded := strings.Split(result.Stdout, "\n")
-		if len(native) < 8*600 || result.Stderr != "" {
-			t.Fatalf("seed %d: %d lines natively, and guarded: %s", seed, len(native), result.Stderr)
+		native := testbed.New(t).Run("probe", args...)
+		sameCalls(t, seed, 8*600, native, testbed.New(t).Deadbolt(slices.Concat(run, []string{"probe"}, args)...))
+	}
+}
+
+func sameCalls(t *testing.T, seed, steps int, nativeRun, guardedRun testbed.Result) {
+	t.Helper()
+	native, guarded := strings.Split(nativeRun.OK().Stdout, "\n"), strings.Split(guardedRun.OK().Stdout, "\n")
+	// Random calls remove enough files for a word about undo.
+	if len(native) < steps || guardedRun.Stderr != "" && !strings.Contains(guardedRun.Stderr, "deadbolt undo") {
+		t.Fatalf("seed %d: %d lines natively, and guarded: %s", seed, len(native), guardedRun.Stderr)
+	}
+	for i, want := range native {
+		if got := guarded[min(i, len(guarded)-1)]; got != want {
+			t.Fatalf("seed %d, line %d:\nnative:  %s\nguarded: %s", seed, i+1, want, got)
 		}
-		for i, want := range native {
-			if got := guarded[min(i, len(guarded)-1)]; got != want {
-				t.Fatalf("seed %d, line %d:\nnative:  %s\nguarded: %s", seed, i+1, want, got)
-			}
+	}
+}
+
+func TestGuardedCallsFailLikeNativeOnesAtALimit(t *testing.T) {
+	needsGuard(t)
+	t.Parallel()
+	for seed := range 2 {
+		args := []string{"file-ops-limited", strconv.Itoa(seed), "1", "2000"}
+		native := testbed.New(t).Run("probe", args...).Out("too many open files").Out("file too large")
+		sameCalls(t, seed, 2000, native, testbed.New(t).Deadbolt(slices.Concat([]string{"run", "probe"}, args)...))
+	}
+}
+
+func TestGuardedCallsFailLikeNativeOnesOnAFullDisk(t *testing.T) {
+	needsGuard(t)
+	if !testbed.Isolated() {
+		t.Skip("needs user namespaces")
+	}
+	testbed.Needs(t, "unshare")
+	t.Parallel()
+	for seed, size := range []string{"size=8k", "nr_inodes=10"} {
+		onDisk := func(run ...string) testbed.Result {
+			return testbed.New(t).Run("unshare", slices.Concat([]string{"-Urm", "sh", "-ec", `mount -t tmpfs -o $0 disk $PWD; cd $PWD; exec "$@"`, size},
+				run, []string{"probe", "file-ops", strconv.Itoa(seed), "1", "2000"})...)
 		}
+		sameCalls(t, seed, 2000, onDisk().Out("no space left"), onDisk("deadbolt", "run"))
+	}
+}
+
+// Threads take the last descriptors from each other, so no look ahead can tell
+// which open will fail.
+func TestFailedOpensHaveNoEffectAmongThreads(t *testing.T) {
+	t.Parallel()
+	testbed.New(t).Deadbolt("run", "probe", "crowded-opens").OK()
+}
+
+func TestTruncateObeysTheFileSizeLimit(t *testing.T) {
+	testbed.Needs(t, "python3")
+	t.Parallel()
+	b := testbed.New(t)
+	const grow = `ulimit -c 0; ulimit -f $0; python3 -c 'import os, signal; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); os.truncate("f", 4096)'; echo $?`
+	b.Write("f", "old")
+	b.Deadbolt("run", "-c", grow, "1").Out("^153\n")
+	if got := b.Read("f"); got != "old" {
+		t.Errorf("the file has %d bytes", len(got))
+	}
+	b.Deadbolt("run", "-c", grow, "8").Out("^0\n")
+	if got := b.Read("f"); len(got) != 4096 {
+		t.Errorf("within the limit, the file has %d bytes", len(got))
 	}
 }
 

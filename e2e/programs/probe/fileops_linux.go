@@ -15,11 +15,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func init() { probes["file-ops"] = fileOps }
+func init() {
+	probes["file-ops"] = func(args []string) error { return fileOps(args, (*actor).step) }
+	probes["file-ops-limited"] = func(args []string) error { return fileOps(args, (*actor).limitedStep) }
+}
 
 // fileOps SEED THREADS STEPS makes random calls in the working directory, each
 // thread in a folder of its own, and prints every result and the final tree.
-func fileOps(args []string) error {
+func fileOps(args []string, step func(*actor) error) error {
 	var seed uint64
 	var threads, steps int
 	if _, err := fmt.Sscan(strings.Join(args, " "), &seed, &threads, &steps); err != nil {
@@ -34,7 +37,7 @@ func fileOps(args []string) error {
 	for i := range actors {
 		// A path has one ".." at most, so "outer" is as far as any call reaches.
 		actors[i] = &actor{Rand: rand.New(rand.NewPCG(seed, uint64(i))), home: fmt.Sprintf("%s/%d/outer/inner", top, i)}
-		group.Go(func() { errs[i] = actors[i].run(steps) })
+		group.Go(func() { errs[i] = actors[i].run(steps, step) })
 	}
 	group.Wait()
 	for _, a := range actors {
@@ -51,7 +54,7 @@ type actor struct {
 	file   int // the file that was opened last
 }
 
-func (a *actor) run(steps int) error {
+func (a *actor) run(steps int, step func(*actor) error) error {
 	// The thread gets its own umask and working directory, and root loses its
 	// capabilities, as it does in the sandbox.
 	runtime.LockOSThread()
@@ -68,7 +71,7 @@ func (a *actor) run(steps int) error {
 	}
 	for range steps {
 		_ = errors.Join(unix.Chmod(filepath.Dir(a.home), 0o755), unix.Chmod(a.home, 0o755))
-		fmt.Fprintln(&a.log, "=", a.step())
+		fmt.Fprintln(&a.log, "=", step(a))
 	}
 	return a.describe(filepath.Dir(a.home))
 }
@@ -121,6 +124,27 @@ func (a *actor) dir() int {
 
 func (a *actor) mode() uint32 {
 	return note(a, pick[uint32](a, 0o777, 0o777, 0o755, 0o755, 0o700, 0o666, 0o555, 0o2775, 0o200))
+}
+
+// limitedStep makes some calls with no free descriptor, or a small limit on the
+// size of files. Limits belong to the process, so it is for one thread.
+func (a *actor) limitedStep() error {
+	if a.IntN(2) == 0 {
+		return a.step()
+	}
+	resource := note(a, pick(a, unix.RLIMIT_NOFILE, unix.RLIMIT_FSIZE))
+	var old unix.Rlimit
+	if err := unix.Getrlimit(resource, &old); err != nil {
+		return err
+	}
+	if err := unix.Setrlimit(resource, &unix.Rlimit{Cur: 3, Max: old.Max}); err != nil {
+		return err
+	}
+	defer func() { _ = unix.Setrlimit(resource, &old) }() // it was allowed before
+	if resource == unix.RLIMIT_FSIZE {
+		return unix.Truncate(a.path(), note(a, a.Int64N(9)))
+	}
+	return a.step()
 }
 
 func (a *actor) step() error {

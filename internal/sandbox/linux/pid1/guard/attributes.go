@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
@@ -48,7 +49,9 @@ func (r *request) alter(s subject, do change) error {
 	if err != nil {
 		return refusing(err)
 	}
-	return r.act(func() error { return do(ownFD(file), st.Mode&unix.S_IFMT) })
+	return r.record((*pack.Recorder).Chmod, e, func() error {
+		return r.act(func() error { return do(ownFD(file), st.Mode&unix.S_IFMT) })
+	})
 }
 
 // findSubject returns a descriptor with errKernel for a file that has no path.
@@ -109,6 +112,18 @@ func (r *request) mayChangeAttributes(e entry, st *unix.Stat_t) error {
 		return r.refuse(e, needPresent, r.gitDenial(e.path, at.what()))
 	}
 	return nil
+}
+
+// fchmod lets the kernel make a call that was stopped only to be recorded, if
+// there is no need: a file that is open for writing was recorded at its open.
+func (r *request) fchmod() error {
+	if !r.config.NoMounts && r.call.Args[1]&execBits == 0 {
+		file, err := r.hold(r.call.Dup(r.call.Int(0)))
+		if err == nil && openForWriting(file) {
+			return errKernel
+		}
+	}
+	return r.chmod(descriptor(), 1)
 }
 
 func (r *request) chmod(s subject, modeArg int) error {

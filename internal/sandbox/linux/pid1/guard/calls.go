@@ -55,7 +55,7 @@ func writes(arg int, trace bool) []seccomp.Cond {
 func (g *Guard) calls() []call {
 	// Archivers call fchmod for every file, and only these bits bring a hook to life.
 	trace, modes := g.config.Trace, []seccomp.Cond{seccomp.AnyBit(1, execBits)}
-	if g.config.NoMounts {
+	if g.config.NoMounts || g.config.Recorder != nil {
 		modes = nil
 	}
 	list := []call{
@@ -73,7 +73,7 @@ func (g *Guard) calls() []call {
 		{unix.SYS_TRUNCATE, nil, (*request).truncate},
 		{unix.SYS_FCHMODAT, nil, func(r *request) error { return r.chmod(subject{at(0), 0}, 2) }},
 		{unix.SYS_FCHMODAT2, nil, func(r *request) error { return r.chmod(subject{at(0), r.call.Int(3)}, 2) }},
-		{unix.SYS_FCHMOD, modes, func(r *request) error { return r.chmod(descriptor(), 1) }},
+		{unix.SYS_FCHMOD, modes, (*request).fchmod},
 	}
 	list = append(list, oldCalls(trace)...)
 	if trace {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -30,6 +31,10 @@ type Config struct {
 
 	Deny   func(report.Denial) // safe for concurrent use
 	Notice func(string)        // likewise
+
+	// Recorder returns the recorder of the command that a thread belongs to, or
+	// nil. It is nil itself if no command is recorded.
+	Recorder func(tid int) *pack.Recorder
 }
 
 // Guard answers the calls that Rules stops.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
@@ -30,7 +31,9 @@ func (r *request) mkdir(o operand, mode uint64) error {
 	if _, err := e.kind(); err == nil {
 		return unix.EEXIST
 	}
-	return r.create(func() error { return unix.Mkdirat(e.dir, e.spelled(), uint32(mode)) })
+	return r.record((*pack.Recorder).Create, e, func() error {
+		return r.create(func() error { return unix.Mkdirat(e.dir, e.spelled(), uint32(mode)) })
+	})
 }
 
 func (r *request) mknod(o operand, mode uint64, device int) error {
@@ -43,7 +46,9 @@ func (r *request) mknod(o operand, mode uint64, device int) error {
 	if err != nil {
 		return err
 	}
-	return r.create(func() error { return unix.Mknodat(e.dir, e.spelled(), uint32(mode), device) })
+	return r.record((*pack.Recorder).Create, e, func() error {
+		return r.create(func() error { return unix.Mknodat(e.dir, e.spelled(), uint32(mode), device) })
+	})
 }
 
 func (r *request) symlink(o operand) error {
@@ -57,7 +62,9 @@ func (r *request) symlink(o operand) error {
 		return err
 	}
 	r.noticeObeyed(e.path)
-	return r.act(func() error { return unix.Symlinkat(target, e.dir, e.spelled()) })
+	return r.record((*pack.Recorder).Create, e, func() error {
+		return r.act(func() error { return unix.Symlinkat(target, e.dir, e.spelled()) })
+	})
 }
 
 func (r *request) unlink(o operand, flags int) error {
@@ -74,7 +81,13 @@ func (r *request) unlink(o operand, flags int) error {
 	if flags != 0 {
 		defer r.recent.forget(false)
 	}
-	return r.act(func() error { return unix.Unlinkat(e.dir, e.spelled(), flags) })
+	return r.remove(e, flags)
+}
+
+func (r *request) remove(e entry, flags int) error {
+	return r.record((*pack.Recorder).Remove, e, func() error {
+		return r.act(func() error { return unix.Unlinkat(e.dir, e.spelled(), flags) })
+	})
 }
 
 // existing resolves an operand that must exist, under the flags AT_EMPTY_PATH and
@@ -126,14 +139,18 @@ func (r *request) link(from, to operand, flags int) error {
 	}
 	at := r.placeOf(e)
 	if kind == unix.S_IFREG && (at.isConfig() || at.isPointer()) && !e.slash {
-		return r.replace(entry{dir: file}, e, at, unix.RENAME_NOREPLACE)
+		return r.record((*pack.Recorder).Create, e, func() error { return r.replace(entry{dir: file}, e, at, unix.RENAME_NOREPLACE) })
 	}
 	if err := r.admitAt(e, at, kind, needAbsent); err != nil {
 		return err
 	}
 	r.noticeObeyed(e.path)
-	return r.act(func() error {
-		return unix.Linkat(unix.AT_FDCWD, ownFD(file), e.dir, e.spelled(), unix.AT_SYMLINK_FOLLOW)
+	// A write through the new name would not be recorded for the old one.
+	r.save(source)
+	return r.record((*pack.Recorder).Create, e, func() error {
+		return r.act(func() error {
+			return unix.Linkat(unix.AT_FDCWD, ownFD(file), e.dir, e.spelled(), unix.AT_SYMLINK_FOLLOW)
+		})
 	})
 }
 
@@ -179,5 +196,10 @@ func (r *request) truncate() error {
 	if err := r.mayAlter(e); err != nil {
 		return err
 	}
-	return r.act(func() error { return unix.Truncate(ownFD(file), length) })
+	if err := r.checkFileSize(file, length); err != nil {
+		return err
+	}
+	return r.record((*pack.Recorder).Write, e, func() error {
+		return r.act(func() error { return unix.Truncate(ownFD(file), length) })
+	})
 }

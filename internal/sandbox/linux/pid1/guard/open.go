@@ -7,9 +7,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 )
@@ -24,6 +26,11 @@ type openHow struct {
 }
 
 func (h openHow) has(flags int) bool { return h.flags&flags == flags }
+
+func (h openHow) writes() bool {
+	access := h.flags & unix.O_ACCMODE
+	return access == unix.O_WRONLY || access == unix.O_RDWR
+}
 
 func (h openHow) need() need {
 	switch {
@@ -61,6 +68,14 @@ func (r *request) openat2() error {
 }
 
 func (r *request) open(o operand, how openHow, resolve uint64) error {
+	err := r.tryOpen(o, how, resolve)
+	if _, fails := errors.AsType[unix.Errno](err); fails && r.call.TableFull() {
+		return unix.EMFILE // the kernel takes a descriptor before it looks at the path
+	}
+	return err
+}
+
+func (r *request) tryOpen(o operand, how openHow, resolve uint64) error {
 	if how.flags&writeFlags == 0 || how.has(unix.O_PATH) {
 		if r.config.Trace {
 			return r.trace(o, !how.has(unix.O_PATH))
@@ -107,7 +122,7 @@ func (r *request) openPath(n pathname, how openHow, follow bool) error {
 	if err := r.judge(e, how.need()); err != nil {
 		return err
 	}
-	fd, err := r.openAt(e, kind, how)
+	reply, err := r.openAt(e, kind, how)
 	switch {
 	case errors.Is(err, unix.ELOOP) && follow:
 		return errOvertaken
@@ -117,7 +132,7 @@ func (r *request) openPath(n pathname, how openHow, follow bool) error {
 		return err
 	}
 	r.noticeObeyed(e.path)
-	r.reply = notify.File(fd, how.has(unix.O_CLOEXEC))
+	r.reply = reply
 	return nil
 }
 
@@ -136,28 +151,53 @@ func (r *request) isOutput(n pathname, e entry) bool {
 // errWaits marks an open that would wait for another process.
 var errWaits = errors.New("the open would wait")
 
-func (r *request) openAt(e entry, kind uint32, how openHow) (int, error) {
+func (r *request) openAt(e entry, kind uint32, how openHow) (notify.Reply, error) {
 	at := r.placeOf(e)
+	// These opens cannot be put off or taken back if the caller has no room for the file.
+	irrevocable := at.isDrafted() || kind == unix.S_IFIFO || how.has(unix.O_TRUNC) && !how.writes()
+	if irrevocable && r.call.TableFull() {
+		return notify.Reply{}, unix.EMFILE
+	}
 	if at.isDrafted() {
-		return r.openDraft(e, at, how)
+		fd, err := r.openDraft(e, at, how)
+		return notify.File(fd, how.has(unix.O_CLOEXEC)), err
 	}
 	if err := r.admitAt(e, at, unix.S_IFREG, how.need()); err != nil {
-		return -1, err
+		return notify.Reply{}, err
 	}
 	if kind == unix.S_IFIFO && !how.has(unix.O_NONBLOCK) && at.part == gitrules.Ordinary {
-		return -1, errWaits
+		return notify.Reply{}, errWaits
 	}
-	if kind == 0 && how.need() == needNothing {
+	if kind == 0 && how.has(unix.O_CREAT) {
 		// If the name is still free, the file is new and the open cannot wait.
-		if fd, err := r.openFile(e, openHow{how.flags | unix.O_EXCL, how.mode}); !errors.Is(err, unix.EEXIST) {
-			return fd, err
+		fd, err := r.openFile(e, openHow{how.flags | unix.O_EXCL, how.mode})
+		if how.need() == needAbsent || !errors.Is(err, unix.EEXIST) {
+			return r.newFile(fd, e, how), err
 		}
 	}
-	return r.openFile(e, how)
+	fd, err := r.openFile(e, how.untruncated())
+	return oldFile(fd, how), err
 }
 
 // openFile never waits, whatever has taken the name meanwhile.
 func (r *request) openFile(e entry, how openHow) (fd int, err error) {
+	op := (*pack.Recorder).Write
+	if how.need() == needAbsent || !how.writes() && !how.has(unix.O_TRUNC) {
+		op = (*pack.Recorder).Create
+	}
+	err = r.record(op, e, func() (err error) {
+		fd, err = r.openNow(e, how)
+		// The supervisor takes a lease for an instant, to see whether a file is still open.
+		for tries := 0; errors.Is(err, unix.EWOULDBLOCK) && tries < 50; tries++ {
+			time.Sleep(time.Millisecond)
+			fd, err = r.openNow(e, how)
+		}
+		return err
+	})
+	return fd, err
+}
+
+func (r *request) openNow(e entry, how openHow) (fd int, err error) {
 	flags := how.flags | unix.O_CLOEXEC | unix.O_NOCTTY
 	if how.need() != needAbsent {
 		flags |= unix.O_NONBLOCK

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -48,7 +49,9 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 	}
 	r.noticeObeyed(to.path)
 	defer r.recent.forget(false)
-	return r.act(func() error { return unix.Renameat2(from.dir, from.spelled(), to.dir, to.spelled(), flags) })
+	return r.recordRename(from, to, exchange, func() error {
+		return r.act(func() error { return unix.Renameat2(from.dir, from.spelled(), to.dir, to.spelled(), flags) })
+	})
 }
 
 func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace place, err error) {
@@ -112,10 +115,10 @@ func (r *request) renameWithCare(from, to entry, at place, flags uint) (done boo
 	if err := unix.Faccessat(from.dir, ".", unix.W_OK, 0); err != nil {
 		return false, err
 	}
-	if err := r.replace(from, to, at, flags); err != nil {
+	if err := r.record((*pack.Recorder).Write, to, func() error { return r.replace(from, to, at, flags) }); err != nil {
 		return false, err
 	}
-	return true, unix.Unlinkat(from.dir, from.name, 0)
+	return true, r.record((*pack.Recorder).Remove, from, func() error { return unix.Unlinkat(from.dir, from.name, 0) })
 }
 
 // mayMove decides whether what is at from may arrive at to as it is.

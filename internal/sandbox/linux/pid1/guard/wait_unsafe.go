@@ -21,14 +21,15 @@ func (r *request) openLater(e entry, how openHow) error {
 	if err != nil {
 		return err
 	}
-	flags := how.flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC | unix.O_NOCTTY
+	r.save(e)
+	flags := how.untruncated().flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC | unix.O_NOCTTY
 	r.reply = notify.Later(func(call *notify.Call) notify.Reply {
 		defer unix.Close(file)
 		fd, err := reopenUntil(file, flags, call.Interrupted)
 		if err != nil {
 			return notify.Fail(err)
 		}
-		return notify.File(fd, how.has(unix.O_CLOEXEC))
+		return oldFile(fd, how)
 	})
 	return nil
 }

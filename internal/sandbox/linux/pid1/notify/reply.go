@@ -19,6 +19,7 @@ type Reply struct {
 	errno   unix.Errno
 	cloexec bool
 	later   Handler
+	then    func(failure error) error
 }
 
 type replyKind uint8
@@ -57,6 +58,13 @@ func File(fd int, cloexec bool) Reply {
 	return Reply{kind: replyFile, value: int64(fd), cloexec: cloexec}
 }
 
+// Then has f called once the caller has the file, or with the reason why it cannot
+// have it, while the file is still open here. The call fails with what f returns.
+func (r Reply) Then(f func(failure error) error) Reply {
+	r.then = f
+	return r
+}
+
 // Later runs a handler that may wait on a goroutine of its own. The caller is
 // deaf to all but fatal signals meanwhile: see Call.Interrupted. The handler
 // always runs, so it can release what was acquired for it; when too many calls
@@ -74,6 +82,9 @@ func (c *Call) handOver(r Reply) Reply {
 		return r
 	}
 	theirs, err := c.addFD(int(r.value), r.cloexec)
+	if r.then != nil {
+		err = r.then(err)
+	}
 	_ = unix.Close(int(r.value))
 	if err != nil {
 		return Fail(err)
