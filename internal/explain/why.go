@@ -69,7 +69,7 @@ func (a *Audit) Why(what string) (Answers, error) {
 		reply.Answers, err = a.url(what)
 		return reply, err
 	}
-	path := Absolute(what, a.session.Site.Project, a.session.Site.Home)
+	path := fspath.Absolute(what, a.session.Site.Project, a.session.Site.Home)
 	if _, err := os.Lstat(path); err != nil && !strings.Contains(what, "/") {
 		host, err := policy.ParseHostRule(what)
 		if t := (policy.Target{Host: host.Pattern, Port: host.Port}); err == nil && (strings.ContainsAny(what, ".:") || t.Loopback()) {
@@ -84,18 +84,6 @@ func (a *Audit) Why(what string) (Answers, error) {
 		reply.Answers = append(reply.Answers, a.Socket(path))
 	}
 	return reply, nil
-}
-
-// Absolute expands a path as typed. A ".." is left for the caller, since its
-// meaning depends on the links before it.
-func Absolute(path, dir, home string) string {
-	switch {
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		return home + path[1:]
-	case filepath.IsAbs(path):
-		return path
-	}
-	return dir + "/" + path
 }
 
 // ownDescriptor answers for /dev/stdout and the like, which lead elsewhere for a

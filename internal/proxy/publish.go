@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 )
 
 // Publish listens on the host's loopback for a server inside; see engine.Router.
@@ -89,27 +91,19 @@ func (p *Proxy) markPublished(port uint16) (unmark func(), err error) {
 	if err := os.MkdirAll(p.cfg.Published, 0o700); err != nil {
 		return func() {}, err
 	}
-	f, err := os.OpenFile(p.mark(port), os.O_RDWR|os.O_CREATE, 0o600)
+	held, err := lease.Take(p.mark(port), os.O_RDWR|os.O_CREATE, lease.Sole)
 	if err != nil {
 		return func() {}, err
 	}
 	return func() {
-		_ = os.Remove(f.Name())
-		_ = f.Close()
-	}, lock(f)
+		_ = os.Remove(held.Name()) // unheld, it marks nothing
+		held.Release()
+	}, nil
 }
 
 // isPublished reports whether one of the project's sandboxes has port on the host.
 func (p *Proxy) isPublished(port uint16) bool {
-	if p.cfg.Published == "" {
-		return false
-	}
-	f, err := os.Open(p.mark(port))
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	return isLocked(f)
+	return p.cfg.Published != "" && lease.Held(p.mark(port))
 }
 
 // hostListens reports whether anything may be listening on a port of the host,

@@ -4,7 +4,6 @@ package proxy
 
 import (
 	"errors"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +26,4 @@ func uninterrupted(call func() (int, error)) (int, error) {
 			return n, err
 		}
 	}
-}
-
-func lock(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_EX) }
-
-func isLocked(f *os.File) bool {
-	return errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
 }

@@ -6,8 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 )
 
 const trustPrefix = "trust-"
@@ -22,12 +23,8 @@ func (r *Run) makeTrustFolder() (string, error) {
 		return "", err
 	}
 	r.onClose(func() { os.RemoveAll(dir) })
-	lock, err := os.Open(dir)
-	if err != nil {
-		return "", err
-	}
-	r.onClose(func() { lock.Close() })
-	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) // where this fails, so does a sweep's
+	held, _ := lease.Take(dir, os.O_RDONLY, lease.TryShared) // where this fails, so does a sweep's
+	r.onClose(held.Release)
 	return dir, nil
 }
 
@@ -39,14 +36,9 @@ func sweepTrustFolders(parent string) {
 		if !strings.HasPrefix(entry.Name(), trustPrefix) {
 			continue
 		}
-		dir, err := os.Open(filepath.Join(parent, entry.Name()))
-		if err != nil {
-			continue
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+			dir := filepath.Join(parent, entry.Name())
+			lease.Unheld(dir, func() { os.RemoveAll(dir) })
 		}
-		if info, err := dir.Stat(); err == nil && time.Since(info.ModTime()) > time.Minute &&
-			syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-			os.RemoveAll(dir.Name())
-		}
-		dir.Close()
 	}
 }

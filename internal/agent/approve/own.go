@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -31,9 +32,7 @@ func ownScript(binary string, args []string, dir string, s project.Site, flags s
 	}
 	paths := false
 	for _, arg := range args[1:] {
-		switch {
-		case arg == "~" || strings.HasPrefix(arg, "~/"):
-			arg = s.Home + arg[1:]
+		switch arg = fspath.ExpandHome(arg, s.Home); {
 		case dir == s.Project || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "-"):
 		case paths || args[0] == "why" && meansPath(arg, dir):
 			arg = dir + "/" + arg

@@ -122,9 +122,7 @@ func (p *Plan) pinPath(s *sandbox.Session, r Request) (doubt string) {
 	search := newSearchPath(s.Policy, r.environment(s.Site).Getenv("PATH"))
 	clean := search.clean()
 	for _, name := range p.Programs {
-		if rest, ok := strings.CutPrefix(name, "~/"); ok {
-			name = s.Site.Home + "/" + rest
-		}
+		name = fspath.ExpandHome(name, s.Site.Home)
 		path := search.find(name, p.Dir)
 		if path == "" || !search.tainted(path) {
 			continue

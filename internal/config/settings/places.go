@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -97,11 +98,9 @@ func isDescriptor(path string) bool {
 }
 
 func claudeDir(s project.Site) (string, error) {
-	switch dir := s.Getenv("CLAUDE_CONFIG_DIR"); {
+	switch dir := fspath.ExpandHome(s.Getenv("CLAUDE_CONFIG_DIR"), s.Home); {
 	case dir == "":
 		return filepath.Join(s.Home, ".claude"), nil
-	case strings.HasPrefix(dir, "~/"):
-		return filepath.Join(s.Home, dir[2:]), nil
 	case filepath.IsAbs(dir):
 		return filepath.Clean(dir), nil
 	default:
@@ -157,10 +156,7 @@ func namedPlaces(s project.Site, flags Flags) []place {
 		if strings.HasPrefix(strings.TrimSpace(arg), "{") {
 			p.path, p.inline = "--settings", arg
 		} else {
-			if rest, ok := strings.CutPrefix(arg, "~/"); ok {
-				arg = filepath.Join(s.Home, rest)
-			}
-			p.path = absolute(arg, flags.Dir)
+			p.path = absolute(fspath.ExpandHome(arg, s.Home), flags.Dir)
 			if !flags.SRT && !isDescriptor(p.path) {
 				p.anchor = anchorOf(p.path)
 			}

@@ -57,7 +57,7 @@ func judge(name string, p *policy.Policy) verdict {
 		return withhold
 	case listed(p.Env.Pass, name) || !presetApplies(p):
 		return pass
-	case credentialVariable(upper):
+	case policy.SecrecyOf(name) == policy.SurelySecret:
 		return withhold
 	case registryVariable(upper):
 		return redact
@@ -82,35 +82,6 @@ func proxyVariable(name string) bool {
 		return true
 	}
 	return false
-}
-
-// credentialVariable goes by the conventions of naming, since no list of
-// services would stay complete.
-func credentialVariable(name string) bool {
-	switch name {
-	case "AWS_ACCESS_KEY_ID", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-		"AWS_BEARER_TOKEN_BEDROCK", "ANTHROPIC_CUSTOM_HEADERS", "AZURE_STORAGE_KEY", "AZURE_OPENAI_KEY", "OPENAI_KEY",
-		"BW_SESSION", "COMPOSER_AUTH", "DOCKER_AUTH_CONFIG", "GOOGLE_CLOUD_KEYFILE_JSON", "IDENTITY_HEADER",
-		"MYSQL_PWD", "NPM_CONFIG_OTP", "OTEL_EXPORTER_OTLP_HEADERS", "REDISCLI_AUTH", "SOPS_AGE_KEY", "SSHPASS",
-		"STRIPE_KEY", "RAILS_MASTER_KEY", "YARN_NPM_AUTH_IDENT":
-		return true
-	}
-	for _, start := range [...]string{"OP_SESSION_", "TF_TOKEN_"} {
-		if strings.HasPrefix(name, start) {
-			return true
-		}
-	}
-	for _, end := range [...]string{
-		"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "API_KEY", "ACCESS_KEY", "SECRET_KEY",
-		"PRIVATE_KEY", "SIGNING_KEY", "ENCRYPTION_KEY", "DEPLOY_KEY", "SSH_KEY", "APP_KEY", "ADMIN_KEY", "ROLE_KEY",
-		"SECRET_KEY_BASE", "_PAT", "__AUTH", ":_AUTH", "_CONNECTION_STRING", "_WEBHOOK_URL",
-	} {
-		if strings.HasSuffix(name, end) {
-			return true
-		}
-	}
-	// GOOGLE_APPLICATION_CREDENTIALS is only the path of a file.
-	return strings.HasSuffix(name, "_CREDENTIALS") && name != "GOOGLE_APPLICATION_CREDENTIALS"
 }
 
 func registryVariable(name string) bool {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 // removed stands where a secret was, so that the file explains itself.
@@ -11,16 +13,9 @@ const removed = "deadbolt removed a credential here"
 
 // secretKey reports whether a setting's name says that its value is secret.
 func secretKey(key string) bool {
-	key = strings.ToLower(strings.Trim(key, " \t\"'"))
+	key = strings.Trim(key, " \t\"'")
 	// In .npmrc a registry's address comes first, and may hold any word.
-	key = key[strings.LastIndexAny(key, ":/")+1:]
-	for _, word := range [...]string{"token", "secret", "passw", "passphrase", "credential", "authident", "authorization"} {
-		if strings.Contains(key, word) {
-			return !strings.Contains(key, "provider") // cargo's credential-provider names a program
-		}
-	}
-	return key == "otp" || slices.ContainsFunc([]string{"_auth", "key", "pass", "pwd", ".pat", "_pat"},
-		func(end string) bool { return strings.HasSuffix(key, end) })
+	return policy.SecrecyOf(key[strings.LastIndexAny(key, ":/")+1:]) >= policy.ProbablySecret
 }
 
 // reference reports whether a value only names a variable, or holds nothing.

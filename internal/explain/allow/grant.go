@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
-	"github.com/deadbolt-sandbox/deadbolt/internal/explain"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
@@ -46,7 +45,7 @@ func Parse(s project.Site, kind Kind, target string) (Grant, error) {
 	case target == "":
 		return Grant{}, fmt.Errorf("the path after %s is empty", kind)
 	case kind != Socket || len(target) < 2 || target[0] != '@':
-		target = filepath.Clean(explain.Absolute(target, s.Project, s.Home))
+		target = filepath.Clean(fspath.Absolute(target, s.Project, s.Home))
 	}
 	if !utf8.ValidString(target) {
 		return Grant{}, fmt.Errorf("%q is not valid UTF-8, and cannot be stored; name a folder above it", target)

@@ -4,11 +4,11 @@ package scratch
 
 import (
 	"errors"
-	"os"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 )
 
-func lockShared(string, string) (*os.File, error) { return nil, errors.ErrUnsupported }
-func unlock(*os.File)                             {}
-func moveAside(string) error                      { return errors.ErrUnsupported }
-func removeTree(string) error                     { return errors.ErrUnsupported }
-func treeSize(string) (int64, bool)               { return 0, false }
+func holdLabel(string, string) (lease.Lease, error) { return lease.Lease{}, errors.ErrUnsupported }
+func moveAside(string) error                        { return errors.ErrUnsupported }
+func removeTree(string) error                       { return errors.ErrUnsupported }
+func treeSize(string) (int64, bool)                 { return 0, false }

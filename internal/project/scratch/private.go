@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
@@ -43,16 +44,16 @@ type Folder struct {
 
 // Hold makes the project's folders, and keeps Clear away until release.
 func Hold(s project.Site) (release func(), err error) {
-	var labels []*os.File
+	var labels []lease.Lease
 	release = func() {
 		for _, label := range labels {
-			unlock(label)
+			label.Release()
 		}
 	}
 	for _, dir := range [...]string{s.Temp, s.Cache} {
-		var label *os.File
+		var label lease.Lease
 		if err = project.MakePrivate(filepath.Dir(dir)); err == nil {
-			label, err = lockShared(dir+labelSuffix, labelHeader+s.Project)
+			label, err = holdLabel(dir+labelSuffix, labelHeader+s.Project)
 		}
 		if err == nil {
 			labels = append(labels, label)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 )
 
 // lock makes dir and waits for the lock file in it.
@@ -11,15 +13,8 @@ func lock(dir, name string) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := flock(f); err != nil {
-		f.Close()
-		return nil, &os.PathError{Op: "lock", Path: f.Name(), Err: err}
-	}
-	return func() { f.Close() }, nil
+	held, err := lease.Take(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE, lease.Sole)
+	return held.Release, err
 }
 
 // replace swaps in new content by rename. The caller holds the lock, so the

@@ -1,10 +1,10 @@
 package state
 
 import (
-	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -76,11 +76,8 @@ func secretValues(env []string) []string {
 	var values []string
 	for _, assignment := range env {
 		name, value, _ := strings.Cut(assignment, "=")
-		name = strings.ToUpper(name)
-		named := slices.ContainsFunc([]string{"TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL"},
-			func(word string) bool { return strings.Contains(name, word) })
 		// A path says where a secret is, and denials need to name it.
-		if named && len(value) >= minSecret && value[0] != '/' {
+		if policy.SecrecyOf(name) != policy.NotSecret && len(value) >= minSecret && value[0] != '/' {
 			values = append(values, value, strings.ToLower(value)) // host names are logged in lower case
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -20,8 +21,8 @@ import (
 // write their parents. Each run shares a lock on an empty one, so that the run
 // that made it does not remove it under another.
 type grants struct {
-	made  []string // parents first
-	locks []*os.File
+	made   []string // parents first
+	leases []lease.Lease
 }
 
 func (g *grants) prepare(files policy.Files, notice func(string)) {
@@ -48,10 +49,12 @@ func (g *grants) hold(dir string) error {
 	if err != nil {
 		return nil // no run has made a folder that it cannot open
 	}
-	if names, _ := f.Readdirnames(1); len(names) > 0 || unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil {
+	if names, _ := f.Readdirnames(1); len(names) > 0 {
 		return f.Close()
 	}
-	g.locks = append(g.locks, f)
+	if held, err := lease.Adopt(f, lease.TryShared); err == nil {
+		g.leases = append(g.leases, held)
+	}
 	return nil
 }
 
@@ -73,18 +76,11 @@ func (g *grants) make(dir string) error {
 
 // release removes what it made, unless that has been filled or another run uses it.
 func (g *grants) release() {
-	for _, f := range g.locks {
-		// A child between fork and exec shares the lock, so closing is not enough.
-		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
-		f.Close()
+	for _, held := range g.leases {
+		held.Release()
 	}
 	for _, dir := range slices.Backward(g.made) {
-		if f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
-			if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
-				_ = unix.Rmdir(dir) // refused unless it is empty
-			}
-			f.Close()
-		}
+		lease.Unheld(dir, func() { _ = unix.Rmdir(dir) }) // refused unless it is empty
 	}
 	*g = grants{}
 }

@@ -5,6 +5,8 @@ package netfiles
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 )
 
 // maxSSHFiles bounds the search through Include lines.
@@ -69,12 +71,7 @@ func (s *sshSearch) visit(name, dir string, checked bool) (file, bool) {
 
 func (s *sshSearch) include(patterns []string, dir string) {
 	for _, pattern := range patterns {
-		if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
-			pattern = filepath.Join(s.home, rest)
-		} else if !filepath.IsAbs(pattern) {
-			pattern = filepath.Join(dir, pattern)
-		}
-		names, _ := filepath.Glob(pattern) // ssh complains of a bad one itself
+		names, _ := filepath.Glob(fspath.Absolute(pattern, dir, s.home)) // ssh complains of a bad one itself
 		for _, name := range names {
 			s.visit(name, dir, true)
 		}

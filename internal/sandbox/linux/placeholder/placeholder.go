@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -52,7 +53,7 @@ type Set struct {
 type held struct {
 	path  string
 	shape Shape
-	fd    int
+	lease lease.Lease
 	ours  bool
 }
 
@@ -102,19 +103,19 @@ func (s *Set) try(path string, shape Shape) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	fd, err := lock(path, unix.LOCK_SH, &st)
-	if errors.Is(err, unix.ENOENT) {
+	taken, err := take(path, lease.Shared, &st)
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	s.held = append(s.held, held{path, shape, fd, made || marked(&st)})
+	s.held = append(s.held, held{path, shape, taken, made || marked(&st)})
 	if s.paths == nil {
 		s.paths = map[string]bool{}
 	}
 	s.paths[path] = true
 	if made && shape.Ignored {
-		ignore(fd)
+		ignore(int(taken.Fd()))
 	}
 	return true, nil
 }
@@ -206,49 +207,26 @@ func removeUnchanged(dir int, name, content string) error {
 	return unix.Unlinkat(dir, name, 0)
 }
 
-// lock opens and locks path. It gives ENOENT if the path no longer leads to
-// what was locked.
-func lock(path string, how int, st *unix.Stat_t) (int, error) {
+// take leases path, and fills in st for what it has leased.
+func take(path string, mode lease.Mode, st *unix.Stat_t) (lease.Lease, error) {
 	fd, err := openNoLinks(path, unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
-		return -1, err
+		return lease.Lease{}, err
 	}
-	if err := relock(fd, path, how, st); err != nil {
-		unix.Close(fd)
-		return -1, err
+	if err := unix.Fstat(fd, st); err != nil {
+		return lease.Lease{}, errors.Join(err, unix.Close(fd))
 	}
-	return fd, nil
-}
-
-func relock(fd int, path string, how int, st *unix.Stat_t) error {
-	err := unix.Flock(fd, how)
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Flock(fd, how)
-	}
-	if err != nil {
-		return err
-	}
-	var now unix.Stat_t
-	if err := errors.Join(unix.Fstat(fd, st), unix.Lstat(path, &now)); err != nil {
-		return err
-	}
-	if now.Dev != st.Dev || now.Ino != st.Ino {
-		return unix.ENOENT
-	}
-	return nil
+	return lease.Adopt(os.NewFile(uintptr(fd), path), mode)
 }
 
 // Release removes the placeholders that no other run holds and that nobody has
 // filled. What cannot be removed keeps its mark for the next run.
 func (s *Set) Release() {
 	for _, h := range slices.Backward(s.held) {
-		var st unix.Stat_t
-		if h.ours && relock(h.fd, h.path, unix.LOCK_EX|unix.LOCK_NB, &st) == nil {
-			h.remove(&st)
+		if h.ours && h.lease.Change(lease.TrySole) == nil {
+			h.remove()
 		}
-		// A child between fork and exec shares the lock, so closing is not enough.
-		_ = unix.Flock(h.fd, unix.LOCK_UN)
-		unix.Close(h.fd)
+		h.lease.Release()
 	}
 	*s = Set{}
 }
@@ -259,16 +237,21 @@ func Sweep(path string, shape Shape) {
 	if unix.Lstat(path, &st) != nil || !marked(&st) {
 		return
 	}
-	if fd, err := lock(path, unix.LOCK_EX|unix.LOCK_NB, &st); err == nil {
-		(&Set{held: []held{{path, shape, fd, true}}}).Release()
+	if taken, err := take(path, lease.TrySole, &st); err == nil {
+		(&Set{held: []held{{path, shape, taken, true}}}).Release()
 	}
 }
 
-func (h held) remove(st *unix.Stat_t) {
+func (h held) remove() {
+	var st unix.Stat_t
+	fd := int(h.lease.Fd())
+	if unix.Fstat(fd, &st) != nil {
+		return
+	}
 	err := inParent(h.path, func(dir int, name string) error {
 		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-			if removeUnchanged(h.fd, ignoreName, ignoreAll) != nil && h.shape.Ignored {
-				_ = removeUnchanged(h.fd, ignoreName, "") // its run was killed before it could fill it
+			if removeUnchanged(fd, ignoreName, ignoreAll) != nil && h.shape.Ignored {
+				_ = removeUnchanged(fd, ignoreName, "") // its run was killed before it could fill it
 			}
 			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 		}
@@ -276,6 +259,6 @@ func (h held) remove(st *unix.Stat_t) {
 	})
 	if errors.Is(err, unix.ENOTEMPTY) {
 		// It is the user's now. If the mark stays, the next run tries again.
-		_ = unix.Fchmod(h.fd, st.Mode&0o7777&^unix.S_ISVTX)
+		_ = unix.Fchmod(fd, st.Mode&0o7777&^unix.S_ISVTX)
 	}
 }

@@ -83,7 +83,7 @@ func TestSweepClearsOnlyAfterACrash(t *testing.T) {
 	Sweep(root+"/a", Shape{})
 	_, err := os.Stat(root + "/a")
 	must(t, err)
-	unix.Close(s.held[0].fd)
+	unix.Close(int(s.held[0].lease.Fd()))
 	Sweep(root+"/a", Shape{})
 	wantEmpty(t, root)
 }
