@@ -137,6 +137,10 @@ func (a *Audit) describe(kind report.Kind, got policy.Answer) Answer {
 	if got.Allowed() == got.Intended.Allowed() {
 		return answer
 	}
+	if got.Cause == policy.CauseHidden {
+		answer.Rule += "; an exception in a hidden folder holds only for what exists when a command starts"
+		return answer
+	}
 	rule := got.Intended.Rule
 	unenforced := fmt.Sprintf("%s %s (%s)", rule.Source.Key, rule, rule.Source)
 	switch {

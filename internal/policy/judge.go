@@ -81,13 +81,29 @@ func (j *Judge) Write(path string) Answer {
 		if rule := j.replaced.naming(path); rule != nil && v.Allowed() {
 			v = Verdict{CauseHidden, rule}
 		}
-		a := Answer{Path: path, Verdict: v, Intended: j.withRepositories(path, v, RecognisesByContent)}
-		if !j.policy.Abilities.ChecksWrites && j.replaced.naming(path) == nil {
-			a.Verdict = j.Matcher.Write(j.mountPoint(path))
-		}
+		a := Answer{Path: path, Verdict: j.enforcedWrite(path, v), Intended: j.withRepositories(path, v, RecognisesByContent)}
 		a.Verdict = j.withRepositories(path, a.Verdict, j.policy.Abilities.Repositories)
+		if !a.Allowed() && !a.Intended.Allowed() {
+			a.Verdict = a.Intended // the reason that would remain on any engine
+		}
 		return a
 	})
+}
+
+// enforcedWrite returns what the engine makes of v, the rules' verdict on path.
+func (j *Judge) enforcedWrite(path string, v Verdict) Verdict {
+	switch can := j.policy.Abilities; {
+	case j.replaced.naming(path) != nil:
+		return v
+	case !can.ChecksWrites:
+		return j.Matcher.Write(j.mountPoint(path))
+	case !can.ChecksReads:
+		// Nothing can be made under the mount that hides a folder.
+		if covered := j.Matcher.Read(j.mountPoint(path)); !covered.Allowed() {
+			return covered
+		}
+	}
+	return v
 }
 
 // follow answers for where path leads, unless a link on the way is hidden.
