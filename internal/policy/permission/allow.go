@@ -14,7 +14,8 @@ func (j judge) allowing(sandboxed bool) (rule policy.Entry, why string, ok bool)
 		return rule, "it cannot be parsed, so no allow rule applies", false
 	}
 	for _, r := range rules {
-		if r.specifier == "" || r.pattern.exact() && r.pattern.matches(s.source) {
+		namesWhole := r.pattern.exact() && r.pattern.matches(s.source)
+		if r.specifier == "" || namesWhole {
 			return r.Entry, "allowed by " + ruleName(r.Entry), true
 		}
 	}
@@ -54,7 +55,8 @@ func (j judge) mayEdit(file word) bool {
 		return false
 	}
 	moves := slices.ContainsFunc(j.script.programs(), func(name string) bool { return listed(name, "cd pushd popd") })
-	return (!moves || strings.HasPrefix(file.text, "/")) && j.req.Editable(file.text)
+	certain := !moves || strings.HasPrefix(file.text, "/")
+	return certain && j.req.Editable(file.text)
 }
 
 func brief(s string) string {
@@ -87,20 +89,25 @@ func (v *coverage) covers(c *call) bool {
 	}
 	for _, a := range c.assigns {
 		harmless := harmlessVariable(a.name) && a.word.fixed()
-		if !harmless && (len(c.words) > 0 || !scratchVariable(a.name)) {
+		scratch := len(c.words) == 0 && scratchVariable(a.name)
+		if !harmless && !scratch {
 			return false
 		}
 	}
-	return len(c.words) == 0 || v.match(c, c.words) || v.readOnly && readOnly(c.words) ||
-		c.transparent && v.firstMissed(c.runs) == nil
+	switch {
+	case len(c.words) == 0, v.match(c, c.words), v.readOnly && readOnly(c.words):
+		return true
+	}
+	return c.transparent && v.firstMissed(c.runs) == nil
 }
 
 func (v *coverage) match(c *call, words []word) bool {
 	asWritten, plain, exactOnly := spell(words, written), spell(words, unambiguous), needsExactRule(c)
 	assigns := len(words) > len(c.words)
 	for i, r := range v.rules {
-		// A wildcard must not swallow an assignment that the rule does not name.
-		if exactOnly && !r.pattern.exact() || assigns && !namesAssignments(r, c) {
+		tooWide := exactOnly && !r.pattern.exact()
+		swallowsAssignment := assigns && !namesAssignments(r, c)
+		if tooWide || swallowsAssignment {
 			continue
 		}
 		if r.pattern.matches(asWritten) || r.pattern.matches(plain) {

@@ -1,6 +1,8 @@
 package permission
 
 import (
+	"fmt"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -67,6 +69,8 @@ func (j judge) refusal(route Route, own ownUse) (reason, fix string) {
 	strict := named("allowUnsandboxedCommands is false", j.NoEscape.Source)
 	noEngine := "this host cannot make a sandbox (" + j.req.Unavailable + ") and "
 	switch {
+	case j.script.overNested:
+		return fmt.Sprintf("it is nested more than %d levels deep", maxNesting), "split it into several commands, or keep inner results in variables"
 	case j.req.Escape && j.NoEscape.Value:
 		return "dangerouslyDisableSandbox is refused: " + strict,
 			"run it in the sandbox, and allow the path or host that it needs"
@@ -91,7 +95,8 @@ func (j judge) act(d *Decision, own ownUse) (Action, string) {
 		}
 		return Ask, "`deadbolt " + own.name + "` can change what the sandbox allows"
 	}
-	auto := (d.Route == RouteSandbox || d.Route == RouteOwn) && j.Mode.Value == policy.ModeAutoAllow
+	contained := d.Route == RouteSandbox || d.Route == RouteOwn
+	auto := contained && j.Mode.Value == policy.ModeAutoAllow
 	// A rule that asks about all of Bash is what auto-allow stands in for.
 	if rule, ok := j.restricting(j.Ask, !auto); ok {
 		d.Rule = rule
@@ -142,7 +147,9 @@ func (j judge) where(route Route) string {
 	}
 }
 
-func ruleName(rule policy.Entry) string { return named("the rule "+rule.Value, rule.Source) }
+func ruleName(rule policy.Entry) string {
+	return named("the rule "+report.Shorten(rule.Value), rule.Source)
+}
 
 func named(what string, source policy.Source) string {
 	if source == (policy.Source{}) {

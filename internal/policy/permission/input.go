@@ -12,7 +12,8 @@ import (
 func (r *reader) fedToShell(stmt *syntax.Stmt) {
 	var texts []string
 	if pipe, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
-		if (pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll) && runsItsInput(r.wordsOf(pipe.Y)) {
+		piped := pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll
+		if piped && runsItsInput(r.wordsOf(pipe.Y)) {
 			texts = append(r.hereTexts(pipe.X), printed(r.wordsOf(pipe.X))...)
 		}
 	} else if len(stmt.Redirs) > 0 && runsItsInput(r.wordsOf(stmt)) {
@@ -68,8 +69,8 @@ func runsItsInput(words []word) bool {
 		name := programName(words)
 		if isShell(name) {
 			flags, operands, _ := shellArguments(words[1:])
-			return !strings.Contains(flags, "c") &&
-				(len(operands) == 0 || strings.Contains(flags, "s") || operands[0].text == "/dev/stdin")
+			readsInput := len(operands) == 0 || strings.Contains(flags, "s") || operands[0].text == "/dev/stdin"
+			return readsInput && !strings.Contains(flags, "c")
 		}
 		w, ok := wrapperNamed(name)
 		if !ok || name == "xargs" {

@@ -40,9 +40,11 @@ func (j judge) ownUse() ownUse {
 // isOwn leaves out other paths that end in "deadbolt": such a file is the
 // project's, and runs in the sandbox like any other.
 func (j judge) isOwn(c *call) bool {
-	return j.req.Self != "" && len(c.words) > 1 &&
-		(c.words[0].text == "deadbolt" || c.words[0].text == j.req.Self) &&
-		listed(c.words[1].text, "allow revoke trust mode status why log doctor")
+	if j.req.Self == "" || len(c.words) < 2 {
+		return false
+	}
+	isSelf := c.words[0].text == "deadbolt" || c.words[0].text == j.req.Self
+	return isSelf && listed(c.words[1].text, "allow revoke trust mode status why log doctor")
 }
 
 // onlyReports accepts a few flags by name, because another, such as

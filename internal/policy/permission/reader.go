@@ -10,10 +10,12 @@ import (
 // reader turns the syntax tree of one text into calls.
 type reader struct {
 	*script
-	src      string
-	depth    int
-	calls    []*call
-	disputed bool // a shell may split the text differently from the parser
+	src       string
+	depth     int
+	calls     []*call
+	lastStart syntax.Pos // of the last statement noted
+	lastNoted int        // its place in statements
+	disputed  bool       // a shell may split the text differently from the parser
 }
 
 // visit lists the syntax that is understood. The rest is obscure: arithmetic,
@@ -43,8 +45,8 @@ func (r *reader) visit(node syntax.Node) {
 	case *syntax.CmdSubst:
 		r.indirect = true
 		// Shells find the closing backquote before they look at quotes or comments.
-		r.obscureIf(n.TempFile || n.ReplyVar || n.Backquotes && strings.ContainsAny(sourceOf(r.src, n), `\#'"`),
-			"an unusual substitution")
+		unclearEnd := n.Backquotes && strings.ContainsAny(sourceOf(r.src, n), `\#'"`)
+		r.obscureIf(n.TempFile || n.ReplyVar || unclearEnd, "an unusual substitution")
 	case *syntax.ProcSubst:
 		r.indirect = true
 	case *syntax.Comment:
@@ -80,7 +82,7 @@ func plainParameter(p *syntax.ParamExp) bool {
 
 func (r *reader) statement(stmt *syntax.Stmt) {
 	if _, compound := stmt.Cmd.(*syntax.BinaryCmd); compound || len(stmt.Redirs) > 0 {
-		r.statements = append(r.statements, strings.TrimRight(sourceOf(r.src, stmt), "; "))
+		r.noteStatement(stmt)
 	}
 	r.fedToShell(stmt)
 	for _, redirect := range stmt.Redirs {
@@ -91,16 +93,28 @@ func (r *reader) statement(stmt *syntax.Stmt) {
 	}
 }
 
+// noteStatement relies on the order of the walk, which is from long to short.
+func (r *reader) noteStatement(stmt *syntax.Stmt) {
+	text := strings.TrimRight(sourceOf(r.src, stmt), "; ")
+	if stmt.Pos() != r.lastStart || len(text) > len(r.statements[r.lastNoted].text) {
+		r.lastStart, r.lastNoted = stmt.Pos(), len(r.statements)
+		r.statements = append(r.statements, statement{text: text})
+	}
+	noted := &r.statements[r.lastNoted]
+	noted.lengths = append(noted.lengths, len(text))
+}
+
 func (r *reader) redirect(n *syntax.Redirect) {
 	r.obscureIf(n.N != nil && !digits(n.N.Value), "a named descriptor")
 	target := readWord(r.src, n.Word)
 	duplicate := n.Op == syntax.DplIn || n.Op == syntax.DplOut
+	namesDescriptor := target.text == "-" || digits(target.text)
 	switch {
 	case n.Op == syntax.Hdoc || n.Op == syntax.DashHdoc:
 		r.hereDocument(n, target)
 	case n.Op == syntax.WordHdoc:
 	case target.fixed() && target.text == "/dev/null":
-	case target.fixed() && duplicate && (target.text == "-" || digits(target.text)):
+	case target.fixed() && duplicate && namesDescriptor:
 	case duplicate:
 		// bash expands the word after >& a second time.
 		r.obscureIf(true, n.Op.String()+" with a file name")
@@ -123,10 +137,12 @@ func (r *reader) hereDocument(n *syntax.Redirect, end word) {
 	for i, line := range lines[:len(lines)-1] {
 		line = strings.TrimLeft(line, "\t")
 		// Inside $(…), bash also ends the body at "END)".
-		if rest, ok := strings.CutPrefix(line, end.text); ok && (rest == "" || strings.Contains(rest, ")")) {
-			r.disputed = true
+		if rest, ok := strings.CutPrefix(line, end.text); ok {
+			r.disputed = r.disputed || rest == "" || strings.Contains(rest, ")")
 		}
-		if start, ok := strings.CutSuffix(line, `\`); ok && (strings.HasPrefix(end.text, start) || strings.HasPrefix(start, end.text) || i == len(lines)-2) {
+		start, continued := strings.CutSuffix(line, `\`)
+		touchesEnd := strings.HasPrefix(end.text, start) || strings.HasPrefix(start, end.text) || i == len(lines)-2
+		if continued && touchesEnd {
 			r.disputed = r.disputed || end.source == end.text
 		}
 	}

@@ -53,7 +53,9 @@ func gitOnlyReads(args []word) bool {
 // now or after expansion.
 func lacksOptions(args []word, prefixes string) bool {
 	for _, w := range args {
-		if w.expands || w.globs && (w.known == 0 || w.text[0] == '-') {
+		mayBeOption := w.known == 0 || w.text[0] == '-'
+		globsToOption := w.globs && mayBeOption
+		if w.expands || globsToOption {
 			return false
 		}
 		for prefix := range strings.FieldsSeq(prefixes) {

@@ -1,6 +1,7 @@
 package permission
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -20,7 +21,11 @@ func shellRules(entries []policy.Entry, toolGlobs bool) []rule {
 	for _, e := range entries {
 		tool, specifier, hasSpecifier := strings.Cut(strings.TrimSpace(e.Value), "(")
 		specifier, closed := strings.CutSuffix(specifier, ")")
-		if hasSpecifier != closed || tool != "Bash" && (!toolGlobs || !compile(tool).matches("Bash")) {
+		aboutBash := tool == "Bash"
+		if toolGlobs {
+			aboutBash = compile(tool).matches("Bash")
+		}
+		if hasSpecifier != closed || !aboutBash {
 			continue
 		}
 		if specifier = strings.TrimSpace(specifier); specifier == "*" {
@@ -64,7 +69,7 @@ func (r rule) matchesParameter(req Request) bool {
 // pattern is a specifier cut at its wildcards.
 type pattern struct {
 	pieces []string
-	bare   bool // it ends in " *" or ":*", so it also matches with nothing there
+	bare   *pattern // if it ends in " *" or ":*", the rest, which matches too
 }
 
 func compile(specifier string) pattern {
@@ -86,31 +91,43 @@ func compile(specifier string) pattern {
 		}
 	}
 	p.pieces = append(p.pieces, piece.String())
-	p.bare = strings.HasSuffix(specifier, " *")
+	if strings.HasSuffix(specifier, " *") {
+		rest := slices.Clone(p.pieces[:len(p.pieces)-1])
+		rest[len(rest)-1] = strings.TrimSuffix(rest[len(rest)-1], " ")
+		p.bare = &pattern{pieces: rest}
+	}
 	return p
 }
 
 func (p pattern) exact() bool { return len(p.pieces) == 1 }
 
 func (p pattern) matches(text string) bool {
-	return p.spans(text) || p.bare && p.spans(text+" ")
+	return p.matchesStatement(statement{text, []int{len(text)}})
 }
 
-func (p pattern) spans(text string) bool {
+// matchesStatement reports whether it matches the text up to one of the lengths.
+func (p pattern) matchesStatement(s statement) bool {
+	if p.bare != nil && p.bare.matchesStatement(s) {
+		return true
+	}
+	rest, ok := strings.CutPrefix(s.text, p.pieces[0])
 	if p.exact() {
-		return text == p.pieces[0]
+		return ok && slices.Contains(s.lengths, len(p.pieces[0]))
 	}
 	last := len(p.pieces) - 1
-	text, ok := strings.CutPrefix(text, p.pieces[0])
 	for _, piece := range p.pieces[1:last] {
 		if ok {
-			_, text, ok = strings.Cut(text, piece)
+			_, rest, ok = strings.Cut(rest, piece)
 		}
 	}
-	return ok && strings.HasSuffix(text, p.pieces[last])
+	used := len(s.text) - len(rest)
+	return ok && slices.ContainsFunc(s.lengths, func(n int) bool {
+		return n >= used && strings.HasSuffix(s.text[used:n], p.pieces[last])
+	})
 }
 
 // couldMatch reports whether some text that starts with prefix matches.
 func (p pattern) couldMatch(prefix string) bool {
-	return strings.HasPrefix(p.pieces[0]+" ", prefix) || !p.exact() && strings.HasPrefix(prefix, p.pieces[0])
+	reachesWildcard := !p.exact() && strings.HasPrefix(prefix, p.pieces[0])
+	return reachesWildcard || strings.HasPrefix(p.pieces[0]+" ", prefix)
 }

@@ -1,6 +1,7 @@
 package permission
 
 import (
+	"errors"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -15,26 +16,34 @@ const (
 	maxReread = 1 << 20
 
 	// maxScript is the kernel's limit on one argument, so a longer script
-	// could not be handed to a shell. It also bounds the parser's recursion.
+	// could not be handed to a shell.
 	maxScript = 128 << 10
 )
 
 // script is what the rules need to know about a piece of shell text.
 type script struct {
 	source     string
-	calls      []*call  // every simple command, those in substitutions included
-	statements []string // the text of each pipeline, list and redirected command
+	calls      []*call     // every simple command, those in substitutions included
+	statements []statement // each pipeline, list and redirected command
 
 	reread int // bytes of inner scripts parsed so far
 
-	unparsed bool
-	tooDeep  bool
-	obscure  string // names a construct whose effect the calls do not show
-	writes   []word // the files that it redirects to
-	reads    string // the first redirection from a file
-	indirect bool   // it has a substitution or an inner shell
-	assigns  bool   // it sets a variable
-	alone    bool   // it is one simple command in the foreground
+	unparsed   bool
+	tooDeep    bool   // it has more wrappers or inner shells than are followed
+	overNested bool   // it is past maxNesting, and has not been read
+	obscure    string // names a construct whose effect the calls do not show
+	writes     []word // the files that it redirects to
+	reads      string // the first redirection from a file
+	indirect   bool   // it has a substitution or an inner shell
+	assigns    bool   // it sets a variable
+	alone      bool   // it is one simple command in the foreground
+}
+
+// statement is a piece of text with the shorter ones that start where it does:
+// a|b|c holds a|b. They are matched in one pass, or a long list would cost its square.
+type statement struct {
+	text    string
+	lengths []int
 }
 
 // call is one simple command.
@@ -62,12 +71,15 @@ func (s *script) read(src string, depth int) []*call {
 	if len(src) > maxScript {
 		return s.guess(src, depth)
 	}
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(src), "")
-	if err != nil {
+	file, nodes, err := parseBounded(src)
+	if errors.Is(err, errNesting) {
+		s.overNested, s.unparsed = true, true
+		return nil
+	} else if err != nil {
 		return s.guess(src, depth)
 	}
 	r := reader{script: s, src: src, depth: depth}
-	for node := range syntax.Preorder(file) {
+	for _, node := range nodes {
 		r.visit(node)
 	}
 	if r.disputed || misread(src) {
@@ -107,7 +119,8 @@ func (s *script) guess(src string, depth int) []*call {
 	for part := range strings.FieldsFuncSeq(src, func(c rune) bool { return strings.ContainsRune(";&|()`\n", c) }) {
 		var words []word
 		for field := range strings.FieldsSeq(part) {
-			if len(words) > 0 || !keyword(field) && !strings.Contains(field, "=") {
+			leadsIn := keyword(field) || strings.Contains(field, "=")
+			if len(words) > 0 || !leadsIn {
 				words = append(words, literal(field))
 			}
 		}

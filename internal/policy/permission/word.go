@@ -37,12 +37,19 @@ type wordReader struct {
 	word
 	src string
 	b   strings.Builder
+
+	closesSet, listsAlternatives bool // whether [ and { could start a pattern
 }
 
 func readWord(src string, w *syntax.Word) word {
 	r := wordReader{src: src, word: word{source: sourceOf(src, w)}}
+	r.closesSet = strings.Contains(r.source, "]")
+	r.listsAlternatives = strings.Contains(r.source, ",") || strings.Contains(r.source, "..")
 	r.parts(w.Parts, false)
-	if r.text = r.b.String(); r.fixed() {
+	if r.text = r.b.String(); r.text == r.source {
+		r.text = r.source // so that the levels of a substitution share their text
+	}
+	if r.fixed() {
 		r.known = len(r.text)
 	}
 	return r.word
@@ -68,18 +75,18 @@ func (r *wordReader) literal(s string, quoted bool) {
 	for i := 0; i < len(s); i++ {
 		c := s[i]
 		switch {
-		case c == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0):
+		case c == '\\' && i+1 < len(s) && canEscape(s[i+1], quoted):
 			i++
 			c = s[i]
 		case quoted:
-		case c == '*', c == '?',
-			c == '[' && strings.Contains(r.source, "]"),
-			c == '{' && (strings.Contains(r.source, ",") || strings.Contains(r.source, "..")):
+		case c == '*', c == '?', c == '[' && r.closesSet, c == '{' && r.listsAlternatives:
 			r.uncertain(&r.globs)
 		}
 		r.b.WriteByte(c)
 	}
 }
+
+func canEscape(c byte, quoted bool) bool { return !quoted || strings.IndexByte("$`\"\\", c) >= 0 }
 
 func (r *wordReader) singleQuoted(q *syntax.SglQuoted) {
 	text, certain := decode(q)

@@ -127,7 +127,8 @@ func (w wrapper) skip(args []word) (rest []word, plain bool) {
 		}
 		name, _, _ := strings.Cut(option, "=")
 		attached := len(option) > 2 && listed(option[:2], w.valued) && listed(option[:2], w.harmless)
-		plain = plain && (listed(name, w.harmless) || attached)
+		harmless := listed(name, w.harmless) || attached
+		plain = plain && harmless
 	}
 	n = min(n+w.operands, len(args))
 	return args[n:], plain && allFixed(args[:n])
@@ -177,7 +178,7 @@ func isShell(name string) bool { return listed(name, "sh bash dash zsh ksh ash")
 // its operands. They are plain if they do not change what a script means.
 func shellArguments(args []word) (flags string, operands []word, plain bool) {
 	plain = true
-	for len(args) > 0 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")) {
+	for len(args) > 0 && strings.IndexAny(args[0].text, "-+") == 0 {
 		option, taken := args[0].text, 1
 		short := !strings.HasPrefix(option, "--")
 		plain = plain && short && option[0] == '-' && strings.Trim(option[1:], "ceu") == ""
