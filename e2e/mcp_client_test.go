@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"regexp"
 	"sync"
 	"testing"
@@ -51,6 +52,11 @@ type shellResult struct {
 
 // connectMCP starts `deadbolt ARGS`. tune may change the client's options.
 func connectMCP(b *testbed.Bed, protocol string, tune func(*sdk.ClientOptions), args ...string) *mcpUser {
+	b.T().Helper()
+	return connectMCPCommand(b, b.Command("deadbolt", args...), protocol, tune)
+}
+
+func connectMCPCommand(b *testbed.Bed, cmd *exec.Cmd, protocol string, tune func(*sdk.ClientOptions)) *mcpUser {
 	t := b.T()
 	t.Helper()
 	u := &mcpUser{t: t}
@@ -65,7 +71,6 @@ func connectMCP(b *testbed.Bed, protocol string, tune func(*sdk.ClientOptions), 
 	if tune != nil {
 		tune(options)
 	}
-	cmd := b.Command("deadbolt", args...)
 	stdin, requests, err := os.Pipe()
 	testbed.Must(t, err)
 	responses, stdout, err := os.Pipe()

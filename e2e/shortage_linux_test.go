@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -28,9 +30,54 @@ func TestShortageOfProcessesNeverRunsUnconfined(t *testing.T) {
 		return b.Run("unshare", "-c", "prlimit", fmt.Sprint("--nproc=", limit), "deadbolt", "gate", allowCat, "-c", "cat notes ~/.ssh/id_ed25519")
 	}
 	for limit := 8; limit <= 24; limit++ {
-		gate(limit).Lacks("secret").Lacks("unconfined").Lacks("landlock engine")
+		gate(limit).Lacks("secret").Lacks("unconfined").Lacks("landlock engine").Lacks("goroutine")
 	}
 	gate(200).Exits(1).Out("public").Lacks("secret")
+}
+
+// The server answers while a command holds every process that is left.
+func TestShortageOfProcessesSparesTheMCPServer(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "testnet", "unshare", "prlimit", "python3")
+	if os.Geteuid() == 0 {
+		t.Skip("root has no limit on processes")
+	}
+	b := testbed.New(t)
+	b.Write("~/.ssh/id_ed25519", "secret")
+	limited := func(limit int) *exec.Cmd {
+		return b.Command("unshare", "-c", "prlimit", fmt.Sprint("--nproc=", limit), "deadbolt", "mcp", allowCat)
+	}
+	b.Start(limited(12)).Wait().Exits(125).Err("limit on processes is used up").Lacks("goroutine")
+
+	b.Write("hoard.py", `
+import os, time
+def linger():
+    while not os.path.exists("release"): time.sleep(0.2)
+try:
+    while os.fork(): pass
+except BlockingIOError:
+    open("full", "w").close()
+    linger()
+else:
+    linger()
+    os._exit(0)
+`)
+	u := connectMCPCommand(b, limited(60), newProtocol, nil)
+	held := make(chan shellResult)
+	go func() { defer close(held); held <- u.shell("exec python3 hoard.py") }()
+	b.Await("the shortage", func() bool { return b.Exists("full") })
+	var calls sync.WaitGroup
+	for range 4 {
+		calls.Go(func() {
+			if r := u.shell("cat ~/.ssh/id_ed25519"); !r.failed || strings.Contains(r.text, "secret") {
+				t.Errorf("in a shortage: %+v", r)
+			}
+		})
+	}
+	calls.Wait()
+	b.Write("release", "")
+	u.expect(<-held, true, "")
+	b.Await("room", func() bool { return u.shell("echo ran").Output == "ran\n" })
 }
 
 func TestShortageOfNamespacesIsNoRefusal(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"os/signal"
 	"syscall"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/mcp"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
@@ -26,12 +26,17 @@ permission rules as with "deadbolt gate", and questions go to the client's user.
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A command may use up the user's processes, and the server has to outlive it.
+			const running, blocked = 4, 16
+			if err := threads.Reserve(running, blocked); err != nil {
+				return err
+			}
 			// Commands outside the sandbox would outlive a sudden death.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			// Caught, it turns a write to a vanished client into an error.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return mcp.Serve(ctx, sandbox.Options{Project: project, Flags: flags.settings()}, version(), &sdk.StdioTransport{})
+			return mcp.Serve(ctx, sandbox.Options{Project: project, Flags: flags.settings()}, version(), mcp.Lines(os.Stdin, os.Stdout))
 		},
 	}
 	flags.register(cmd)

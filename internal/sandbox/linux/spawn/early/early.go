@@ -5,10 +5,15 @@
 // overlaps with the rest of this process's, and with reading the settings.
 //
 // A package is initialised once its imports are, in the order of their paths.
-// This one must therefore import nothing but spawn: not even os.
+// This one must therefore import nothing that imports os.
 package early
 
-import "github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
+import (
+	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
+)
 
 func init() {
 	var args []string
@@ -18,7 +23,20 @@ func init() {
 		}
 	}
 	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt" || named(args[0], "deadbolt-claude-shell")) {
+		reserveThreads()
 		spawn.Ahead()
+	}
+}
+
+// reserveThreads comes before init and the command take their share.
+func reserveThreads() {
+	const running, blocked, exitFailed = 2, 5, 125
+	if !threads.Scarce() {
+		return
+	}
+	if err := threads.Reserve(running, blocked); err != nil {
+		_, _ = syscall.Write(syscall.Stderr, []byte("deadbolt: "+err.Error()+"\n")) // the status says it too
+		syscall.Exit(exitFailed)
 	}
 }
 
