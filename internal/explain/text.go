@@ -78,7 +78,7 @@ func (s Status) writeRules(b *strings.Builder) {
 		} else if r.Scope == policy.ScopeRemembered.String() {
 			where = fmt.Sprintf("remembered:%d", r.Line) // its long path is listed above
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%s%s\n", where, report.Escape(r.Key), r.Value, r.remark())
+		fmt.Fprintf(table, "  %s\t%s\t%s%s\n", where, report.Escape(report.Shorten(r.Key)), report.Shorten(r.Value), report.Shorten(r.remark()))
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 }

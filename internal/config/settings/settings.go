@@ -103,10 +103,10 @@ type Error struct {
 func (e *Error) Error() string { return report.Escape(located(e.Source, e.Cause)) }
 
 func located(source policy.Source, text string) string {
-	if source.Key == "" {
+	if text = report.Shorten(text); source.Key == "" {
 		return fmt.Sprintf("%s: %s", source, text)
 	}
-	return fmt.Sprintf("%s: %s: %s", source, source.Key, text)
+	return fmt.Sprintf("%s: %s: %s", source, report.Shorten(source.Key), text)
 }
 
 // inputs is everything but the remembered choices, which can change during a run.
