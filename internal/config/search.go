@@ -125,8 +125,7 @@ func (w *walker) imply(r policy.PathRule, path string) {
 // read notes the matches in dir, and returns its folders and how many names it has.
 func (w *walker) read(dir string) (folders []string, names int) {
 	entries, err := os.ReadDir(dir)
-	holdsOurs := policy.Within(policy.Parent(w.project), dir) || policy.Within(policy.Parent(w.home), dir)
-	if errors.Is(err, fs.ErrPermission) && (!holdsOurs || fspath.Locked(dir) != "") {
+	if errors.Is(err, fs.ErrPermission) && !w.isRightOfWay(dir) {
 		// An earlier command may have locked the folder to keep its files from
 		// this search, meaning to unlock it in this run.
 		w.imply(w.globs[0], dir)
@@ -145,6 +144,13 @@ func (w *walker) read(dir string) (folders []string, names int) {
 		}
 	}
 	return folders, len(entries)
+}
+
+// isRightOfWay reports whether dir is somebody else's folder on the way to the
+// project or home, as a /home that only its owner may list is.
+func (w *walker) isRightOfWay(dir string) bool {
+	onTheWay := policy.Within(policy.Parent(w.project), dir) || policy.Within(policy.Parent(w.home), dir)
+	return onTheWay && fspath.Locked(dir) == ""
 }
 
 // holdsNoFiles reports whether dir is one of the kernel's views of itself.

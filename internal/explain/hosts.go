@@ -48,7 +48,8 @@ func (a *Audit) requests(t policy.Target, path string) []Answer {
 		t.Port = 443
 	}
 	rules := a.session.Policy.Inspect.Requests.On(t)
-	if denial, askable := a.proxy.Explain(t); rules.Empty() || denial != nil && !askable {
+	denial, askable := a.proxy.Explain(t)
+	if hostRefused := denial != nil && !askable; rules.Empty() || hostRefused {
 		return nil
 	}
 	if path == "" {

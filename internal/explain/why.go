@@ -72,7 +72,8 @@ func (a *Audit) Why(what string) (Answers, error) {
 	path := fspath.Absolute(what, a.session.Site.Project, a.session.Site.Home)
 	if _, err := os.Lstat(path); err != nil && !strings.Contains(what, "/") {
 		host, err := policy.ParseHostRule(what)
-		if t := (policy.Target{Host: host.Pattern, Port: host.Port}); err == nil && (strings.ContainsAny(what, ".:") || t.Loopback()) {
+		t := policy.Target{Host: host.Pattern, Port: host.Port}
+		if looksLikeHost := strings.ContainsAny(what, ".:") || t.Loopback(); err == nil && looksLikeHost {
 			reply.Answers = slices.Concat([]Answer{a.Connect(t)}, a.requests(t, ""))
 			if _, isAddress := t.Addr(); isAddress || t.Port != 0 || t.Loopback() {
 				return reply, nil

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,7 +36,8 @@ func (s *globSet) index() {
 	for i := range s.globs {
 		g := &s.globs[i]
 		for _, run := range literalRuns(g.pattern) {
-			if g.needle == "" || uses[run] < uses[g.needle] || uses[run] == uses[g.needle] && len(run) > len(g.needle) {
+			rarerThenLonger := cmp.Or(uses[g.needle]-uses[run], len(run)-len(g.needle))
+			if g.needle == "" || rarerThenLonger > 0 {
 				g.needle = run
 			}
 		}

@@ -123,7 +123,8 @@ func ParseHost(host string) (string, error) {
 // splitPort takes an optional port off s. A bare IPv6 address has none.
 func splitPort(s string) (host string, port uint16, err error) {
 	i := strings.LastIndexByte(s, ':')
-	if i < 0 || strings.HasSuffix(s, "]") || s[0] != '[' && strings.Count(s, ":") > 1 {
+	bareIPv6 := !strings.HasPrefix(s, "[") && strings.Count(s, ":") > 1
+	if i < 0 || strings.HasSuffix(s, "]") || bareIPv6 {
 		return s, 0, nil
 	}
 	n, err := strconv.ParseUint(s[i+1:], 10, 16)
@@ -182,7 +183,8 @@ func checkName(name string) error {
 }
 
 func nameCharacter(c rune) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_'
+	lower, upper, digit := 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9'
+	return lower || upper || digit || c == '-' || c == '_'
 }
 
 func numeric(label string) bool {

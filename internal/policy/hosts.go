@@ -44,7 +44,7 @@ func (h *Hosts) Decide(t Target) HostVerdict {
 	if rule := h.deny.find(t, false); rule != nil {
 		return HostVerdict{HostDenied, rule}
 	}
-	if rule := h.allow.find(t, t.Port == 0); rule != nil && (rule.Pattern != "*" || !t.Loopback()) {
+	if rule := h.allow.find(t, t.Port == 0); rule != nil && !rule.passesOver(t) {
 		return HostVerdict{HostAllowed, rule}
 	}
 	return HostVerdict{}
@@ -113,7 +113,7 @@ func (s hostSet) find(t Target, anyPort bool) *HostRule {
 
 func (s hostSet) findStarred(t Target) *HostRule {
 	for _, rule := range s.starred {
-		if (rule.Port == 0 || rule.Port == t.Port) && labelsMatch(rule.Pattern, t.Host) {
+		if rule.coversPort(t.Port) && labelsMatch(rule.Pattern, t.Host) {
 			return rule
 		}
 	}
@@ -130,3 +130,8 @@ func labelsMatch(pattern, host string) bool {
 	matched, _ := path.Match(strings.Join(wanted, "/"), strings.Join(labels[extra:], "/")) // a name has no other special character
 	return matched
 }
+
+func (r HostRule) coversPort(port uint16) bool { return r.Port == 0 || r.Port == port }
+
+// passesOver reports whether t is this machine and r is "*", which does not mean that.
+func (r HostRule) passesOver(t Target) bool { return r.Pattern == "*" && t.Loopback() }

@@ -65,7 +65,7 @@ func FirstMatch(rules []HostRule, t Target) *HostRule {
 
 // names differs from Hosts.Decide in taking a star anywhere in the pattern.
 func (r HostRule) names(t Target) bool {
-	return (r.Port == 0 || r.Port == t.Port) && globMatch(hostKey(r.Pattern), hostKey(t.Host))
+	return r.coversPort(t.Port) && globMatch(hostKey(r.Pattern), hostKey(t.Host))
 }
 
 // Includes reports whether r names every destination that other names.

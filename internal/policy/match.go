@@ -85,7 +85,7 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 		return narrower
 	case deny.Final || deny.Role == RoleOwn:
 		return false
-	case grant.Role == RoleException && (deny.Role != RoleListed || deny.Source.File != grant.Source.File):
+	case grant.Role == RoleException && !listedIn(deny, grant.Source.File):
 		return false
 	case grant.Role == RoleProject || grant.Role == RoleGitFolder:
 		// Starting in a hidden folder is not a decision to reveal it.
@@ -101,8 +101,11 @@ func Reopens(grant, deny *PathRule, narrower bool) bool {
 		return false
 	}
 	// Of two rules for one path, **/.env.example is more particular than **/.env*.
-	return narrower || deny.Glob != "" && !endsInName(deny.Glob) && (grant.Glob == "" || endsInName(grant.Glob))
+	moreParticular := endsInName(grant.Glob) && !endsInName(deny.Glob)
+	return narrower || moreParticular
 }
+
+func listedIn(r *PathRule, file string) bool { return r.Role == RoleListed && r.Source.File == file }
 
 func endsInName(glob string) bool {
 	return !strings.ContainsAny(glob[strings.LastIndexByte(glob, '/')+1:], `*?[]{}\`)

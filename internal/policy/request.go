@@ -144,7 +144,8 @@ func (r RequestRules) decide(write bool, path reading) RequestVerdict {
 func restricting(rules []RequestRule, write bool, path reading) *RequestRule {
 	for i := range rules {
 		rule := &rules[i]
-		if (write || !rule.Write) && rule.Place.restricts(path) &&
+		coversMethod := write || !rule.Write
+		if coversMethod && rule.Place.restricts(path) &&
 			!slices.ContainsFunc(rule.Unless, func(p Place) bool { return p.grants(path) }) {
 			return rule
 		}

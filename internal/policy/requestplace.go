@@ -52,7 +52,8 @@ func parsePlacePath(path string) (string, error) {
 	if path == "" || path == "/**" {
 		return "", nil
 	}
-	if strings.Contains(path, "#") || strings.Contains(path, "?") && strings.Contains(path, "=") {
+	hasQuery := strings.Contains(path, "?") && strings.Contains(path, "=")
+	if strings.Contains(path, "#") || hasQuery {
 		return "", errors.New("a rule does not look at the query or fragment")
 	}
 	if _, ok := readPath(path); !ok || strings.Contains(path, "//") {

@@ -15,7 +15,8 @@ func MeansFolder(p string) bool {
 	}
 	const longestExtension = len(".jsonl")
 	ext := filepath.Ext(strings.TrimLeft(filepath.Base(p), "."))
-	return len(ext) < 2 || len(ext) > longestExtension || ext == ".d" || ext == ".git" || ext[1] >= '0' && ext[1] <= '9'
+	version := strings.IndexAny(ext, "0123456789") == 1 // as in python3.12
+	return len(ext) < 2 || len(ext) > longestExtension || ext == ".d" || ext == ".git" || version
 }
 
 // Subfolders lists the folders, not links, in dir; none if it cannot be read.

@@ -93,7 +93,8 @@ func (r *Resolver) look(p string) entry {
 			r.Barred = append(r.Barred, p)
 		}
 	}
-	e.plain = e.target == "" && (parent.plain || dir == "/")
+	plainWay := parent.plain || dir == "/"
+	e.plain = e.target == "" && plainWay
 	if r.seen == nil {
 		r.seen = map[string]entry{}
 	}

@@ -24,7 +24,8 @@ func (b *builder) hideAliases() error {
 	shared := table.Shared()
 	for _, r := range slices.Clone(b.files.DenyRead) {
 		for _, alias := range shared.Aliases(table.Of(r.Base), r.Base) {
-			if b.granted(alias.Path) || alias.Part && r.Glob != "" {
+			patternAbove := alias.Part && r.Glob != ""
+			if b.granted(alias.Path) || patternAbove {
 				continue
 			}
 			r.Base = alias.Path

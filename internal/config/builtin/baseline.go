@@ -97,7 +97,11 @@ func (b *builder) denyInEveryRoot(r policy.PathRule) {
 func (b *builder) checkLocks() error {
 	writable := policy.NewMatcher(policy.Files{AllowWrite: b.files.AllowWrite}, false)
 	for i, path := range slices.Concat(b.needed, b.paths.Barred) {
-		if locked := fspath.Locked(path); locked != "" && (i < len(b.needed) || writable.Granted(locked)) {
+		locked := fspath.Locked(path)
+		if locked == "" {
+			continue
+		}
+		if needed := i < len(b.needed); needed || writable.Granted(locked) {
 			return fmt.Errorf("cannot tell what to protect while %s is unreadable; to unlock it: chmod u+rX %s",
 				report.Escape(locked), report.Quote(locked))
 		}

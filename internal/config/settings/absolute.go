@@ -63,10 +63,12 @@ func (m *merger) takeEither(c *change) {
 	offered := reading.likely && !accepted
 	// A project's grant waits for trust in any case, and one entry is one question.
 	awaitsTrust := c.source.Scope == policy.ScopeProject && !m.trusted[c.identity()]
-	if replaced := accepted || offered && awaitsTrust; !replaced {
+	askedInstead := offered && awaitsTrust
+	if !accepted && !askedInstead {
 		m.take(c)
 	}
-	if m.offered[reading] || !accepted && !offered {
+	unwanted := !accepted && !offered
+	if m.offered[reading] || unwanted {
 		return
 	}
 	m.offered[reading] = true

@@ -126,7 +126,8 @@ func (d *draft) seal() {
 		carved := slices.ContainsFunc([]string{"", deny.Source.File}, func(file string) bool {
 			return carves[file] != nil && carves[file](deny.Base)
 		})
-		deny.Final = deny.Role == policy.RoleOwn || d.sealed(*deny) && !carved
+		intact := d.sealed(*deny) && !carved
+		deny.Final = deny.Role == policy.RoleOwn || intact
 	}
 }
 

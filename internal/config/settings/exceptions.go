@@ -43,5 +43,6 @@ func (r *reader) addExceptions() {
 
 // mayReopen reports whether the grant can match something that is hidden.
 func mayReopen(hidden *policy.Matcher, grant policy.PathRule) bool {
-	return !hidden.Read(grant.Base).Allowed() || grant.Glob != "" && hidden.Pinned(grant.Base) != nil
+	matchesInside := grant.Glob != "" && hidden.Pinned(grant.Base) != nil
+	return !hidden.Read(grant.Base).Allowed() || matchesInside
 }

@@ -78,7 +78,8 @@ func refuse(why string) readFunc {
 }
 
 func blank(n *jsonc.Node) bool {
-	return n.Kind == jsonc.List && len(n.Items) == 0 || n.Kind == jsonc.Bool && !n.True()
+	empty, off := n.Kind == jsonc.List && len(n.Items) == 0, n.Kind == jsonc.Bool && !n.True()
+	return empty || off
 }
 
 func readPlatforms(r *reader, n *jsonc.Node) error {

@@ -266,7 +266,9 @@ func (r *reader) toolPaths(at *jsonc.Node, pattern string, deny bool) ([]policy.
 	default:
 		bases[0] = r.site.Project
 		bare := !strings.Contains(strings.TrimSuffix(entry, "/"), "/")
-		if len(names) == 1 && names[0] != ".." && (bare || deny && !strings.HasPrefix(entry, "./")) {
+		oneName := len(names) == 1 && names[0] != ".."
+		unanchoredDenial := deny && !strings.HasPrefix(entry, "./")
+		if atAnyDepth := bare || unanchoredDenial; oneName && atAnyDepth {
 			rest = "**/" + rest
 		}
 	}
@@ -285,5 +287,9 @@ func (r *reader) looksAbsolute(names []string) bool {
 	if literal < 0 {
 		literal = len(names)
 	}
-	return r.anchor != "/" && (literal > 1 || literal == 1 && r.scope != policy.ScopeProject)
+	enough := 1
+	if r.scope == policy.ScopeProject {
+		enough = 2
+	}
+	return r.anchor != "/" && literal >= enough
 }

@@ -73,7 +73,8 @@ func (l requestList) read(r *reader, n *jsonc.Node) error {
 	}
 	for _, rule.Place = range places {
 		lasts := n.Get("yesLasts").Value()
-		rule.Once = lasts == "request" || lasts == "" && !rule.RestrictsAll()
+		onceByDefault := lasts == "" && !rule.RestrictsAll()
+		rule.Once = lasts == "request" || onceByDefault
 		l.add(r, n, rule)
 	}
 	return nil

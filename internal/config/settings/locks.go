@@ -27,7 +27,8 @@ func findLocks(layers []*layer, srt bool) locks {
 	}
 	l.deniesHosts = len(l.outer.Network.Deny) > 0 || len(l.outer.Network.DeniedAddresses) > 0 || l.outer.Network.Strict.Value
 	for _, rules := range [...][]policy.PathRule{l.outer.Files.DenyRead, l.outer.Files.DenyWrite} {
-		l.managedFiles = l.managedFiles || len(rules) > 0 && rules[len(rules)-1].Source.Scope == policy.ScopeManaged
+		lastIsManaged := len(rules) > 0 && rules[len(rules)-1].Source.Scope == policy.ScopeManaged
+		l.managedFiles = l.managedFiles || lastIsManaged
 	}
 	var sealed policy.Files
 	for _, deny := range l.outer.Files.DenyRead {
@@ -45,7 +46,8 @@ func findLocks(layers []*layer, srt bool) locks {
 // counts reports whether c's scope may use its key at all. srt has no managed
 // scope, and takes bwrapPath from its one file.
 func (l locks) counts(c *change) bool {
-	return c.who != managedOnly || c.source.Scope == policy.ScopeManaged || l.srt && c.source.Key == "bwrapPath"
+	srtsOwn := l.srt && c.source.Key == "bwrapPath"
+	return c.who != managedOnly || c.source.Scope == policy.ScopeManaged || srtsOwn
 }
 
 // forbid says why c may not be applied, trusted or not; "" if it may.
@@ -63,10 +65,12 @@ func (l locks) forbid(c *change, loosens bool) string {
 }
 
 func (l locks) forbidUnmanaged(c *change) string {
+	opensHosts := c.topic == topicHosts || c.topic == topicProxy
+	opensReads := c.topic == topicRead || c.topic == topicFiles
 	switch d := l.outer; {
-	case d.onlyManagedHosts.Value && (c.topic == topicHosts || c.topic == topicProxy):
+	case d.onlyManagedHosts.Value && opensHosts:
 		return lockedBy(d.onlyManagedHosts)
-	case d.onlyManagedRead.Value && (c.topic == topicRead || c.topic == topicFiles):
+	case d.onlyManagedRead.Value && opensReads:
 		return lockedBy(d.onlyManagedRead)
 	case d.onlyManagedExcluded.Value && c.topic == topicExcluded:
 		return lockedBy(d.onlyManagedExcluded)
@@ -93,11 +97,13 @@ func (l locks) forbidWrite(grant policy.PathRule) string {
 }
 
 func (l locks) forbidProject(c *change) string {
+	// From the user's own file, a ban on escapes only keeps the sandbox on.
+	escapeBanApplies := l.outer.Commands.NoEscape.Source.Scope >= policy.ScopeFlag || c.topic == topicEnabled
 	switch d := l.outer; {
 	case c.who == notProject:
 		return "a project's settings cannot loosen this"
 	case c.topic == topicPrompts || c.topic == topicRules:
-	case d.Commands.NoEscape.Value && (d.Commands.NoEscape.Source.Scope >= policy.ScopeFlag || c.topic == topicEnabled):
+	case d.Commands.NoEscape.Value && escapeBanApplies:
 		return lockedBy(d.Commands.NoEscape)
 	case d.onlyManagedHosts.Value:
 		return lockedBy(d.onlyManagedHosts)

@@ -38,8 +38,10 @@ func (r *reader) onlyGrants(n *jsonc.Node, name string, keys []key) bool {
 		prefix = name + "."
 	}
 	mayRestrict := func(member *jsonc.Node) bool {
-		meant := suggest(member.Name, prefix, keys)
-		return meant == "" && !isRemark(member.Name) || meant != "" && !r.onlyGrants(member, meant, keys)
+		if meant := suggest(member.Name, prefix, keys); meant != "" {
+			return !r.onlyGrants(member, meant, keys)
+		}
+		return !isRemark(member.Name)
 	}
 	return n.Kind == jsonc.Object && len(n.Items) > 0 && !slices.ContainsFunc(n.Items, mayRestrict)
 }
@@ -51,7 +53,12 @@ func (r *reader) restrictsNothing(n *jsonc.Node, k key) bool {
 	}
 	trial := &reader{layer: layer{place: r.place}, site: r.site}
 	defaults := newDraft(r.srt)
-	restricts := func(c change) bool { return c.apply != nil && (c.tightens == nil || c.tightens(defaults)) }
+	restricts := func(c change) bool {
+		if c.tightens != nil {
+			return c.tightens(defaults)
+		}
+		return c.apply != nil
+	}
 	return trial.value(n, k) == nil && !slices.ContainsFunc(trial.changes, restricts)
 }
 

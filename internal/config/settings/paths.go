@@ -78,14 +78,15 @@ func (r *reader) pathRules(n *jsonc.Node, how spelling) ([]policy.PathRule, erro
 		bases[0] = r.anchor
 	}
 	rules, err := r.rulesUnder(n, bases, rest, how.literal)
+	anchored := base == "" || singleSlash(entry)
 	switch {
 	case err != nil:
 	case how.floats && strings.HasPrefix(entry, "**/") && rules[0].Glob != "":
 		rules[0].EveryRoot = true
 	case !r.besideConfiguration():
-	case how.slash == slashAnchored && (base == "" || singleSlash(entry)):
+	case how.slash == slashAnchored && anchored:
 		rules = r.withoutAnchor(n, rules)
-	case how.slash == slashBoth && base == "" && (rules[0].Glob != "" || !exists(rules[0].Base)):
+	case how.slash == slashBoth && base == "" && !namesExisting(rules[0]):
 		r.warn(n, fmt.Sprintf(`"%s" is under %s, not the project; for every project, write Read(%[1]s) or Edit(%[1]s) in permissions.deny`, entry, r.anchor))
 	}
 	return rules, err
@@ -161,6 +162,8 @@ func isVariable(head string) bool {
 	return isName(name) && name == strings.ToUpper(name)
 }
 
+func namesExisting(rule policy.PathRule) bool { return rule.Glob == "" && exists(rule.Base) }
+
 func exists(p string) bool {
 	_, err := os.Lstat(p)
 	return !absent(err)
@@ -213,8 +216,8 @@ func segments(pattern string) []string {
 	start, depth := 0, 0
 	balanced := strings.Count(pattern, "{") == strings.Count(pattern, "}")
 	for i := 0; i <= len(pattern); i++ {
-		switch {
-		case i == len(pattern) || pattern[i] == '/' && (depth <= 0 || !balanced):
+		switch inBraces := depth > 0 && balanced; {
+		case i == len(pattern), pattern[i] == '/' && !inBraces:
 			name := pattern[start:i]
 			if repeat := name == "**" && len(names) > 0 && names[len(names)-1] == name; name != "" && name != "." && !repeat {
 				names = append(names, name)

@@ -57,6 +57,8 @@ func (s shape) String() string {
 	return strings.Join(parts, " or ")
 }
 
+func (s shape) holds(value int) bool { return s.min <= value && value <= s.max }
+
 // number returns the value of a node that has passed an integer shape.
 func number(n *jsonc.Node) int {
 	value, err := strconv.ParseFloat(n.Text, 64)
@@ -77,7 +79,7 @@ func (r *reader) check(n *jsonc.Node, s shape) error {
 		return r.fail(n, "expected %s, found %s", s, describe(n))
 	case s.enum != nil && !slices.Contains(s.enum, n.Text):
 		return r.fail(n, "expected %s, found %q", s, n.Text)
-	case n.Kind == jsonc.Number && (number(n) < s.min || number(n) > s.max):
+	case n.Kind == jsonc.Number && !s.holds(number(n)):
 		return r.fail(n, "expected %s, found %s", s, n.Text)
 	case n.Kind == jsonc.Object:
 		return r.checkObject(n, s)

@@ -37,7 +37,7 @@ func (r *reader) warnIfMistyped(n *jsonc.Node, path string) {
 		r.warn(n, `"`+path+`" holds an invisible character, and matches only a name that does too`)
 	}
 	for _, after := range strings.Split(path, `\`)[1:] {
-		if after != "" && (after[0] == '.' || isName(after[:1])) {
+		if startsName := strings.HasPrefix(after, ".") || isName(after[:min(1, len(after))]); startsName {
 			r.warn(n, `"`+path+`": a backslash does not separate folders; write /`)
 			return
 		}

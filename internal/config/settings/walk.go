@@ -107,7 +107,8 @@ func (r *reader) section(n *jsonc.Node, prefix string, keys []key) error {
 // find returns the key called name, or the first key inside the section called name.
 func find(keys []key, name string) (k *key, isSection bool) {
 	for i := range keys {
-		if rest, ok := strings.CutPrefix(keys[i].name, name); ok && (rest == "" || rest[0] == '.') {
+		rest, ok := strings.CutPrefix(keys[i].name, name)
+		if wholeName := rest == "" || rest[0] == '.'; ok && wholeName {
 			return &keys[i], rest != ""
 		}
 	}
@@ -126,10 +127,11 @@ func (r *reader) value(n *jsonc.Node, k key) error {
 }
 
 func (r *reader) unknown(n *jsonc.Node, prefix string, keys []key) error {
+	claudeSection := n.Name == "sandbox" || n.Name == "permissions"
 	switch {
 	case isRemark(n.Name):
 		return nil
-	case r.srt && prefix == "" && (n.Name == "sandbox" || n.Name == "permissions"):
+	case r.srt && prefix == "" && claudeSection:
 		return r.fail(n, "srt's format has no such section; a file in Claude Code's format is run with: deadbolt run --settings FILE")
 	case prefix == "" && n.Name == "permissions":
 		return r.misplaced(n, n.Name, permissionKeys(), `belongs beside "sandbox", not inside it`)

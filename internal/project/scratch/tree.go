@@ -46,7 +46,8 @@ func treeSize(path string) (bytes int64, whole bool) {
 				linked[st.Ino] = true
 			}
 		}
-		whole = whole && (err == nil || errors.Is(err, fs.ErrNotExist))
+		counted := err == nil || errors.Is(err, fs.ErrNotExist)
+		whole = whole && counted
 	}
 	visit(unix.AT_FDCWD, path)
 	return bytes, whole
