@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,44 +14,49 @@ import (
 func init() { commands = append(commands, newRevokeCommand) }
 
 func newRevokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "revoke host|write|read|socket TARGET... | trust | all",
+	var global bool
+	cmd := &cobra.Command{
+		Use:   "revoke KIND [TARGET...] | trust | all",
 		Short: "Forget a grant, or the trust in this project's settings",
-		Long: `Forget what "deadbolt allow" or an "always" answer remembered for this project.
+		Long: `Forget what "deadbolt allow" or an "always" answer remembered for this project
+and its repository. The kinds are those of "deadbolt allow".
 "trust" withdraws the trust in its settings, and "all" does both for everything.
 A running sandbox loses a host at its next connection, and keeps its paths.`,
 		Example: `  deadbolt revoke host github.com
+  deadbolt revoke --global listen
   deadbolt revoke trust`,
 		ValidArgsFunction: completeGrant("trust", "all"),
-		RunE:              func(cmd *cobra.Command, args []string) error { return revoke(cmd.Context(), args) },
+		RunE:              func(_ *cobra.Command, args []string) error { return revoke(args, global) },
 	}
+	cmd.Flags().BoolVar(&global, "global", false, "forget what was allowed for every project")
+	return cmd
 }
 
 // revoke does not need the settings, so that it works while they are broken.
-func revoke(ctx context.Context, args []string) error {
+func revoke(args []string, global bool) error {
 	s, err := findSiteToChange()
 	if err != nil {
 		return err
 	}
-	project := report.Escape(s.Project)
-	var grants []allow.Grant
+	var grants []allow.Stored
 	switch {
+	case len(args) == 0:
+		err = errors.New("revoke needs a kind of grant and what to revoke, or else trust or all")
 	case len(args) == 1 && (args[0] == "trust" || args[0] == "all"):
-		if grants, err = allow.Forget(s, args[0] == "all"); err == nil {
-			fmt.Println("revoked the trust in the settings of", project)
+		if grants, err = allow.Forget(s, args[0] == "all", global); err == nil && !global {
+			fmt.Println("revoked the trust in the settings of", report.Escape(s.Project))
 		}
-	case len(args) < 2:
-		err = errors.New("revoke needs host, write, read or socket and then what to revoke, or else trust or all")
 	default:
-		if grants, err = parseGrants(ctx, s, nil, args); err == nil {
-			grants, err = allow.Remove(s, grants)
+		var typed []allow.Grant
+		if typed, err = (allow.Parser{Site: s, Out: os.Stdout}).Parse(args); err == nil {
+			grants, err = allow.Remove(s, typed, global)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	for _, g := range grants {
-		fmt.Printf("revoked %s in %s\n", g, project)
+		fmt.Printf("revoked %s in %s\n", g, g.In)
 	}
 	for _, line := range allow.StillAllowed(s, grants) {
 		fmt.Fprintln(os.Stderr, "deadbolt: "+report.Escape(line))

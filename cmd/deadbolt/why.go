@@ -13,13 +13,13 @@ func init() { commands = append(commands, newWhyCommand) }
 func newWhyCommand() *cobra.Command {
 	var flags auditFlags
 	cmd := &cobra.Command{
-		Use:   "why PATH|HOST|URL",
-		Short: "Say whether a path or host may be used, and by which rule",
+		Use:   "why PATH|HOST|URL|VARIABLE",
+		Short: "Say whether a path, host or variable may be used, and by which rule",
 		Example: `  deadbolt why ~/.aws/credentials
   deadbolt why registry.npmjs.org:443`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
-				return errors.New("why needs one path, host or URL")
+				return errors.New("why needs one path, host, URL or variable")
 			}
 			s, a, err := flags.load()
 			if err != nil {

@@ -60,7 +60,7 @@ func allowed(kind report.Kind, target, rule string, source policy.Source) Answer
 	return Answer{Kind: kind, Target: target, Decision: Allowed, Rule: rule, Source: source.String()}
 }
 
-// Why answers for a path, a host or a URL. A name that could be either a host
+// Why answers for a path, a host, a URL or a variable. A name that could be either a host
 // or a file in the project, and is not an existing file, gets both answers.
 func (a *Audit) Why(what string) (Answers, error) {
 	reply := Answers{Version: version}
@@ -71,6 +71,10 @@ func (a *Audit) Why(what string) (Answers, error) {
 	}
 	path := fspath.Absolute(what, a.session.Site.Project, a.session.Site.Home)
 	if _, err := os.Lstat(path); err != nil && !strings.Contains(what, "/") {
+		if name := strings.TrimPrefix(what, "$"); a.namesVariable(name) {
+			reply.Answers = []Answer{a.Variable(name)}
+			return reply, nil
+		}
 		host, err := policy.ParseHostRule(what)
 		t := policy.Target{Host: host.Pattern, Port: host.Port}
 		if looksLikeHost := strings.ContainsAny(what, ".:") || t.Loopback(); err == nil && looksLikeHost {
@@ -161,7 +165,7 @@ func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {
 	}
 	switch {
 	case runtime.GOOS == "linux" && v.Rule == nil && path != "/dev" && policy.Within(path, "/dev"):
-		return blocked(report.Denial{Kind: kind, Target: path, Rule: "not listed under sandbox.devices", Source: policy.Source{}.String()})
+		return blocked(report.Denial{Kind: kind, Target: path, Rule: "not listed under sandbox.devices", Source: policy.Source{}.String(), Remedy: report.Set("devices", path)})
 	case !v.Allowed():
 		return blocked(report.ForPath(kind, path, a.session.Site.Home, v))
 	case v.Rule == nil:

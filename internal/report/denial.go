@@ -19,6 +19,7 @@ const (
 	KindRequest Kind = "request" // one HTTP request to an approved host
 	KindSocket  Kind = "socket"  // a Unix socket
 	KindListen  Kind = "listen"
+	KindEnv     Kind = "env" // an environment variable
 	KindExec    Kind = "exec"
 )
 
@@ -85,6 +86,8 @@ func (k Kind) phrase() string {
 		return "connection to socket"
 	case KindListen:
 		return "listening on"
+	case KindEnv:
+		return "the variable"
 	case KindExec:
 		return "running"
 	default:

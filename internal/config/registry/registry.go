@@ -1,9 +1,9 @@
-// Package registry asks the user's own package managers where they download
-// from, so that a company's mirror can be granted without knowing its name.
+// Package registry reads where the user's own package managers download from,
+// so that a company's mirror can be granted without knowing its name.
 package registry
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -13,31 +13,48 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
+// ErrUnknown is for a name that stands for no registry.
+var ErrUnknown = errors.New("not a known package manager: use @npm, @go, @pip or @cargo")
+
+var tools = [...]struct {
+	name      string
+	locations func(config) []string
+}{{"@npm", npmLocations}, {"@go", goLocations}, {"@pip", pipLocations}, {"@cargo", cargoLocations}}
+
 // Source is one place that a tool downloads from.
 type Source struct {
 	URL  string          // for display; it has no user name, password, path or query
 	Rule policy.HostRule // that host and port
 }
 
-// Lookup returns the sources of the tool "npm", "go" or "pip". The tool runs
-// unconfined, so nothing of the project's may reach it: not its folder, its
-// programs, nor those in the other folders that a command can write.
-func Lookup(ctx context.Context, tool string, s project.Site, writable ...string) ([]Source, error) {
-	var ask func(context.Context, outside) ([]string, error)
-	switch tool {
-	case "npm":
-		ask = askNPM
-	case "go":
-		ask = askGo
-	case "pip":
-		ask = askPip
-	default:
-		return nil, fmt.Errorf("%q is not a known package manager: use @npm, @go or @pip", "@"+tool)
+// Lookup returns the sources that a name such as "@npm" stands for. The project
+// has no say in them, nor have the other folders that a command can write.
+func Lookup(name string, s project.Site, writable ...string) ([]Source, error) {
+	for _, tool := range tools {
+		if tool.name == name {
+			return parseSources(name[1:], tool.locations(newConfig(s, writable)))
+		}
 	}
-	locations, err := ask(ctx, newOutside(s, writable))
-	if err != nil {
-		return nil, fmt.Errorf("ask %s for its registry: %w", tool, err)
+	return nil, fmt.Errorf("%q is %w", name, ErrUnknown)
+}
+
+// Serving returns the name whose sources include t, or "". A mirror that serves
+// several tools is not named for any.
+func Serving(t policy.Target, s project.Site) string {
+	var names []string
+	for _, tool := range tools {
+		sources, _ := Lookup(tool.name, s) // with an error there are none
+		if slices.ContainsFunc(sources, func(source Source) bool { return source.Rule.Pattern == t.Host && source.Rule.Port == t.Port }) {
+			names = append(names, tool.name)
+		}
 	}
+	if len(names) != 1 {
+		return ""
+	}
+	return names[0]
+}
+
+func parseSources(tool string, locations []string) ([]Source, error) {
 	var sources []Source
 	for _, location := range locations {
 		source, remote, err := parseSource(location)

@@ -2,72 +2,66 @@ package registry
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 )
 
-// askNPM returns the main registry and those of scopes.
-func askNPM(ctx context.Context, o outside) ([]string, error) {
-	list := func(format string) (string, error) {
-		return o.run(ctx, []string{"npm"}, "config", "list", format, "--update-notifier=false", "--logs-max=0")
-	}
-	out, err := list("--json")
-	if err != nil {
-		return nil, err
-	}
-	var config map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(out), &config); err != nil {
-		return nil, err
-	}
-	// The JSON leaves out a URL that holds a password. The text masks the
-	// password instead, but has no defaults.
-	if out, err = list("--no-json"); err != nil {
-		return nil, err
-	}
-	for line := range strings.Lines(out) {
-		if key, value, ok := strings.Cut(line, " = "); ok && config != nil && config[key] == nil && !strings.HasPrefix(key, ";") {
-			config[key] = json.RawMessage(value)
+// npmLocations returns the main registry and those of scopes.
+func npmLocations(c config) []string {
+	fromEnv := map[string]string{}
+	underNPM := c.Getenv("npm_lifecycle_event") != "" // which copies the project's .npmrc into lower-case variables
+	for _, entry := range c.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		if underNPM && strings.HasPrefix(name, "npm_config_") {
+			continue
+		}
+		if key, ok := strings.CutPrefix(strings.ToLower(name), "npm_config_"); ok && value != "" {
+			fromEnv[key] = value
 		}
 	}
-	var locations []string
-	for _, key := range append([]string{"registry"}, slices.Sorted(maps.Keys(config))...) {
-		var location string
-		if (key == "registry" || strings.HasSuffix(key, ":registry")) && json.Unmarshal(config[key], &location) == nil {
-			locations = append(locations, location)
+	user := cmp.Or(fromEnv["userconfig"], c.Home+"/.npmrc")
+	prefix := cmp.Or(fromEnv["prefix"], c.read(user)["prefix"], c.prefix("node"))
+	values := c.read("/etc/npmrc", cmp.Or(fromEnv["globalconfig"], prefix+"/etc/npmrc"), user)
+	maps.Copy(values, fromEnv)
+
+	const public = "https://registry.npmjs.org"
+	locations := []string{cmp.Or(values["registry"], public)}
+	if strings.TrimSuffix(locations[0], "/") == public {
+		locations = append(locations, "https://registry.yarnpkg.com") // Yarn's name for it
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if strings.HasSuffix(key, ":registry") {
+			locations = append(locations, values[key])
 		}
 	}
-	return locations, nil
+	for i, location := range locations {
+		locations[i] = os.Expand(location, c.Getenv)
+	}
+	return locations
 }
 
-// askGo returns the module proxies and the checksum database.
-func askGo(ctx context.Context, o outside) ([]string, error) {
-	out, err := o.run(ctx, []string{"go"}, "env", "-json", "GOPROXY", "GOSUMDB")
-	if err != nil {
-		return nil, err
-	}
-	var env struct{ GOPROXY, GOSUMDB string }
-	if err := json.Unmarshal([]byte(out), &env); err != nil {
-		return nil, err
-	}
+// goLocations returns the module proxies and the checksum database.
+func goLocations(c config) []string {
+	user := c.Dir("XDG_CONFIG_HOME", ".config") + "/go/env"
+	values := c.read(cmp.Or(c.Getenv("GOROOT"), c.prefix("go"))+"/go.env", c.Home+"/Library/Application Support/go/env", cmp.Or(c.Getenv("GOENV"), user))
+	setting := func(name, usual string) string { return cmp.Or(c.Getenv(name), values[name], usual) }
 	var locations []string
-	for _, entry := range strings.FieldsFunc(env.GOPROXY, func(r rune) bool { return r == ',' || r == '|' || r == ' ' }) {
+	for _, entry := range strings.FieldsFunc(setting("GOPROXY", "proxy.golang.org"), func(r rune) bool { return r == ',' || r == '|' || r == ' ' }) {
 		if entry == "direct" || entry == "off" {
 			break // go never looks past these
 		}
 		locations = append(locations, withScheme(entry))
 	}
 	// GOSUMDB is "off", "name", "name+key" or "name+key url".
-	if fields := strings.Fields(env.GOSUMDB); len(fields) > 1 {
+	if fields := strings.Fields(setting("GOSUMDB", "sum.golang.org")); len(fields) > 1 {
 		locations = append(locations, withScheme(fields[1]))
 	} else if len(fields) == 1 && fields[0] != "off" {
 		name, _, _ := strings.Cut(fields[0], "+")
 		locations = append(locations, withScheme(name))
 	}
-	return locations, nil
+	return locations
 }
 
 func withScheme(location string) string {
@@ -77,42 +71,40 @@ func withScheme(location string) string {
 	return "https://" + location
 }
 
-// askPip returns the main index and the extra ones.
-func askPip(ctx context.Context, o outside) ([]string, error) {
-	names := []string{"pip", "pip3"}
-	out, err := o.run(ctx, names, "config", "list")
-	if err != nil {
-		return nil, err
+// pipLocations returns the main index and the extra ones, and uv's if a variable names it.
+func pipLocations(c config) []string {
+	values := c.read("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "/Library/Application Support/pip/pip.conf",
+		c.Home+"/.pip/pip.conf", c.Home+"/Library/Application Support/pip/pip.conf", c.Dir("XDG_CONFIG_HOME", ".config")+"/pip/pip.conf",
+		c.prefix("python3")+"/pip.conf", c.Getenv("PIP_CONFIG_FILE"))
+	setting := func(key string) string {
+		other := strings.ReplaceAll(key, "-", "_")
+		return cmp.Or(c.Getenv("PIP_"+strings.ToUpper(other)), values["install."+key], values["install."+other], values["global."+key], values["global."+other])
 	}
-	config := map[string]string{}
-	for line := range strings.Lines(out) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		config[key] = strings.ReplaceAll(strings.Trim(value, `'"`), `\n`, " ")
-	}
-	setting := func(key string) []string {
-		return strings.Fields(cmp.Or(config[":env:."+key], config["install."+key], config["global."+key]))
-	}
-	locations := setting("index-url")
-	if len(locations) == 0 {
-		if out, err = o.run(ctx, names, "install", "--help"); err != nil {
-			return nil, err
-		}
-		if locations = defaultIndex(out); len(locations) == 0 {
-			return nil, errors.New("its help names no default index")
-		}
-	}
-	locations = append(locations, setting("extra-index-url")...)
-	// The public index keeps its files on a second host, which no pip command shows.
+	locations := strings.Fields(strings.Join([]string{
+		cmp.Or(setting("index-url"), "https://pypi.org/simple"), setting("extra-index-url"), c.Getenv("UV_DEFAULT_INDEX"), c.Getenv("UV_INDEX_URL"),
+	}, " "))
+	// The public index keeps its files on a second host.
 	if slices.ContainsFunc(locations, func(l string) bool { return strings.HasPrefix(l, "https://pypi.org/") }) {
 		locations = append(locations, "https://files.pythonhosted.org")
 	}
-	return locations, nil
+	return locations
 }
 
-// defaultIndex reads pip's help, the only place where it shows its default.
-func defaultIndex(help string) []string {
-	_, option, _ := strings.Cut(help, "--index-url <url>")
-	_, value, _ := strings.Cut(option, "(default")
-	value, _, _ = strings.Cut(value, ")")
-	return strings.Fields(value)
+// cargoLocations returns crates.io or what replaces it, and the other registries.
+func cargoLocations(c config) []string {
+	home := c.Dir("CARGO_HOME", ".cargo")
+	values := c.read(home+"/config.toml", home+"/config")
+	locations := []string{"https://index.crates.io", "https://static.crates.io"}
+	if mirror := values["source.crates-io.replace-with"]; mirror != "" {
+		locations = []string{values["source."+mirror+".registry"]}
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if strings.HasPrefix(key, "registries.") && strings.HasSuffix(key, ".index") {
+			locations = append(locations, values[key])
+		}
+	}
+	for i, location := range locations {
+		locations[i] = strings.TrimPrefix(location, "sparse+")
+	}
+	return locations
 }

@@ -184,7 +184,7 @@ func FuzzSettings(f *testing.F) {
 			equal(t, report.Escape(err.Error()), err.Error())
 			return
 		}
-		r, err := inputs{site: w.site, layers: []*layer{l}}.merge(stateless, nil)
+		r, err := inputs{site: w.site, layers: []*layer{l}}.merge(stateless)
 		must(t, err)
 		if grant := anyGrant(r.Policy); grant != "" {
 			t.Fatalf("an untrusted project set %s", grant)

@@ -1,11 +1,13 @@
 package settings
 
 import (
+	"errors"
 	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/registry"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -13,10 +15,10 @@ import (
 func networkKeys() []key {
 	return []key{{
 		name: "network.allowedDomains", shape: listOf(text()), topic: topicHosts, grants: true,
-		doc: "Hosts that commands may reach: host, *.host or an address, with an optional :port.", read: each(allowHost),
+		doc: "Hosts that commands may reach: host, *.host or an address, with an optional :port; or @npm, @go, @pip or @cargo.", read: each(orRegistry(allowHost)),
 	}, {
 		name: "network.deniedDomains", shape: listOf(text()),
-		doc: "Hosts that are refused, whatever allows them.", read: each(denyHost),
+		doc: "Hosts that are refused, whatever allows them.", read: each(orRegistry(denyHost)),
 	}, {
 		name: "network.deniedDomainReasons", shape: mapOf(text()),
 		doc: "For an entry of deniedDomains, the words that its denial shows.", read: readReasons,
@@ -79,6 +81,28 @@ func (r *reader) hostRuleBy(parse func(string) (policy.HostRule, error), n *json
 	}
 	rule.Source = r.source(n)
 	return rule, nil
+}
+
+// orRegistry reads "@npm" and the like as the hosts that the user's tool is set to use.
+func orRegistry(read readFunc) readFunc {
+	return func(r *reader, n *jsonc.Node) error {
+		name := typed(n.Text)
+		if !strings.HasPrefix(name, "@") {
+			return read(r, n)
+		}
+		sources, err := registry.Lookup(name, r.site)
+		if errors.Is(err, registry.ErrUnknown) {
+			return r.fail(n, "%v", err)
+		} else if err != nil {
+			r.ignore(n, err.Error()) // the same file serves people whose tools are set otherwise
+		}
+		for _, source := range sources {
+			if err := read(r, &jsonc.Node{Line: n.Line, Text: source.Rule.String()}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 func allowHost(r *reader, n *jsonc.Node) error {

@@ -20,6 +20,7 @@ type merger struct {
 	draft             *draft
 	locks             locks
 	trusted, declined map[state.Grant]bool
+	inherited         map[state.Grant]bool // trusted in the main checkout
 
 	scalars  map[string]int  // for each key, the rule that last set it
 	warned   map[string]bool // one warning for each file and reason
@@ -28,21 +29,19 @@ type merger struct {
 	pending  []Rule // the untrusted grants that matter to this run
 }
 
-func (in inputs) merge(choices state.Choices, stored []byte) (*Result, error) {
-	layers := slices.Clone(in.layers)
-	if stored != nil {
-		remembered, err := readChoices(in.site, stored)
-		if err != nil {
-			return nil, err
-		}
-		layers = append(layers, remembered)
+func (in inputs) merge(choices remembered) (*Result, error) {
+	layers, err := choices.layers(in.site)
+	if err != nil {
+		return nil, err
 	}
+	layers = slices.Concat(in.layers, layers)
 	slices.SortStableFunc(layers, func(a, b *layer) int { return cmp.Compare(a.scope, b.scope) })
 
 	m := merger{
-		result: &Result{inputs: in, choices: stored}, draft: newDraft(in.flags.SRT), locks: findLocks(layers, in.flags.SRT),
-		trusted: grantSet(choices.Trusted), declined: grantSet(choices.Declined),
-		scalars: map[string]int{}, warned: map[string]bool{}, offered: map[*absoluteReading]bool{},
+		result: &Result{inputs: in, choices: choices}, draft: newDraft(in.flags.SRT), locks: findLocks(layers, in.flags.SRT),
+		trusted: grantSet(choices.own().Trusted), declined: grantSet(choices.own().Declined),
+		inherited: grantSet(choices.inherited().Choices.Trusted),
+		scalars:   map[string]int{}, warned: map[string]bool{}, offered: map[*absoluteReading]bool{},
 	}
 	for _, l := range layers {
 		if l.path != "" && l.inline == "" {
@@ -51,6 +50,7 @@ func (in inputs) merge(choices state.Choices, stored []byte) (*Result, error) {
 		m.warnings = append(m.warnings, l.warnings...)
 		for i := range l.changes {
 			switch c := &l.changes[i]; {
+			case l.borrowed && !m.lends(c):
 			case c.fault != nil && m.matters(c):
 				return nil, c.fault
 			case c.absolute != nil:
@@ -67,14 +67,6 @@ func (in inputs) merge(choices state.Choices, stored []byte) (*Result, error) {
 	return m.result, nil
 }
 
-func grantSet(grants []state.Grant) map[state.Grant]bool {
-	set := make(map[state.Grant]bool, len(grants))
-	for _, g := range grants {
-		set[g] = true
-	}
-	return set
-}
-
 func (m *merger) take(c *change) {
 	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Note: c.note, Path: c.path, Host: c.host, Allows: c.loosens != nil || c.reveals, Writes: c.writes}
 	loosens := c.loosens != nil && c.loosens(m.draft)
@@ -84,7 +76,7 @@ func (m *merger) take(c *change) {
 	} else if why := m.locks.forbid(c, loosens); why != "" {
 		rule.Status, rule.Note = Ignored, why
 		m.warnOnce(c, why)
-	} else if rule.Grant = needsTrust; rule.Grant && !m.trusted[rule.identity()] {
+	} else if rule.Grant = needsTrust; rule.Grant && !m.trusts(rule) {
 		rule.Status = Untrusted
 		if m.matters(c) && !c.optional {
 			m.pending = append(m.pending, rule)

@@ -15,6 +15,7 @@ type layer struct {
 	place
 	changes  []change
 	warnings []string
+	borrowed bool // from the top of the work tree; see readTopHosts
 }
 
 // change is one scalar or list entry, ready to be applied or held back.

@@ -8,7 +8,6 @@
 package settings
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -60,7 +60,7 @@ type Result struct {
 	SafeDirectories []string
 
 	inputs  inputs
-	choices []byte // the remembered choices as they were stored
+	choices remembered
 	ask     bool
 }
 
@@ -115,6 +115,8 @@ type inputs struct {
 	flags  Flags
 	layers []*layer
 	obeyed []string
+	stores []state.Store
+	top    string // of the project's work tree
 }
 
 // Load reads every scope for the project. It takes locations from s alone,
@@ -129,7 +131,10 @@ func load(s project.Site, flags Flags, managed string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := inputs{site: s, flags: flags, obeyed: obeyed}
+	in := inputs{site: s, flags: flags, obeyed: obeyed, stores: state.Stores(s)}
+	if in.top, _ = repo.Checkouts(s.Project, s.Home); !flags.SRT {
+		in.layers = readTopHosts(s, in.top)
+	}
 	for _, p := range places {
 		l, err := readPlace(s, p)
 		if err != nil {
@@ -144,34 +149,40 @@ func load(s project.Site, flags Flags, managed string) (*Result, error) {
 		return nil, err
 	}
 	in.layers = append(in.layers, l)
-	choices, stored, err := state.Read(s)
+	choices, err := readStores(in.stores)
 	if err != nil {
 		return nil, err
 	}
-	return in.merge(choices, stored)
+	return in.merge(choices)
 }
 
 // Reload returns r itself if the remembered choices are as they were, which
-// costs one small read, and otherwise a new result under the same files and
+// costs a few small reads, and otherwise a new result under the same files and
 // flags. It is safe for concurrent use.
 func (r *Result) Reload() (*Result, error) {
-	choices, stored, err := state.Read(r.inputs.site)
+	choices, err := readStores(r.inputs.stores)
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Equal(stored, r.choices) {
+	if choices.equal(r.choices) {
 		return r, nil
 	}
-	return r.inputs.merge(choices, stored)
+	return r.inputs.merge(choices)
 }
 
-// With returns the result as it would be under other remembered choices.
-func (r *Result) With(choices state.Choices) (*Result, error) {
-	stored, err := state.Encode(r.inputs.site, choices)
+// With returns the result as it would be if store held other choices.
+func (r *Result) With(store state.Store, choices state.Choices) (*Result, error) {
+	changed, err := store.Holding(choices)
 	if err != nil {
 		return nil, err
 	}
-	return r.inputs.merge(choices, stored)
+	all := slices.Clone(r.choices)
+	for i := range all {
+		if all[i].Folder == store.Folder {
+			all[i] = changed
+		}
+	}
+	return r.inputs.merge(all)
 }
 
 // Grants returns what the project's settings ask for, trusted or not.

@@ -10,7 +10,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
 
-var stateless state.Choices
+var stateless = remembered{state.Snapshot{}}
 
 // loosenings lists the ways in which p allows more than the default.
 func loosenings(p *policy.Policy) []string {

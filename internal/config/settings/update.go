@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
 
 // Update returns the result with the host lists of text, a whole document in
@@ -37,11 +36,11 @@ func (r *Result) Update(name string, text []byte) (*Result, error) {
 	}
 	update.changes = slices.DeleteFunc(update.changes, func(c change) bool { return !isLive(c) })
 	in.layers = append(in.layers, update)
-	choices, stored, err := state.Read(in.site)
+	choices, err := readStores(in.stores)
 	if err != nil {
 		return nil, err
 	}
-	return in.merge(choices, stored)
+	return in.merge(choices)
 }
 
 func isLive(c change) bool {

@@ -39,6 +39,18 @@ func Withheld(env []string, p *policy.Policy) []string {
 	return slices.Compact(names)
 }
 
+// Withholds says why a command would not get the variable name as it is, and
+// false if it would. rule is nil where only the name is the reason.
+func Withholds(name string, p *policy.Policy) (rule *policy.Entry, withheld bool) {
+	if i := slices.IndexFunc(p.Env.Withhold, func(e policy.Entry) bool { return listed([]policy.Entry{e}, name) }); i >= 0 {
+		return &p.Env.Withhold[i], true
+	}
+	return nil, judge(name, p) == withhold
+}
+
+// Replaced reports whether the sandbox sets the variable name itself, whatever the settings say.
+func Replaced(name string) bool { return proxyVariable(strings.ToUpper(name)) }
+
 type verdict uint8
 
 const (

@@ -17,23 +17,29 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
+// Options says how to add grants.
+type Options struct {
+	Global bool                    // for every project
+	Create func(path string) error // unless nil, called for each target once all have passed
+}
+
 // Add remembers grants, or none if one of them would have no effect: the user
-// must not believe that something is allowed when it is not. create, unless
-// nil, is called for each target once all have passed. It returns the grants
-// as they are stored.
-func Add(s project.Site, loaded *settings.Result, typed []Grant, create func(path string) error) ([]Grant, error) {
+// must not believe that something is allowed when it is not. They are those of
+// one call of Parse. It returns the grants as they are stored.
+func Add(s project.Site, loaded *settings.Result, typed []Grant, o Options) ([]Stored, error) {
+	store := typed[0].Store(s, o.Global)
 	grants, links := make([]Grant, len(typed)), make([][]string, len(typed))
 	for i, g := range typed {
 		grants[i], links[i] = g.resolved()
 	}
-	err := state.Update(s, func(c *state.Choices) error {
+	err := store.Update(func(c *state.Choices) error {
 		for _, g := range grants {
-			if list := g.Kind.list(c); !slices.Contains(*list, g.Target) {
-				*list = append(*list, g.Target)
-			}
+			g.setIn(c, true)
 		}
-		after, err := loaded.With(*c)
-		if err != nil {
+		after, err := loaded.With(store, *c)
+		if fault, ok := errors.AsType[*settings.Error](err); ok {
+			return fmt.Errorf("cannot allow that: %s", report.Escape(fault.Cause)) // its line was never written
+		} else if err != nil {
 			return err
 		}
 		a, err := newAudit(s, after)
@@ -45,12 +51,22 @@ func Add(s project.Site, loaded *settings.Result, typed []Grant, create func(pat
 				return fmt.Errorf("cannot allow %s: %s", typed[i], why)
 			}
 		}
-		return createAll(grants, create)
+		return createAll(grants, o.Create)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return grants, record(s, state.EventGranted, grants)
+	stored, entries := make([]Stored, len(grants)), make([]state.Entry, len(grants))
+	for i, g := range grants {
+		stored[i], entries[i] = Stored{g, store}, g.entry(state.EventGranted, store)
+	}
+	return stored, record(s, entries)
+}
+
+// Stored is a grant and the store that holds it, or held it.
+type Stored struct {
+	Grant
+	In state.Store
 }
 
 func createAll(grants []Grant, create func(path string) error) error {
@@ -82,6 +98,9 @@ func (g Grant) obstacle(after *settings.Result, a *explain.Audit, links []string
 	if !utf8.ValidString(g.Target) {
 		return "it leads to a name that is not valid UTF-8, and cannot be stored"
 	}
+	if g.Kind == report.GrantSetting {
+		return g.settingObstacle(after, a)
+	}
 	for _, rule := range after.Rules {
 		switch {
 		case rule.Source.Scope != policy.ScopeRemembered || rule.Source.Key != "allow "+string(g.Kind):
@@ -98,11 +117,11 @@ func (g Grant) obstacle(after *settings.Result, a *explain.Audit, links []string
 
 func (g Grant) answer(a *explain.Audit) explain.Answer {
 	switch g.Kind {
-	case Write:
+	case report.GrantWrite:
 		return a.Write(g.Target)
-	case Read:
+	case report.GrantRead:
 		return a.Read(g.Target)
-	case Socket:
+	case report.GrantSocket:
 		return a.Socket(g.Target)
 	}
 	rule, _ := policy.ParseHostRule(g.Target) // Parse has checked it
@@ -111,7 +130,7 @@ func (g Grant) answer(a *explain.Audit) explain.Answer {
 
 // StillAllowed names the other rules that go on allowing what was revoked. It
 // says nothing while the settings are broken, as nothing runs then.
-func StillAllowed(s project.Site, revoked []Grant) (lines []string) {
+func StillAllowed(s project.Site, revoked []Stored) (lines []string) {
 	loaded, err := settings.Load(s, settings.Flags{})
 	if err != nil {
 		return nil
@@ -121,7 +140,11 @@ func StillAllowed(s project.Site, revoked []Grant) (lines []string) {
 		return nil
 	}
 	for _, g := range revoked {
-		if answer := g.answer(a); answer.Decision == explain.Allowed {
+		if g.Kind == report.GrantSetting {
+			if rule := g.ruleIn(loaded, settings.Applied); rule != nil {
+				lines = append(lines, fmt.Sprintf("%s is still allowed: %s (%s)", g, rule.Source.Key, rule.Source))
+			}
+		} else if answer := g.answer(a); answer.Decision == explain.Allowed {
 			lines = append(lines, fmt.Sprintf("%s is still allowed: %s (%s)", g, answer.Rule, answer.Source))
 		}
 	}

@@ -4,18 +4,15 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // version is the format of the choices file and of each log line.
@@ -31,11 +28,19 @@ type Choices struct {
 	Read    []string `json:"read,omitempty"`
 	Sockets []string `json:"sockets,omitempty"`
 
+	Settings []Setting `json:"settings,omitempty"`
+
 	Mode   string `json:"mode,omitempty"`                     // a policy.Mode's name
 	Escape *bool  `json:"allowUnsandboxedCommands,omitempty"` // nil leaves it to the settings
 
 	Trusted  []Grant `json:"trusted,omitempty"`
 	Declined []Grant `json:"declined,omitempty"` // asked about and refused, so not asked again
+}
+
+// Setting turns on a key below "sandbox" or, with a value, adds to its list.
+type Setting struct {
+	Key   string `json:"key"`
+	Value string `json:"value,omitempty"`
 }
 
 // Grant identifies one thing that a project's settings ask for. It is a digest,
@@ -50,82 +55,26 @@ type stored struct {
 
 func dir(s project.Site) string { return filepath.Join(s.State, "projects", s.ID()) }
 
-// ChoicesFile returns the path of the project's choices.
-func ChoicesFile(s project.Site) string { return filepath.Join(dir(s), "choices.json") }
+// ChoicesFile returns the path of the project's own choices.
+func ChoicesFile(s project.Site) string { return Own(s).File() }
 
-// Read returns the project's choices and the bytes that hold them; both are
+// Read returns the project's own choices and the bytes that hold them; both are
 // empty if nothing is stored.
 func Read(s project.Site) (Choices, []byte, error) {
-	file := ChoicesFile(s)
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return Choices{}, nil, nil
-	}
-	if err != nil {
-		return Choices{}, nil, explain(err)
-	}
-	if err := outsideProject(s); err != nil {
-		return Choices{}, nil, err
-	}
-	var content stored
-	err = json.Unmarshal(data, &content)
-	switch {
-	case content.Version > version:
-		err = fmt.Errorf("format version %d is newer than this deadbolt knows: upgrade deadbolt", content.Version)
-	case err != nil:
-		err = fmt.Errorf("damaged (%w): mend it, or delete it to forget this project's grants", err)
-	case content.Version != version:
-		err = errors.New("no format version: mend it, or delete it to forget this project's grants")
-	case content.Project != report.Escape(s.Project):
-		err = fmt.Errorf("belongs to another project, %s", report.Escape(content.Project))
-	}
-	if err != nil {
-		return Choices{}, nil, fmt.Errorf("%s: %w", report.Escape(file), err)
-	}
-	return content.Choices, data, nil
+	own, err := Own(s).Read()
+	return own.Choices, own.Text, err
 }
 
-// Update applies edit to the stored choices. Writers take turns and readers
-// see the old file or the new. If edit fails, nothing changes.
-func Update(s project.Site, edit func(*Choices) error) error {
-	if err := outsideProject(s); err != nil {
-		return err
-	}
-	unlock, err := lock(dir(s), "choices.lock")
-	if err != nil {
-		return explain(err)
-	}
-	defer unlock()
-	choices, _, err := Read(s)
-	if err != nil {
-		return err
-	}
-	if err := edit(&choices); err != nil {
-		return err
-	}
-	data, err := Encode(s, choices)
-	if err != nil {
-		return err
-	}
-	return explain(replace(ChoicesFile(s), data))
-}
+// Update applies edit to the project's own choices.
+func Update(s project.Site, edit func(*Choices) error) error { return Own(s).Update(edit) }
 
-// Encode returns choices as they would be stored.
-func Encode(s project.Site, choices Choices) ([]byte, error) {
-	data, err := json.MarshalIndent(stored{version, report.Escape(s.Project), choices}, "", "  ")
-	if len(data) >= maxChoicesSize {
-		return nil, errors.New("too many grants to remember for one project")
-	}
-	return append(data, '\n'), err
-}
-
-// AllowHost remembers a host rule for the project.
+// AllowHost remembers a host rule for the project and the rest of its repository.
 func AllowHost(s project.Site, host string) error {
 	rule, err := policy.ParseHostRule(host)
 	if err != nil {
 		return err
 	}
-	return Update(s, func(c *Choices) error {
+	return Repository(s).Update(func(c *Choices) error {
 		if !slices.Contains(c.Hosts, rule.String()) {
 			c.Hosts = append(c.Hosts, rule.String())
 		}
