@@ -37,6 +37,8 @@ type Config struct {
 
 	// Notices is what the user should hear about the settings, one line each.
 	Notices []string
+
+	searchBudget int // a test's own; see search.go
 }
 
 // Load reads the settings. Apart from o.Review, it changes nothing on the disk.

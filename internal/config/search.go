@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // A pattern such as //**/.env or ~/**/.env could match anywhere on the disk,
@@ -27,7 +30,7 @@ const (
 // findMatches looks for what the patterns match now, wherever the engine needs
 // a path for a mount because it does not judge each access.
 func (c *Config) findMatches(p *policy.Policy) {
-	s := search{home: c.Site.Home, project: c.Site.Project, roots: p.Files.Roots(), policy: p}
+	s := search{home: c.Site.Home, project: c.Site.Project, roots: p.Files.Roots(), policy: p, budget: cmp.Or(c.searchBudget, searchBudget)}
 	f := &p.Files
 	if !p.Abilities.ChecksReads {
 		s.list(f.AllowRead)
@@ -43,6 +46,7 @@ func (c *Config) findMatches(p *policy.Policy) {
 type search struct {
 	home, project string
 	roots         []string
+	budget        int
 	policy        *policy.Policy // gets the matches
 }
 
@@ -186,7 +190,7 @@ func (w *walker) walkNearest(base string) {
 			add(policy.Parent(dir), 0)
 		}
 	}
-	for distance, left := 0, searchBudget; len(byDistance) > 0; distance++ {
+	for distance, left := 0, w.budget; len(byDistance) > 0; distance++ {
 		for _, dir := range byDistance[distance] {
 			if left <= 0 {
 				w.cutShort = true
@@ -210,4 +214,16 @@ func (w *walker) step(dir string) int {
 		return 1 + detour
 	}
 	return 1
+}
+
+// SearchWarnings names the patterns of a final policy that may have matches which
+// no mount covers, one line each.
+func SearchWarnings(p *policy.Policy) []string {
+	var lines []string
+	for _, r := range p.PartlySearched {
+		lines = append(lines, report.Escape(fmt.Sprintf(
+			"%s: %s holds in the project, the writable folders and the folders nearest to them, since searching all of %s at each start would take too long; "+
+				"a rule for a narrower folder, such as ~/work/%s, is searched in full", r.Source, r, r.Base, r.Glob)))
+	}
+	return lines
 }

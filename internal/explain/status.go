@@ -3,6 +3,7 @@ package explain
 import (
 	"slices"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -74,8 +75,9 @@ func (a *Audit) Status() Status {
 		Withheld: append([]string{}, toolenv.Withheld(s.Site.Env, s.Policy)...),
 		Warnings: append([]string{}, s.Settings.Warnings...),
 	}
-	// The session's notices are those of the settings, and then the baseline's.
+	// The session's notices are those of the settings, and then those about the built-in rules.
 	status.Warnings = append(status.Warnings, s.Notices[len(s.Settings.Notices):]...)
+	status.Warnings = append(status.Warnings, config.SearchWarnings(a.paths.Policy())...)
 	for _, f := range s.Settings.Files {
 		status.Files = append(status.Files, File{f.Path, f.Scope.String()})
 	}
