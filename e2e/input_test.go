@@ -69,7 +69,7 @@ func TestSettingsMessagesCutHugeText(t *testing.T) {
 		`{"sandbox":{"network":{"allowedDomains":["HUGE"]}}}`,
 		`{"sandbox":{"credentials":{"files":[{"HUGE":1}]}}}`,
 		`{"sandbox":HUGE}`,
-		`{"permissions":{"deny":["Bash(HUGE"]}}`,
+		`{"permissions":{"deny":["Read(HUGE"]}}`,
 	} {
 		file := b.Write("~/huge.json", strings.ReplaceAll(document, "HUGE", strings.Repeat("k", 1<<20)))
 		for _, args := range [][]string{{"run", "--settings", file, "true"}, {"status", "--settings", file}} {

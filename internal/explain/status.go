@@ -16,9 +16,10 @@ type Status struct {
 	Project string `json:"project"`
 	Engine  Engine `json:"engine"`
 
-	Mode           string `json:"mode"`
-	EscapeHatch    bool   `json:"allowUnsandboxedCommands"`
-	AsksAboutHosts bool   `json:"asksAboutHosts"`
+	Mode           string   `json:"mode"`
+	EscapeHatch    bool     `json:"allowUnsandboxedCommands"`
+	AsksAboutHosts bool     `json:"asksAboutHosts"`
+	Excluded       []string `json:"excludedCommands"`
 
 	Files    []File    `json:"files"`
 	Rules    []Rule    `json:"rules"`
@@ -78,6 +79,10 @@ func (a *Audit) Status() Status {
 	// The session's notices are those of the settings, and then those about the built-in rules.
 	status.Warnings = append(status.Warnings, s.Notices[len(s.Settings.Notices):]...)
 	status.Warnings = append(status.Warnings, config.SearchWarnings(a.paths.Policy())...)
+	status.Excluded = []string{}
+	for _, entry := range commands.Excluded {
+		status.Excluded = append(status.Excluded, entry.Value)
+	}
 	for _, f := range s.Settings.Files {
 		status.Files = append(status.Files, File{f.Path, f.Scope.String()})
 	}

@@ -48,7 +48,11 @@ func (s Status) writeSummary(b *strings.Builder) {
 		row(pick(i == 0, "Weaker", ""), weaker)
 	}
 	row("Mode", s.Mode+pick(s.Mode == policy.ModeOff.String(), ": the gate does not sandbox commands", ""))
-	row("Escape", pick(s.EscapeHatch, "a command may ask to run outside the sandbox", "refused"))
+	escape := pick(s.EscapeHatch, "a command may ask to run outside the sandbox", "refused")
+	if len(s.Excluded) > 0 {
+		escape += pick(s.EscapeHatch, ", and", ", but") + " excludedCommands can run outside the sandbox: " + strings.Join(s.Excluded, ", ")
+	}
+	row("Escape", report.Shorten(escape))
 	row("Hosts", "an unlisted host is "+pick(s.AsksAboutHosts, "asked about, or refused with nobody to ask", "refused"))
 	if len(s.Withheld) > 0 {
 		row("Withheld", strings.Join(s.Withheld, " "))
