@@ -48,7 +48,7 @@ func Find(dir string, env []string) (Site, error) {
 	s.State = fspath.Real(filepath.Join(s.Dir("XDG_STATE_HOME", ".local/state"), "deadbolt"))
 	// The last two names are not resolved: a link there is refused, not followed.
 	s.Cache = filepath.Join(fspath.Real(s.Dir("XDG_CACHE_HOME", ".cache")), "deadbolt", s.ID())
-	s.Temp = filepath.Join(fspath.Real(s.tempRoot()), "deadbolt-"+strconv.Itoa(os.Getuid()), s.ID())
+	s.Temp = filepath.Join(tempsUnder(s.tempRoot()), s.ID())
 	// Containers and services often have a home folder that cannot be written.
 	if !filepath.IsAbs(s.Getenv("XDG_CACHE_HOME")) && !fspath.Writable(filepath.Dir(s.Cache)) {
 		s.Cache = filepath.Join(filepath.Dir(s.Temp)+"-cache", s.ID())
@@ -80,6 +80,11 @@ func (s Site) Dir(name, underHome string) string {
 		return filepath.Clean(dir)
 	}
 	return filepath.Join(s.Home, underHome)
+}
+
+// tempsUnder returns the parent of this user's private temp folders.
+func tempsUnder(root string) string {
+	return filepath.Join(fspath.Real(root), "deadbolt-"+strconv.Itoa(os.Getuid()))
 }
 
 func (s Site) tempRoot() string {

@@ -36,11 +36,15 @@ var homeNames = [...]name{
 const zshFiles = ".zshenv:.zprofile:.zshrc:.zlogin:.zlogout"
 
 func (b *builder) hideOwn() {
-	for _, r := range [...]policy.PathRule{
+	rules := []policy.PathRule{
 		builtIn(policy.RoleOwn, b.site.State, "grants, trust and logs"),
 		builtIn(policy.RoleOwn, policy.Parent(b.site.Temp), "other projects' temp folders"),
 		builtIn(policy.RoleOwn, policy.Parent(b.site.Cache), "other projects' caches"),
-	} {
+	}
+	for _, root := range b.site.OtherRoots() {
+		rules = append(rules, builtIn(policy.RoleOwn, root, "other projects' private folders"))
+	}
+	for _, r := range rules {
 		r.Final = true
 		b.hide(r)
 	}

@@ -64,6 +64,7 @@ func Hold(s project.Site) (release func(), err error) {
 			return nil, err
 		}
 	}
+	s.RecordRoots()
 	return release, nil
 }
 

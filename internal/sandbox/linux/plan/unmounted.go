@@ -5,6 +5,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -46,7 +47,7 @@ func (b *builder) needsNoMount(m Mount) error {
 		dir = above.Path
 		closed := m.Kind == Hidden && (above.Kind == Writable || kernels(m.Path)) || b.private(above)
 		// Other projects' temp folders hold no more than the rest of a writable /tmp.
-		if closed && m.Path != policy.Parent(b.spec.Site.Temp) {
+		if closed && filepath.Base(m.Path) != filepath.Base(policy.Parent(b.spec.Site.Temp)) {
 			return fmt.Errorf("the landlock engine cannot make %s %s, since it lies in a folder that is granted whole; move it, or narrow that grant",
 				m.Path, m.Kind)
 		}
