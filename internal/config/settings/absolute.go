@@ -59,10 +59,10 @@ func (r *reader) absoluteLooksMeant(entry string) bool {
 // takeEither applies c, or its absolute reading once the user has accepted that.
 func (m *merger) takeEither(c *change) {
 	reading := c.absolute
-	accepted := m.trusted[reading.changes[0].identity()]
+	accepted := m.trusts(reading.changes[0].rule())
 	offered := reading.likely && !accepted
 	// A project's grant waits for trust in any case, and one entry is one question.
-	awaitsTrust := c.source.Scope == policy.ScopeProject && !m.trusted[c.identity()]
+	awaitsTrust := c.source.Scope == policy.ScopeProject && !m.trusts(c.rule())
 	askedInstead := offered && awaitsTrust
 	if !accepted && !askedInstead {
 		m.take(c)

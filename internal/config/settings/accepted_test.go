@@ -19,6 +19,8 @@ func TestMistakesThatOnlyTightenWarn(t *testing.T) {
 		sandbox(`"allowLocalBinding":true`):                        `did you mean "network.allowLocalBinding"?`,
 		sandbox(`"excludeCommands":"docker"`):                      `did you mean "excludedCommands"?`,
 		sandbox(`"allowUnsandboxedCommand":true`):                  `did you mean "allowUnsandboxedCommands"?`,
+		sandbox(`"network":{"allowLocalPorts":["5432"]}`):          "expected a whole number",
+		sandbox(`"excludedCommands":"docker"`):                     "expected a list",
 		sandbox(`"enable":true`):                                   `did you mean "enabled"?`,
 		sandbox(`"Network":{"allowHosts":["a.test"]}`):             `did you mean "network"?`,
 		sandbox(`"network.allowedDomains":["a.test"]`):             "nested objects",

@@ -30,6 +30,14 @@ func (all remembered) equal(other remembered) bool {
 
 func (all remembered) own() state.Choices { return all[len(all)-1].Choices }
 
+// global returns the choices for every project.
+func (all remembered) global() state.Choices {
+	if i := slices.IndexFunc(all, func(s state.Snapshot) bool { return s.Folder == "" }); i >= 0 {
+		return all[i].Choices
+	}
+	return state.Choices{}
+}
+
 // inherited returns the main checkout's choices, unless that is the project.
 func (all remembered) inherited() state.Snapshot {
 	if i := slices.IndexFunc(all, state.Snapshot.Inherited); i >= 0 {

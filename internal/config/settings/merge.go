@@ -39,7 +39,7 @@ func (in inputs) merge(choices remembered) (*Result, error) {
 
 	m := merger{
 		result: &Result{inputs: in, choices: choices}, draft: newDraft(in.flags.SRT), locks: findLocks(layers, in.flags.SRT),
-		trusted: grantSet(choices.own().Trusted), declined: grantSet(choices.own().Declined),
+		trusted: grantSet(slices.Concat(choices.own().Trusted, choices.global().Trusted)), declined: grantSet(choices.own().Declined),
 		inherited: grantSet(choices.inherited().Choices.Trusted),
 		scalars:   map[string]int{}, warned: map[string]bool{}, offered: map[*absoluteReading]bool{},
 	}
@@ -68,15 +68,15 @@ func (in inputs) merge(choices remembered) (*Result, error) {
 }
 
 func (m *merger) take(c *change) {
-	rule := Rule{Source: c.source, Value: c.value, Status: Applied, Note: c.note, Path: c.path, Host: c.host, Allows: c.loosens != nil || c.reveals, Writes: c.writes}
+	rule := c.rule()
 	loosens := c.loosens != nil && c.loosens(m.draft)
-	needsTrust := loosens && (c.source.Scope == policy.ScopeProject || c.needsTrust)
+	needsTrust := c.source.Scope == policy.ScopeProject || c.needsTrust
 	if c.apply == nil {
 		rule.Status = Ignored
 	} else if why := m.locks.forbid(c, loosens); why != "" {
 		rule.Status, rule.Note = Ignored, why
 		m.warnOnce(c, why)
-	} else if rule.Grant = needsTrust; rule.Grant && !m.trusts(rule) {
+	} else if rule.Grant = loosens && needsTrust; rule.Grant && !m.trusts(rule) {
 		rule.Status = Untrusted
 		if m.matters(c) && !c.optional {
 			m.pending = append(m.pending, rule)

@@ -77,6 +77,24 @@ func (r *reader) skip(n *jsonc.Node, err error, what string) error {
 // that Claude Code reads too, and so may hold entries that only it understands.
 func (r *reader) skipsFaultyGrants() bool { return r.key.grants && r.shared }
 
+// wellFormed returns a list without its entries of the wrong type, and nil for any
+// other value that does not fit. It warns of each.
+func (r *reader) wellFormed(n *jsonc.Node, s shape) *jsonc.Node {
+	isFaulty := func(n *jsonc.Node, s shape) bool {
+		err := r.check(n, s)
+		return err != nil && r.skip(n, err, "entry") == nil
+	}
+	if n.Kind == jsonc.List && s.kind == jsonc.List {
+		kept := *n
+		kept.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *jsonc.Node) bool { return isFaulty(item, *s.item) })
+		return &kept
+	}
+	if isFaulty(n, s) {
+		return nil
+	}
+	return n
+}
+
 // supersededGrant reports whether a later member of the section repeats n, a
 // list of grants. Claude Code obeys only the last.
 func supersededGrant(n *jsonc.Node, later []*jsonc.Node, k *key) bool {

@@ -6,7 +6,6 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -47,7 +46,13 @@ type change struct {
 	note  string
 }
 
-func (c *change) identity() state.Grant { return Rule{Source: c.source, Value: c.value}.identity() }
+// rule describes c as if it were applied.
+func (c *change) rule() Rule {
+	return Rule{
+		Source: c.source, Value: c.value, Status: Applied, Note: c.note,
+		Path: c.path, Host: c.host, Allows: c.loosens != nil || c.reveals, Writes: c.writes,
+	}
+}
 
 // reader collects the changes of one source. A key's read function gets it with
 // key set, and a value that fits the key's shape.

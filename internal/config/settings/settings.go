@@ -208,8 +208,18 @@ func (r *Result) Untrusted() []Rule {
 // Trust accepts exactly the grants that Grants lists, whatever the files have
 // come to say since, and logs the new ones.
 func (r *Result) Trust() error {
-	if err := state.Trust(r.inputs.site, identities(r.Grants())); err != nil {
+	isUsers := func(rule Rule) bool { return rule.Source.Scope == policy.ScopeUser }
+	if err := state.Trust(r.inputs.site, identities(slices.DeleteFunc(r.Grants(), isUsers))); err != nil {
 		return err
+	}
+	// What the user's own file means is the same in every project.
+	if own := slices.DeleteFunc(r.Untrusted(), func(rule Rule) bool { return !isUsers(rule) }); len(own) > 0 {
+		if err := state.Global(r.inputs.site).Update(func(c *state.Choices) error {
+			c.Trusted = append(c.Trusted, identities(own)...)
+			return nil
+		}); err != nil {
+			return err
+		}
 	}
 	var entries []state.Entry
 	for _, rule := range r.Untrusted() {

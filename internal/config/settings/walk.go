@@ -120,7 +120,11 @@ func (r *reader) value(n *jsonc.Node, k key) error {
 		return nil
 	}
 	r.key = k
-	if err := r.check(n, k.shape); err != nil {
+	if r.skipsFaultyGrants() {
+		if n = r.wellFormed(n, k.shape); n == nil {
+			return nil
+		}
+	} else if err := r.check(n, k.shape); err != nil {
 		return err
 	}
 	return k.read(r, n)

@@ -69,6 +69,9 @@ func (g Grant) covers(stored Grant) bool {
 // Forget withdraws the trust in the project's settings and, with all, returns
 // the remembered grants that it forgot too.
 func Forget(s project.Site, all, global bool) ([]Stored, error) {
+	if err := state.DistrustUsersOwn(s); err != nil {
+		return nil, err
+	}
 	return forget(s, global, true, func(Grant) bool { return all })
 }
 

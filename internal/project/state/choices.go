@@ -90,6 +90,18 @@ func Trust(s project.Site, grants []Grant) error {
 	})
 }
 
+// DistrustUsersOwn forgets which readings of the user's own settings were accepted.
+// `deadbolt trust` stores those for every project.
+func DistrustUsersOwn(s project.Site) error {
+	if stored, err := Global(s).Read(); err != nil || stored.Choices.Trusted == nil {
+		return err
+	}
+	return Global(s).Update(func(c *Choices) error {
+		c.Trusted = nil
+		return nil
+	})
+}
+
 // Decline remembers that the user was asked about grants and said no.
 func Decline(s project.Site, grants []Grant) error {
 	return Update(s, func(c *Choices) error {
