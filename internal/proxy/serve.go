@@ -23,6 +23,14 @@ func (p *Proxy) Serve(l net.Listener, token string) {
 	})
 }
 
+// ServeConn is Serve for one client.
+func (p *Proxy) ServeConn(conn net.Conn, token string) {
+	p.admit(conn, false, func(c *client) {
+		c.token = token
+		p.handshake(c)
+	})
+}
+
 // handshake tells the protocols apart by their first byte.
 func (p *Proxy) handshake(c *client) {
 	_ = c.SetReadDeadline(time.Now().Add(p.limits.handshake))

@@ -21,6 +21,7 @@ const (
 	KindListen  Kind = "listen"
 	KindEnv     Kind = "env" // an environment variable
 	KindExec    Kind = "exec"
+	KindSignal  Kind = "signal" // to a process outside
 )
 
 // Cause is the sort of reason for a denial.
@@ -88,6 +89,8 @@ func (k Kind) phrase() string {
 		return "listening on"
 	case KindEnv:
 		return "the variable"
+	case KindSignal:
+		return "signal to process"
 	case KindExec:
 		return "running"
 	default:

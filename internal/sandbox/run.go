@@ -112,8 +112,8 @@ func (r *Run) prepare() error {
 	s, c := r.session, r.command
 	own := *s.Policy
 	r.spec = engine.Spec{
-		Policy: &own, Site: s.Site, Args: c.Args, Files: c.Files, Trace: c.Trace,
-		Deny: r.report.Add, Notice: r.report.Notice,
+		Policy: &own, Site: s.Site, Trace: c.Trace,
+		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
 	}
 	if c.Interactive {
 		r.terminal = terminal.Open()

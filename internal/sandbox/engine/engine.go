@@ -12,15 +12,33 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-// Spec is one command to confine.
+// Sandbox lasts for any number of commands. What one starts, the next can use.
+type Sandbox interface {
+	// Exec starts the spec's command, once the spec's rules are in force.
+	Exec(Spec) (Process, error)
+
+	// Update puts the spec's rules in force, and ignores its command but for Notice.
+	Update(Spec) error
+
+	// Processes lists what is running.
+	Processes() []Running
+
+	// Close ends every process, and returns when the host has been tidied.
+	Close()
+}
+
+// Running is a process in a Sandbox.
+type Running struct {
+	Command uint64 // the ID of the one that started it
+	PID     int    // as commands see it
+	Args    []string
+	Ports   []uint16 // on which it listens
+}
+
+// Spec is what a sandbox is built from, and a command to run in it.
 type Spec struct {
 	Policy *policy.Policy // complete: built-in rules added, links resolved
 	Site   project.Site
-
-	Args  []string
-	Env   []string   // without proxy variables, which the engine adds through Network
-	Dir   string     // absolute
-	Files []*os.File // the command's descriptors by number; nil is closed
 
 	// Replace maps the path of an existing file to the content that the
 	// command sees in its place.
@@ -30,8 +48,36 @@ type Spec struct {
 	// if the real one shows after all.
 	Adapt map[string][]byte
 
-	Job   Job
 	Trace bool // report blocked reads too
+
+	// Drafts, unless nil, is called for each guard that starts. The guard sends what
+	// is written to protected names through the file, which the engine closes. It
+	// calls ended once that guard has gone.
+	Drafts func() (f *os.File, ended func(), err error)
+
+	Command
+}
+
+// Command is one command.
+type Command struct {
+	ID    uint64 // from 1, and unique in its Sandbox
+	Text  string // for messages
+	Args  []string
+	Env   []string   // without proxy variables, which the engine adds through Network
+	Dir   string     // absolute
+	Files []*os.File // the command's descriptors by number; nil is closed
+	Job   Job
+
+	Resources Resources
+
+	// Journal, unless nil, is called just before the command starts. If it is guarded,
+	// the guard records its changes in the file that is returned, unless that is nil.
+	Journal func(guarded bool) *os.File
+
+	// These count only in a Sandbox. OnTerminal gets the master of the Terminal.
+	Attributes *Attributes
+	Terminal   *Terminal
+	OnTerminal func(master *os.File)
 
 	Network Network
 	Router  Router              // the same proxy
@@ -39,11 +85,27 @@ type Spec struct {
 	Notice  func(string)        // one line for the user; safe for concurrent use
 }
 
+// Terminal asks for a pseudo-terminal in the place of some of the first three descriptors.
+type Terminal struct {
+	Descriptors   []int
+	Rows, Columns uint16
+	Cooked        bool // the user's terminal echoes and ends lines, so this one must not
+}
+
+// Resources bounds a command together with all that it starts. Zero is no bound.
+type Resources struct {
+	Memory    int64 // in bytes
+	Processes int
+}
+
 // Network is the proxy as an engine sees it.
 type Network interface {
 	// Serve answers HTTP, CONNECT and SOCKS5 on l until the session ends, and
 	// returns at once. A client must give the token, unless it is empty.
 	Serve(l net.Listener, token string)
+
+	// ServeConn is Serve for one client.
+	ServeConn(c net.Conn, token string)
 
 	// Env returns the variables that point programs at a proxy on addr.
 	Env(addr, token string) []string
@@ -60,7 +122,7 @@ const (
 	JobShared                // this process's group, as in a pipeline on a terminal
 )
 
-// Process is a running sandbox.
+// Process is a running command.
 type Process interface {
 	// Signal sends sig to the command, unless the command has just had it as
 	// a member of this process's job.
@@ -80,11 +142,16 @@ type Process interface {
 	// terminal. thaw resumes them, and fails if any ran in the meantime.
 	Freeze() (thaw func() error, err error)
 
-	// Kill ends every process inside.
+	// Kill ends the command and all that it started.
 	Kill() error
 
-	// Wait returns when no process is left and the host has been tidied.
+	// Wait returns when no process is left and the host has been tidied. In a Sandbox
+	// it returns when the command's own process has ended.
 	Wait() (Exit, error)
+
+	// Gone is closed when nothing is left of the command. If it left nothing behind,
+	// that is before Wait returns.
+	Gone() <-chan struct{}
 }
 
 // Exit is how a command ended.

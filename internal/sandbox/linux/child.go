@@ -15,34 +15,34 @@ import (
 )
 
 // launch starts init and makes the plan, in the order that the engine needs.
-func (p *process) launch(features plan.Features, makePlan planner) (*plan.Plan, error) {
+func (b *sandbox) launch(spec *engine.Spec, features plan.Features, makePlan func() (*plan.Plan, error)) (*plan.Plan, error) {
 	start := spawn.Namespaces
 	if features.Engine != plan.Namespaces {
 		spawn.Discard()
-		start = landlockOnly(p.spec.Job).Start
+		start = landlockOnly(spec.Job).Start
 	}
 	if features.Engine == plan.Bubblewrap {
-		return p.launchBubblewrap(features, makePlan)
+		return b.launchBubblewrap(spec, features, makePlan)
 	}
 	// Init gets going while the plan is made.
-	if err := p.adopt(start, features.Engine); err != nil {
+	if err := b.adopt(start, features.Engine); err != nil {
 		return nil, err
 	}
-	return makePlan(p, features)
+	return makePlan()
 }
 
-func (p *process) launchBubblewrap(features plan.Features, makePlan planner) (*plan.Plan, error) {
-	bwrap, err := findBwrap(p.spec.Policy, p.spec.Site.Getenv("PATH"))
+func (b *sandbox) launchBubblewrap(spec *engine.Spec, features plan.Features, makePlan func() (*plan.Plan, error)) (*plan.Plan, error) {
+	bwrap, err := findBwrap(spec.Policy, spec.Site.Getenv("PATH"))
 	if err != nil {
 		return nil, &refusal{features.Engine, err}
 	}
-	built, err := makePlan(p, features)
+	built, err := makePlan()
 	if err != nil {
 		return nil, err
 	}
 	args, files, err := bubblewrap(built.Tree)
 	l := spawn.Launch{Path: bwrap, Args: args, Deaf: true}
-	l.Sys.Setsid, l.Sys.Pdeathsig = p.spec.Job == engine.JobDetached, unix.SIGKILL
+	l.Sys.Setsid, l.Sys.Pdeathsig = spec.Job == engine.JobDetached, unix.SIGKILL
 	for _, f := range files {
 		defer f.Close()
 		l.Files = append(l.Files, f.Fd())
@@ -50,14 +50,14 @@ func (p *process) launchBubblewrap(features plan.Features, makePlan planner) (*p
 	if err != nil {
 		return nil, err
 	}
-	return built, p.adopt(l.Start, features.Engine)
+	return built, b.adopt(l.Start, features.Engine)
 }
 
-func (p *process) adopt(start func() (*spawn.Child, error), name plan.Engine) (err error) {
-	if p.child, err = start(); err != nil {
+func (b *sandbox) adopt(start func() (*spawn.Child, error), name plan.Engine) (err error) {
+	if b.child, err = start(); err != nil {
 		return classify(name, os.NewSyscallError("clone", err))
 	}
-	p.conn = protocol.Connect(p.child.Control)
+	b.conn = protocol.Connect(b.child.Control)
 	return nil
 }
 

@@ -10,11 +10,13 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/netfiles"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
@@ -53,31 +55,82 @@ func weakerNetwork(n policy.Network, f plan.Features) []string {
 	return append(notes, n.WaysOut()...)
 }
 
-// prepareNetwork adds the files that the sandbox's network needs changed to the
-// spec, and returns the command's proxy variables.
-func (p *process) prepareNetwork(f plan.Features) []string {
-	spec, addr := *p.spec, "127.0.0.1:"+strconv.Itoa(plan.ProxyPort)
+// withNetwork returns spec with the files that the sandbox's network needs changed.
+func withNetwork(spec engine.Spec, f plan.Features) *engine.Spec {
+	if f.Engine == plan.LandlockOnly {
+		return &spec
+	}
 	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(project.AccountHome(), spec.Site.Home), f.Gateway) // ssh ignores $HOME
 	spec.Policy = revealSockets(spec.Policy)
-	p.spec, p.routed = &spec, f.Gateway
-	if f.Gateway {
-		return spec.Router.RoutedEnv(addr, "")
-	}
-	if spec.Policy.Network.LocalBinding.Value {
+	if spec.Policy.Network.LocalBinding.Value && !f.Gateway {
 		spec.Notice("allowLocalBinding has no effect here: " + whyNoGateway(f))
 	}
-	return spec.Network.Env(addr, "")
+	return &spec
 }
 
-// serveGateway acts on an event about the network, without waiting.
+// proxyEnv returns the variables that point a command at its proxy.
+func (b *sandbox) proxyEnv(c *engine.Command) []string {
+	switch addr := "127.0.0.1:" + strconv.Itoa(int(cmp.Or(b.plan.HostProxyPort, plan.ProxyPort))); {
+	case c.Network == nil:
+		return nil
+	case b.plan.Gateway:
+		return c.Router.RoutedEnv(addr, "")
+	default:
+		return c.Network.Env(addr, b.token)
+	}
+}
+
+// serveProxy serves the proxy's port. Where the gateway cannot say whose a
+// connection is, it goes to the proxy of the command that started last.
+func (b *sandbox) serveProxy(l net.Listener) {
+	if b.session == nil {
+		b.anyCommand().spec.Network.Serve(l, b.token)
+		return
+	}
+	b.onEnd(func() { l.Close() })
+	go func() {
+		for {
+			conn, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				const untilDescriptorIsFree = 50 * time.Millisecond
+				time.Sleep(untilDescriptorIsFree)
+			} else if p := b.anyCommand(); p != nil {
+				p.spec.Network.ServeConn(conn, b.token)
+			} else {
+				conn.Close()
+			}
+		}
+	}()
+}
+
+// serveSocket takes a socket that init has made for the whole sandbox.
+func (b *sandbox) serveSocket(isResolver bool, socket *os.File) error {
+	if !isResolver {
+		l, err := net.FileListener(socket)
+		if err != nil {
+			return fmt.Errorf("listen for the proxy: %w", err)
+		}
+		b.serveProxy(l)
+		return nil
+	}
+	conn, err := net.FilePacketConn(socket)
+	if err != nil {
+		return fmt.Errorf("listen for name lookups: %w", err)
+	}
+	if b.session == nil {
+		b.anyCommand().spec.Router.ServeDNS(conn)
+	} else {
+		b.onEnd(func() { conn.Close() })
+		b.session.serveDNS(conn)
+	}
+	return nil
+}
+
+// serveGateway acts on an event about the command's network, without waiting.
 func (p *process) serveGateway(e protocol.Gateway, socket *os.File) error {
 	switch {
-	case e.DNS && p.routed:
-		conn, err := net.FilePacketConn(socket)
-		if err != nil {
-			return fmt.Errorf("listen for name lookups: %w", err)
-		}
-		p.spec.Router.ServeDNS(conn)
 	case e.Direct != "":
 		l, err := net.FileListener(socket)
 		if err != nil {
@@ -89,7 +142,9 @@ func (p *process) serveGateway(e protocol.Gateway, socket *os.File) error {
 		if err != nil {
 			return err
 		}
-		if l, ok := p.takeLine(socket); ok {
+		if l, ok := p.takeLine(socket); ok && to.Port() == plan.ProxyPort && to.Addr().Unmap().IsLoopback() {
+			go p.serveProxyClient(l)
+		} else if ok {
 			p.spec.Router.Route(to, e.Patient, l.answer)
 		}
 	case e.Abstract != "":

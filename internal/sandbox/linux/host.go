@@ -7,7 +7,6 @@ package linux
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -17,15 +16,13 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
-// Start runs spec on the first engine that works.
+// Start opens a sandbox on the first engine that works, and runs spec's command
+// in it. The sandbox closes when the command ends.
 func Start(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	err := eachEngine(spec.Policy, func(features plan.Features) (err error) {
-		if features.Engine == plan.LandlockOnly && spec.Policy.Engine.Name.Value != string(features.Engine) {
-			spec.Notice("this host allows no namespaces, so enableWeakerNestedSandbox has chosen the landlock engine; see deadbolt status")
-		}
-		features.Trace = spec.Trace
-		started, err = startSettled(&spec, features)
+		features = featuresFor(&spec, features)
+		started, err = startSettled(func() (*process, error) { return runOnce(withNetwork(spec, features), features) })
 		return err
 	})
 	if err != nil {
@@ -34,16 +31,68 @@ func Start(spec engine.Spec) (engine.Process, error) {
 	return started, nil
 }
 
+func featuresFor(spec *engine.Spec, features plan.Features) plan.Features {
+	if features.Engine == plan.LandlockOnly && spec.Policy.Engine.Name.Value != string(features.Engine) {
+		spec.Notice("this host allows no namespaces, so enableWeakerNestedSandbox has chosen the landlock engine; see deadbolt status")
+	}
+	features.Trace = spec.Trace
+	return features
+}
+
+// runOnce is Open, Exec and Close. A spec without arguments only builds an empty sandbox.
+func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
+	b := newSandbox(nil)
+	p := b.add(spec)
+	err := b.open(spec, features, func() (*plan.Plan, error) {
+		if len(spec.Args) == 0 {
+			return plan.Trial(features), nil
+		}
+		return plan.Build(spec, features, b.hold())
+	})
+	if err == nil {
+		err = p.exec()
+	}
+	if err != nil {
+		b.abandon()
+		return nil, err
+	}
+	b.close(false)
+	if err := p.awaitStart(); err != nil {
+		return nil, whyNotStarted(spec, features, err)
+	}
+	return p, nil
+}
+
+// whyNotStarted tells a host that refuses the engine from a fault in this one
+// plan, by whether an empty sandbox fails too.
+func whyNotStarted(spec *engine.Spec, features plan.Features, err error) error {
+	if _, ok := errors.AsType[*engine.ExecError](err); ok {
+		return err
+	}
+	if len(spec.Args) == 0 {
+		return classify(features.Engine, err)
+	}
+	if err := trial(spec.Policy, spec.Site, features); err != nil {
+		return err
+	}
+	return fmt.Errorf("build the sandbox: %w", err)
+}
+
+func trial(p *policy.Policy, s project.Site, features plan.Features) error {
+	features.Lasting, features.Kept = false, false
+	empty, err := runOnce(&engine.Spec{Policy: p, Site: s, Command: engine.Command{ID: 1, Dir: "/"}}, features)
+	if err == nil {
+		_, err = empty.Wait()
+	}
+	return err
+}
+
 // Describe says which engine would run p, by building an empty sandbox with it.
 func Describe(p *policy.Policy, s project.Site) (engine.Info, error) {
 	var info engine.Info
 	err := eachEngine(p, func(features plan.Features) error {
-		trial, err := start(&engine.Spec{Policy: p, Site: s}, features, planTrial)
-		if err == nil {
-			_, err = trial.Wait()
-		}
 		info = engine.Info{Name: string(features.Engine), Guard: features.Guard, Weaker: weaker(p, features)}
-		return err
+		return trial(p, s, features)
 	})
 	if err != nil {
 		return engine.Info{}, err
@@ -93,43 +142,4 @@ func engines(choice policy.Engine) ([]plan.Engine, error) {
 	default:
 		return nil, fmt.Errorf("%s: there is no engine %q on Linux; choose namespaces, bubblewrap or landlock", choice.Name.Source, name)
 	}
-}
-
-// planner makes the plan of a process.
-type planner func(*process, plan.Features) (*plan.Plan, error)
-
-func planTrial(_ *process, features plan.Features) (*plan.Plan, error) {
-	return plan.Trial(features), nil
-}
-
-func planFor(p *process, features plan.Features) (*plan.Plan, error) {
-	var proxyEnv []string
-	if features.Engine != plan.LandlockOnly {
-		proxyEnv = p.prepareNetwork(features)
-	}
-	built, err := plan.Build(p.spec, features, &p.held)
-	if err == nil && features.Engine == plan.LandlockOnly {
-		built.HostProxyPort, proxyEnv, err = p.listenOnHost()
-	}
-	if err != nil {
-		return nil, err
-	}
-	built.Command = plan.Command{Args: p.spec.Args, Env: engine.MergeEnv(p.spec.Env, proxyEnv), Dir: p.spec.Dir, Job: p.spec.Job}
-	for number, f := range p.spec.Files {
-		if f != nil {
-			built.Command.Descriptors = append(built.Command.Descriptors, number)
-		}
-	}
-	return built, nil
-}
-
-// descriptors returns the numbers of the open files, as os/exec would pass them.
-func descriptors(files []*os.File) []int {
-	var fds []int
-	for _, f := range files {
-		if f != nil {
-			fds = append(fds, int(f.Fd()))
-		}
-	}
-	return fds
 }

@@ -35,16 +35,16 @@ func checkLandlockOnly(p *policy.Policy, f plan.Features) error {
 	return nil
 }
 
-// listenOnHost serves the proxy on the host's loopback, where other users could
-// reach it too. It returns the port, and the variables that carry its password.
-func (p *process) listenOnHost() (uint16, []string, error) {
+// listenOnHost serves the proxy on the host's loopback, and returns the port. Other
+// users could reach that too, so it has a password.
+func (b *sandbox) listenOnHost() (uint16, error) {
 	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
-		return 0, nil, fmt.Errorf("listen for the proxy: %w", err)
+		return 0, fmt.Errorf("listen for the proxy: %w", err)
 	}
-	token := rand.Text()
-	p.spec.Network.Serve(l, token)
-	return l.Addr().(*net.TCPAddr).AddrPort().Port(), p.spec.Network.Env(l.Addr().String(), token), nil
+	b.token = rand.Text()
+	b.serveProxy(l)
+	return l.Addr().(*net.TCPAddr).AddrPort().Port(), nil
 }
 
 // weakerLandlockOnly is the engine's own table of promises.

@@ -78,6 +78,13 @@ func (l line) answer(outcome error) (net.Conn, error) {
 	return conn, err
 }
 
+// serveProxyClient ends a connect call to the proxy's port.
+func (p *process) serveProxyClient(l line) {
+	if conn, err := l.answer(nil); err == nil { // otherwise the call has failed
+		p.spec.Network.ServeConn(conn, "")
+	}
+}
+
 // publish serves a port on the host until init ends the line.
 func (p *process) publish(l line, port uint16) {
 	defer l.Close()

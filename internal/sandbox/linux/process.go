@@ -3,14 +3,9 @@
 package linux
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"net"
 	"os"
 	"runtime"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -18,142 +13,93 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
 
-// process is a running sandbox, seen from outside.
+// process is a command, seen from outside.
 type process struct {
+	in    *sandbox
 	spec  *engine.Spec
-	conn  *protocol.Supervisor
-	child *spawn.Child
-	held  placeholder.Set
+	stops chan syscall.Signal
 
-	routed bool // it has the gateway
+	// These are closed in this order, though started may never be.
+	started, exited, gone chan struct{}
 
-	asking  sync.Mutex // one order that needs an answer at a time
-	answers chan protocol.Done
-	stops   chan syscall.Signal
-	started chan struct{}
-
-	done chan struct{} // closed once the fields below are final
-	exit engine.Exit
+	exit engine.Exit // final once exited is closed, like err
 	err  error
 }
 
-func start(spec *engine.Spec, features plan.Features, makePlan planner) (*process, error) {
-	p := &process{
-		spec: spec, answers: make(chan protocol.Done, 1), stops: make(chan syscall.Signal, 1),
-		started: make(chan struct{}), done: make(chan struct{}),
+func (p *process) id() protocol.CommandID { return protocol.CommandID(p.spec.ID) }
+
+// exec sends the command to init.
+func (p *process) exec() error {
+	c := &p.spec.Command
+	e := &protocol.Exec{
+		Args: c.Args, Env: engine.MergeEnv(c.Env, p.in.proxyEnv(c)), Dir: c.Dir,
+		Attributes: c.Attributes, Terminal: c.Terminal, Resources: c.Resources,
 	}
-	built, err := p.launch(features, makePlan)
-	if p.child == nil {
-		p.held.Release()
-		return nil, err
-	}
-	if err == nil {
-		// If init has already failed, its own account follows.
-		if err = p.conn.Send(protocol.Order{Plan: built}, descriptors(spec.Files)...); errors.Is(err, unix.EPIPE) {
-			err = nil
+	var files []*os.File
+	for number, f := range c.Files {
+		if f != nil {
+			files, e.Descriptors = append(files, f), append(e.Descriptors, number)
 		}
-		runtime.KeepAlive(spec.Files)
 	}
-	go p.serve()
-	if err != nil {
-		p.child.Kill()
-		<-p.done
-		return nil, err
+	if c.Journal != nil {
+		if journal := c.Journal(p.in.plan.Guard); journal != nil && p.in.plan.Guard {
+			files, e.Descriptors = append(files, journal), append(e.Descriptors, protocol.Journal)
+		}
 	}
+	return p.in.send(protocol.Order{Command: p.id(), Exec: e}, files...)
+}
+
+func (p *process) awaitStart() error {
 	select {
 	case <-p.started:
-		return p, nil
-	case <-p.done:
+	case <-p.exited:
 	}
+	if isClosed(p.started) {
+		return nil
+	}
+	return p.err
+}
+
+func isClosed(c chan struct{}) bool {
 	select {
-	case <-p.started:
-		return p, nil
+	case <-c:
+		return true
 	default:
-		return nil, p.whyNotStarted(features)
+		return false
 	}
 }
 
-// whyNotStarted tells a host that refuses the engine from a fault in this one
-// plan, by whether an empty sandbox fails too.
-func (p *process) whyNotStarted(features plan.Features) error {
-	if _, ok := errors.AsType[*engine.ExecError](p.err); ok {
-		return p.err
-	}
-	if len(p.spec.Args) == 0 {
-		return classify(features.Engine, p.err)
-	}
-	trial, err := start(&engine.Spec{Policy: p.spec.Policy, Site: p.spec.Site}, features, planTrial)
-	if err != nil {
-		return err
-	}
-	<-trial.done
-	return fmt.Errorf("build the sandbox: %w", p.err)
-}
-
-// serve handles init's events until it has gone, and then tidies up.
-func (p *process) serve() {
-	defer close(p.done)
-	err := p.receive()
-	// Init ends the sandbox when it finds the socket closed.
-	p.conn.Close()
-	<-p.child.Ended
-	if p.err = err; errors.Is(err, io.EOF) {
-		p.err = lastWords(p.child)
-	}
-	unix.Close(p.child.Output)
-	p.held.Release()
-}
-
-func (p *process) receive() error {
-	for {
-		event, fds, err := p.conn.Receive()
-		files := make([]*os.File, len(fds))
-		for i, fd := range fds {
-			files[i] = os.NewFile(uintptr(fd), "from init")
-		}
-		if err == nil {
-			err = p.handle(event, files)
-		}
-		for _, f := range files {
-			f.Close()
-		}
-		if err != nil || event.Exit != nil {
-			return err
-		}
-	}
-}
-
-// handle acts on one event. The files are closed afterwards.
+// handle acts on an event about the command. The files are closed afterwards.
 func (p *process) handle(e protocol.Event, files []*os.File) error {
 	switch {
-	case e.Proxy && len(files) == 1 && p.spec.Network != nil:
-		l, err := net.FileListener(files[0])
-		if err != nil {
-			return fmt.Errorf("listen for the proxy: %w", err)
-		}
-		p.spec.Network.Serve(l, "")
 	case e.Gateway != nil && len(files) == 1:
 		return p.serveGateway(*e.Gateway, files[0])
+	case e.Terminal && len(files) == 1:
+		master, _ := p.takeLine(files[0]) // without it the command finds its terminal gone
+		p.spec.OnTerminal(master.File)
 	case e.Started:
 		close(p.started)
 	case e.Failed != nil:
-		return e.Failed.Err()
+		p.err = e.Failed.Err()
+		p.in.remove(p)
 	case e.Denial != nil:
 		p.spec.Deny(*e.Denial)
 	case e.Notice != "":
 		p.spec.Notice(e.Notice)
 	case e.Stopped != 0:
 		go p.confirmStop(e.Stopped)
-	case e.Done != nil:
-		p.answers <- *e.Done
 	case e.Exit != nil:
-		p.exit = *e.Exit
+		p.exit = engine.Exit{Code: e.Exit.Code, Signal: e.Exit.Signal}
+		if e.Exit.Lingers {
+			close(p.exited)
+		} else if p.in.session != nil { // otherwise Wait also covers the sandbox's end
+			p.in.remove(p)
+		}
+	case e.Gone:
+		p.in.remove(p)
 	}
 	return nil
 }
@@ -162,7 +108,7 @@ func (p *process) handle(e protocol.Event, files []*os.File) error {
 // this process too, which then hears of it only after fg.
 func (p *process) confirmStop(sig syscall.Signal) {
 	takePendingStop()
-	if p.ask(protocol.Order{Stopped: true}) == nil {
+	if p.in.ask(protocol.Order{Command: p.id(), Stopped: true}) == nil {
 		select {
 		case p.stops <- sig:
 		default:
@@ -184,27 +130,10 @@ func takePendingStop() {
 }
 
 func (p *process) order(o protocol.Order) error {
-	if p.conn.Send(o) != nil {
+	if o.Command = p.id(); isClosed(p.gone) || p.in.conn.Send(o) != nil {
 		return os.ErrProcessDone
 	}
 	return nil
-}
-
-func (p *process) ask(o protocol.Order) error {
-	p.asking.Lock()
-	defer p.asking.Unlock()
-	if err := p.order(o); err != nil {
-		return err
-	}
-	select {
-	case done := <-p.answers:
-		if done.Error != "" {
-			return errors.New(done.Error)
-		}
-		return nil
-	case <-p.done:
-		return os.ErrProcessDone
-	}
 }
 
 func (p *process) Signal(sig syscall.Signal) error { return p.order(protocol.Order{Signal: sig}) }
@@ -216,31 +145,35 @@ func (p *process) Continue(foreground bool) error {
 }
 
 func (p *process) Owns(pgid int) bool {
-	inside, _ := proctree.Descendants(p.child.PID) // in doubt, it is not ours
+	inside, _ := proctree.Descendants(p.in.root().PID) // in doubt, it is not ours
 	return slices.ContainsFunc(inside, func(t proctree.Task) bool { return t.Group == pgid })
 }
 
 func (p *process) Freeze() (func() error, error) {
-	if err := p.ask(protocol.Order{Freeze: true}); err != nil {
+	if err := p.in.ask(protocol.Order{Freeze: true}); err != nil {
 		return nil, err
 	}
-	return func() error { return p.ask(protocol.Order{Thaw: true}) }, nil
+	return func() error { return p.in.ask(protocol.Order{Thaw: true}) }, nil
 }
+
+// patience is how long init gets to obey an order to kill.
+const patience = 10 * time.Second
 
 // Kill lets init do it, so that its last checks still run.
 func (p *process) Kill() error {
-	const patience = 5 * time.Second
 	go func() {
 		select {
-		case <-p.done:
+		case <-p.gone:
 		case <-time.After(patience):
-			p.child.Kill()
+			p.in.root().Kill()
 		}
 	}()
 	return p.Signal(unix.SIGKILL)
 }
 
 func (p *process) Wait() (engine.Exit, error) {
-	<-p.done
+	<-p.exited
 	return p.exit, p.err
 }
+
+func (p *process) Gone() <-chan struct{} { return p.gone }

@@ -7,18 +7,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
 // startSettled plans again when a path has gone between the plan and its mount,
 // as when the host checks out a branch without .vscode. The command has not run
 // by then.
-func startSettled(spec *engine.Spec, features plan.Features) (p *process, err error) {
+func startSettled(start func() (*process, error)) (p *process, err error) {
 	const attempts = 12
 	for range attempts {
-		if p, err = start(spec, features, planFor); err == nil || !vanished(err) {
+		if p, err = start(); err == nil || !vanished(err) {
 			break
 		}
 	}

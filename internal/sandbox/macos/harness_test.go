@@ -63,9 +63,11 @@ func bedIn(sys system, dir, script string) *bed {
 	b.spec = engine.Spec{
 		Policy: &policy.Policy{Files: policy.Files{AllowWrite: []policy.PathRule{{Base: dir, Role: policy.RoleProject}}}},
 		Site:   project.Site{Home: "/Users/u", Project: dir},
-		Args:   []string{"sh", "-c", script}, Env: []string{"PATH=/usr/bin:/bin"}, Dir: dir, Network: b,
-		Deny:   func(report.Denial) {},
-		Notice: func(line string) { b.notices = append(b.notices, line) },
+		Command: engine.Command{
+			Args: []string{"sh", "-c", script}, Env: []string{"PATH=/usr/bin:/bin"}, Dir: dir, Network: b,
+			Deny:   func(report.Denial) {},
+			Notice: func(line string) { b.notices = append(b.notices, line) },
+		},
 	}
 	return b
 }
@@ -169,3 +171,5 @@ func daemon(t *testing.T) string {
 	must(t, err)
 	return "{ (" + report.Quote(self) + " " + daemonArg + " &) | head -1; }"
 }
+
+func (b *bed) ServeConn(c net.Conn, _ string) { c.Close() }

@@ -172,6 +172,8 @@ func (p *process) Wait() (engine.Exit, error) {
 	return p.exit, p.waitErr
 }
 
+func (p *process) Gone() <-chan struct{} { return p.done }
+
 // abort ends a child that has not become the command.
 func (p *process) abort() {
 	_ = p.send(p.pid, unix.SIGKILL) // a child that has exited needs none

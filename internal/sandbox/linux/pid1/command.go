@@ -4,146 +4,173 @@ package pid1
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"runtime"
-	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
-// startCommand restricts one thread and starts the command from it, which saves
-// an exec. The thread ends with its goroutine, since it is never unlocked.
-func (s *sandbox) startCommand() (pid int, err error) {
-	command := s.plan.Command
-	if err := unix.Chdir(command.Dir); err != nil {
-		return 0, fmt.Errorf("enter %s: %w", command.Dir, err)
+// command is one command, for as long as any process that it started lives.
+type command struct {
+	// These may be used by any goroutine.
+	ID      protocol.CommandID
+	in      *sandbox
+	journal int // -1 if its changes are not recorded
+	reports reports
+
+	files, numbers []int // its descriptors, until it has started
+	pid            int
+	resources      engine.Resources
+	atExit         []func()
+
+	exit      protocol.Exit
+	ended     bool           // its own process has
+	reported  bool           // and the supervisor knows
+	cancelled bool           // its caller has asked it to end
+	rest      syscall.Signal // what its remaining processes are being sent
+
+	heard       map[syscall.Signal]time.Time // signals that came to the whole group
+	groupPaused bool                         // init has passed on a stop that the supervisor has had too
+}
+
+// exec starts a command.
+func (s *sandbox) exec(order received) error {
+	e := order.Exec
+	if e == nil || len(e.Descriptors) != len(order.fds) {
+		return errors.New("receive the command: unexpected message")
 	}
-	attr := &syscall.ProcAttr{Env: command.Env, Sys: &syscall.SysProcAttr{Setpgid: command.Job != engine.JobShared}}
-	if _, err := s.restrictions(); err != nil {
-		return 0, err
-	}
-	if attr.Files, err = s.commandFiles(); err != nil {
-		return 0, err
-	}
-	if command.Job == engine.JobForeground {
-		if attr.Sys.Ctty, err = openTerminal(); err != nil {
-			return 0, err
+	c := &command{ID: order.Command, in: s, journal: -1, resources: e.Resources, heard: map[syscall.Signal]time.Time{}}
+	for i, number := range e.Descriptors {
+		if number == protocol.Journal {
+			c.journal = order.fds[i]
+		} else {
+			c.files, c.numbers = append(c.files, order.fds[i]), append(c.numbers, number)
 		}
-		defer unix.Close(attr.Sys.Ctty)
-		attr.Sys.Foreground = true
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		if err = s.restrictThread(); err == nil && len(command.Args) > 0 {
-			pid, err = execute(command.Args, attr)
-		}
-	}()
-	<-done
-	for _, fd := range s.files {
-		unix.Close(fd) // or a reader would never see the end
-	}
-	return pid, err
-}
-
-func openTerminal() (int, error) {
-	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	return fd, os.NewSyscallError("open /dev/tty", err)
-}
-
-// restrictions is what confines the command, ready to be put on a thread.
-type restrictions struct {
-	server *notify.Server
-	filter seccomp.Program
-	rights *rules // nil without Landlock
-}
-
-func (s *sandbox) prepareRestrictions() (r restrictions, err error) {
-	r.server = new(notify.Server)
-	if r.filter, err = seccomp.Compile(append(refusals(s.plan), s.intercept(r.server)...)); err != nil || s.plan.ABI == 0 {
-		return r, err
-	}
-	r.rights, err = s.siblingRules()
-	return r, err
-}
-
-func (s *sandbox) restrictThread() error {
-	r, err := s.restrictions()
-	if err != nil {
+	s.mu.Lock()
+	s.commands[c.ID], s.latest = c, c
+	s.mu.Unlock()
+	if err := s.start(c, e); err != nil {
+		runAll(c.atExit)
+		c.remove()
 		return err
 	}
-	// bwrap is started with signals blocked, which the command would inherit.
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
-		return os.NewSyscallError("sigprocmask", err)
+	c.send(protocol.Event{Started: true})
+	if c.pid == 0 { // a trial
+		c.ended = true
+		s.review(false)
 	}
-	if err := s.restrictCommand(r.rights); err != nil {
-		return err
+	if c.pid != 0 && (s.plan.Lasting || c.resources.Processes > 0) {
+		c.capTasks()
 	}
-	if err := dropPrivileges(0); err != nil {
-		return err
-	}
-	if !s.actsForCommand() {
-		return r.filter.Install()
-	}
-	listener, err := r.filter.Listen()
-	if err == nil {
-		r.server.Start(listener, s.fail)
-	}
-	return err
+	s.watchResources()
+	return nil
 }
 
-// execute finds and starts a program as execvp(3) does.
-func execute(args []string, attr *syscall.ProcAttr) (int, error) {
-	name := args[0]
-	err := error(unix.ENOENT)
-	for _, path := range candidates(name, attr.Env) {
-		if statErr := unix.Access(path, unix.F_OK); statErr != nil {
-			if path == name {
-				err = statErr
-			}
+func (c *command) send(e protocol.Event, fds ...int) {
+	e.Command = c.ID
+	c.in.send(e, fds...)
+}
+
+// changed takes note of a new state of the command's own process.
+func (c *command) changed(status unix.WaitStatus) {
+	switch {
+	case status.Exited():
+		c.ended, c.exit.Code = true, status.ExitStatus()
+	case status.Signaled():
+		c.ended, c.exit.Signal = true, status.Signal()
+	default:
+		c.stopped(syscall.Signal(status >> 8 & 0xff))
+	}
+}
+
+// signal obeys the supervisor. A command that is asked to end takes all that it
+// started with it.
+func (c *command) signal(sig syscall.Signal) {
+	switch {
+	case sig == unix.SIGKILL && c.in.plan.Lasting:
+		c.cancelled, c.rest = true, sig
+		c.in.reap()
+	case sig == unix.SIGKILL:
+		c.rest = sig
+		signalAll(sig)
+	case c.ended:
+	case !c.in.plan.Lasting:
+		c.in.after(signalDelay, func() { c.deliver(sig) })
+	case sig == unix.SIGINT || sig == unix.SIGQUIT: // as a terminal sends them
+		c.cancelled = true
+		_ = unix.Kill(-c.pid, sig) // the command may just have ended
+	default:
+		c.cancelled = c.cancelled || sig == unix.SIGTERM || sig == unix.SIGHUP
+		_ = unix.Kill(c.pid, sig) // likewise
+	}
+}
+
+// stop kills a command and all that it started, and says why.
+func (s *sandbox) stop(c *command, why string) {
+	c.send(protocol.Event{Notice: why})
+	c.signal(unix.SIGKILL)
+}
+
+// review reports the commands that have ended, and those of which nothing is left.
+func (s *sandbox) review(anyChild bool) {
+	var members map[protocol.CommandID][]int // listed on first use
+	for _, c := range s.commands {
+		if !c.ended && c.rest == 0 {
 			continue
 		}
-		var pid int
-		if pid, err = syscall.ForkExec(path, args, attr); errors.Is(err, unix.ENOEXEC) {
-			pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
+		if members == nil && anyChild && s.plan.Lasting {
+			members = s.members()
 		}
-		if err == nil {
-			return pid, nil
-		} else if errors.Is(err, unix.ENOENT) {
-			return 0, &engine.ExecError{Name: path, Cause: "its interpreter was not found", NotFound: true}
-		} else if !errors.Is(err, unix.EACCES) {
-			break
+		left := members[c.ID]
+		c.endMembers(left)
+		switch {
+		case !c.ended || c.cancelled && len(left) > 0:
+		case !c.reported:
+			c.reported, c.exit.Lingers = true, len(left) > 0
+			runAll(c.atExit)
+			runAll(s.settle)
+			c.send(protocol.Event{Exit: &c.exit})
+		case len(left) == 0 && s.plan.Lasting:
+			runAll(s.settle)
+			c.send(protocol.Event{Gone: true})
+		}
+		if c.reported && len(left) == 0 && s.plan.Lasting {
+			c.remove()
 		}
 	}
-	if errors.Is(err, unix.ENOENT) {
-		return 0, &engine.ExecError{Name: name, Cause: "command not found", NotFound: true}
-	}
-	return 0, &engine.ExecError{Name: name, Cause: err.Error()}
 }
 
-func candidates(name string, env []string) []string {
-	if name == "" || strings.Contains(name, "/") {
-		return []string{name}
+// endMembers takes the next step in ending what a cancelled command has left.
+// Each process that dies of it brings init here again.
+func (c *command) endMembers(left []int) {
+	sig := c.rest
+	switch {
+	case !c.cancelled || len(left) == 0 || c.rest == unix.SIGTERM:
+		return
+	case c.rest == 0:
+		sig, c.rest = unix.SIGTERM, unix.SIGTERM
+		c.in.after(toCleanUp, func() { c.signal(unix.SIGKILL) })
+	case !c.ended:
+		_ = unix.Kill(-c.pid, sig) // no fork outruns this
 	}
-	search := "/usr/local/bin:/usr/bin:/bin"
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			search = value
-		}
+	for _, pid := range left {
+		_ = unix.Kill(pid, sig) // it may just have ended
 	}
-	var paths []string
-	for dir := range strings.SplitSeq(search, ":") {
-		if dir == "" {
-			dir = "."
-		}
-		paths = append(paths, dir+"/"+name)
+}
+
+func (c *command) remove() {
+	s := c.in
+	s.mu.Lock()
+	delete(s.commands, c.ID)
+	s.mu.Unlock()
+	for _, forget := range s.forget {
+		forget(c.ID)
 	}
-	return paths
+	if c.journal >= 0 {
+		unix.Close(c.journal)
+	}
 }

@@ -39,10 +39,13 @@ func refusals(p *plan.Plan) []seccomp.Rule {
 			seccomp.NotEqual(0, unix.AF_INET6), seccomp.NotEqual(0, unix.AF_NETLINK)),
 		refuse(unix.SYS_SOCKETPAIR, unix.EAFNOSUPPORT, "as for socket", seccomp.NotEqual(0, unix.AF_UNIX)),
 	}
+	if p.Lasting {
+		rules = append(rules, tagRefusals()...)
+	}
 	if !p.NestedUserNamespaces {
 		rules = append(rules, namespaceRefusals()...)
 	}
-	if p.Command.Job == engine.JobShared {
+	if p.Job == engine.JobShared {
 		rules = append(rules, groupRefusals(p.ABI)...)
 	}
 	return rules

@@ -7,13 +7,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/guard"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/hostnet"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
 // actsForCommand reports whether any of the command's calls stop in init.
@@ -23,14 +22,14 @@ func (s *sandbox) actsForCommand() bool { return s.plan.Guard || s.plan.Gateway 
 func (s *sandbox) intercept(server *notify.Server) []seccomp.Rule {
 	var rules []seccomp.Rule
 	if p := s.plan; p.Engine == plan.LandlockOnly {
-		rules = append(neighbourRules(server, p.ABI), hostnet.Register(server, hostnet.Config{
+		rules = append(neighbourRules(server, p.ABI >= landlock.ABIScopes && !p.Lasting), hostnet.Register(server, hostnet.Config{
 			Network: p.Network, ProxyPort: p.HostProxyPort, Deny: s.deny,
 			Private: slices.DeleteFunc(slices.Clone(p.Landlock.Native), func(dir string) bool { return dir == "/dev/shm" }),
 		})...)
 	} else {
 		rules = s.socketRules(server)
-		if p.Guard {
-			rules = append(rules, limitRule(server))
+		if s.actsForCommand() {
+			rules = append(append(rules, s.limitRule(server)), s.signalRules(server)...)
 		}
 	}
 	if s.plan.Engine != plan.Namespaces && s.actsForCommand() {
@@ -44,18 +43,15 @@ func (s *sandbox) intercept(server *notify.Server) []seccomp.Rule {
 	return rules
 }
 
-func (s *sandbox) deny(d report.Denial) { s.send(protocol.Event{Denial: &d}) }
-
 func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 	p := s.plan
 	g := guard.New(guard.Config{
 		Files: p.Files, Network: p.Network, Home: p.Home,
 		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
 		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
-		Deny:   s.deny,
-		Notice: func(text string) { s.send(protocol.Event{Notice: text}) },
+		Deny: s.deny, Notice: s.notice,
 	})
 	g.Register(server)
-	s.finish = append(s.finish, g.Finish)
+	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)
 	return g.Rules()
 }

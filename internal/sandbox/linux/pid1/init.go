@@ -25,119 +25,147 @@ import (
 )
 
 func init() {
+	if len(os.Args) > 2 && os.Args[1] == leaderFlag {
+		lead(os.Args[2], os.Args[3:])
+	}
 	if len(os.Args) < 2 || os.Args[1] != spawn.InitFlag {
 		return
 	}
-	// The thread that starts the command has to end afterwards, and Go never
+	// The thread that starts commands may have to end afterwards, and Go never
 	// ends the main thread. Keeping it here makes sure that it is another.
 	runtime.LockOSThread()
-	s := &sandbox{conn: protocol.Inherited()}
+	s := &sandbox{conn: protocol.Inherited(), commands: map[protocol.CommandID]*command{}}
 	s.restrictions = sync.OnceValues(s.prepareRestrictions)
 	s.fail(s.run(os.Args[2:]))
 }
 
-// sandbox is init's state.
+// sandbox is init's state. What has no lock belongs to the main goroutine.
 type sandbox struct {
-	conn  *protocol.Init
-	plan  *plan.Plan
-	files []int // the command's descriptors, in the order of Command.Descriptors
+	conn *protocol.Init
+	plan *plan.Plan
 
-	// restrictions does the slow part of confining the command, once. It may run
+	// open built the sandbox. first is the only command of one that does not last,
+	// whose descriptors shape its Landlock domain.
+	open, first received
+
+	// restrictions does the slow part of confining the commands, once. It may run
 	// while the mounts are made.
 	restrictions func() (restrictions, error)
+	starter      starter
 
-	// finish holds what to do once every process has ended.
-	finish []func()
+	mu       sync.RWMutex // held by the main goroutine to change these two
+	commands map[protocol.CommandID]*command
+	latest   *command
+
+	childChanged chan os.Signal
+	timers       chan func() // run by the main goroutine
+	closing      bool
+	frozen       *freezer
+	watch        *time.Timer // for the next look at the commands' resources
+
+	// What to do when the sandbox ends, when a command does, and when the last of
+	// a command's processes does.
+	finish, settle []func()
+	forget         []func(protocol.CommandID)
+}
+
+// received is an order with its descriptors.
+type received struct {
+	protocol.Order
+	fds []int
+}
+
+func (s *sandbox) receive() (r received, err error) {
+	r.Order, r.fds, err = s.conn.Receive()
+	return r, err
 }
 
 // run returns only if something went wrong.
 func (s *sandbox) run(args []string) error {
-	watching := watchSignals()
+	watching := s.watchSignals()
 	var err error
 	if len(args) == 0 {
-		err = s.build()
+		err = s.build(watching)
 	} else {
 		err = s.resume(args)
 	}
 	if err != nil {
 		return err
 	}
-	// The command has the same user ID, and must not read or trace init. Any
-	// earlier, and the supervisor might not yet have written the ID maps.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
-	}
-	// Where Landlock cannot prevent it, the command's first act may be to signal init.
-	if hasNamespaces() && s.plan.ABI < landlock.ABIScopes {
-		if err := dropFaultHandlers(); err != nil {
-			return err
-		}
-	}
-	signals := watching()
-	pid, err := s.startCommand()
-	if err != nil {
+	// A command's first act may be to signal init. Landlock prevents that only if
+	// it has scopes, and the thread that started the command has gone.
+	if err := shield(s.plan.Lasting || s.plan.ABI < landlock.ABIScopes); err != nil {
 		return err
 	}
-	s.send(protocol.Event{Started: true})
-	if pid == 0 {
-		s.send(protocol.Event{Exit: &engine.Exit{}})
-		unix.Exit(0)
-	}
-	exit, err := newJob(s, pid).supervise(signals)
-	if err != nil {
-		return err
-	}
-	for _, finish := range s.finish {
-		finish()
-	}
-	s.send(protocol.Event{Exit: &exit})
-	unix.Exit(0)
-	return nil
+	return s.supervise(watching())
 }
 
 // build sets up the sandbox while init still has its capabilities.
-func (s *sandbox) build() error {
+func (s *sandbox) build(watching func() <-chan os.Signal) (err error) {
 	// What leaked from the supervisor's own parent must not reach the command.
 	if err := closeInherited(); err != nil {
 		return err
 	}
 	// The supervisor is still making the plan, and this needs none.
-	if hasNamespaces() {
+	if isPID1() {
 		if err := s.offerProxy(); err != nil {
 			return err
 		}
 	}
-	order, files, err := s.conn.Receive()
-	if err != nil {
+	if s.open, err = s.receive(); err != nil {
 		return fmt.Errorf("receive the plan: %w", err)
 	}
-	if order.Plan == nil || len(files) != len(order.Plan.Command.Descriptors) {
+	if s.open.Keep != nil && isPID1() {
+		watching()
+		return s.keep(s.open.Keep.FirstPID)
+	}
+	if s.open.Open == nil || len(s.open.fds) != len(s.open.Open.Shared) {
 		return errors.New("receive the plan: unexpected message")
 	}
-	s.plan, s.files = order.Plan, files
+	if s.plan = &s.open.Open.Plan; !s.plan.Lasting {
+		if s.first, err = s.receive(); err != nil {
+			return fmt.Errorf("receive the command: %w", err)
+		}
+	}
 	// bwrap is started in a session of its own.
-	if s.plan.Command.Job == engine.JobDetached && s.plan.Engine != plan.Bubblewrap {
+	if s.plan.Job == engine.JobDetached && s.plan.Engine != plan.Bubblewrap {
 		if _, err := unix.Setsid(); err != nil {
 			return os.NewSyscallError("setsid", err)
 		}
 	}
+	if isPID1() && s.plan.Engine == plan.Namespaces {
+		startPIDsAt(s.plan.FirstPID)
+	}
 	if !s.mustExecAgain() {
-		go func() { _, _ = s.restrictions() }() // startCommand gets the result
+		go func() { _, _ = s.restrictions() }() // the first command gets the result
 	}
 	switch {
-	case s.plan.Engine == plan.LandlockOnly:
+	case s.plan.Engine == plan.LandlockOnly || s.plan.Kept && os.Getppid() == 1:
 		err = os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-	case !hasNamespaces():
+	case !isPID1():
 		err = errors.New("init is not in a PID namespace of its own")
 	case s.plan.Engine == plan.Bubblewrap:
 		err = checkTree(s.plan.Tree)
 	default:
-		err = buildTree(s.plan.Tree)
+		var scratch *scratch
+		if scratch, err = buildTree(s.plan.Tree, ""); err == nil {
+			unix.Close(scratch.fd)
+		}
 	}
 	if err != nil || !s.actsForCommand() {
 		return err
 	}
 	return s.shed()
+}
+
+// shared returns a descriptor that came with the plan, or -1.
+func (s *sandbox) shared(name protocol.Shared) int {
+	for i, sent := range s.open.Open.Shared {
+		if sent == name {
+			return s.open.fds[i]
+		}
+	}
+	return -1
 }
 
 // send tells the supervisor. Without one there is no reason to go on.
@@ -147,21 +175,38 @@ func (s *sandbox) send(e protocol.Event, fds ...int) {
 	}
 }
 
+// failure describes an error to the supervisor.
+func failure(err error) *protocol.StartError {
+	if err == nil {
+		return nil
+	}
+	f := protocol.StartError{Message: err.Error()}
+	f.Exec, _ = errors.AsType[*engine.ExecError](err)
+	f.Errno, _ = errors.AsType[syscall.Errno](err)
+	return &f
+}
+
 // fail reports an error and ends the sandbox.
 func (s *sandbox) fail(err error) {
-	failure := protocol.StartError{Message: err.Error()}
-	failure.Exec, _ = errors.AsType[*engine.ExecError](err)
-	failure.Errno, _ = errors.AsType[syscall.Errno](err)
-	s.send(protocol.Event{Failed: &failure})
+	s.send(protocol.Event{Failed: failure(err)})
 	s.abort()
 }
 
-// abort ends the sandbox. In a PID namespace the kernel does so when init ends.
+// aborted is the status of an init that has failed, and left no process behind.
+const aborted = 1
+
+// abort ends the sandbox. For PID 1 the kernel does so.
 func (s *sandbox) abort() {
-	for !hasNamespaces() && signalAll(unix.SIGKILL) {
+	for !isPID1() && signalAll(unix.SIGKILL) {
 		time.Sleep(time.Millisecond)
 	}
-	unix.Exit(1)
+	unix.Exit(aborted)
 }
 
-func hasNamespaces() bool { return os.Getpid() == 1 }
+func isPID1() bool { return os.Getpid() == 1 }
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}

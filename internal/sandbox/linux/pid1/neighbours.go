@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -15,8 +14,9 @@ import (
 
 // neighbourRules does for the landlock engine what PID and IPC namespaces do for
 // the others. A process ID is passed in a register, which the caller cannot
-// change while it waits, so these calls may be checked and let continue.
-func neighbourRules(server *notify.Server, abi landlock.ABI) []seccomp.Rule {
+// change while it waits, so these calls may be checked and let continue. Where Landlock
+// has scoped the command away from all of init, it refuses the signals itself.
+func neighbourRules(server *notify.Server, scoped bool) []seccomp.Rule {
 	var rules []seccomp.Rule
 	check := func(call uintptr, arg int, when ...seccomp.Cond) {
 		server.Handle(call, func(c *notify.Call) notify.Reply { return onlyInside(c, c.Int(arg)) })
@@ -38,8 +38,16 @@ func neighbourRules(server *notify.Server, abi landlock.ABI) []seccomp.Rule {
 	} {
 		rules = append(rules, refuse(call, unix.ENOSYS, "its objects are the host's"))
 	}
-	if abi >= landlock.ABIScopes {
-		return rules
+	// The holder of a lock file is probed with signal 0, and EPERM would pass for dead.
+	probe := seccomp.Rule{Call: unix.SYS_KILL, When: []seccomp.Cond{seccomp.Equal(1, 0)}, Action: seccomp.Notify, Why: "asks whether a process lives"}
+	server.Handle(unix.SYS_KILL, func(c *notify.Call) notify.Reply {
+		if c.Int(1) == 0 {
+			return notify.Fail(unix.Kill(c.Int(0), 0))
+		}
+		return onlyInside(c, c.Int(0))
+	})
+	if scoped {
+		return append(rules, probe)
 	}
 	// The thread that starts the command has this filter too. If the Go runtime
 	// stops the world from there, nothing would be left to answer its signals.
@@ -47,9 +55,10 @@ func neighbourRules(server *notify.Server, abi landlock.ABI) []seccomp.Rule {
 		Call: unix.SYS_TGKILL, When: []seccomp.Cond{seccomp.Equal(0, uint32(os.Getpid())), seccomp.Equal(2, uint32(unix.SIGURG))},
 		Action: seccomp.Allow, Why: "only makes one of init's goroutines yield",
 	})
-	for _, call := range [...]uintptr{unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
+	for _, call := range [...]uintptr{unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
 		check(call, 0)
 	}
+	rules = append(rules, seccomp.Rule{Call: unix.SYS_KILL, When: []seccomp.Cond{seccomp.NotEqual(0, 0)}, Action: seccomp.Notify, Why: "names a process"})
 	check(unix.SYS_FCNTL, 2, seccomp.Equal(1, unix.F_SETOWN))
 	// Joining a group of the host's would bring it within reach of kill(0).
 	server.Handle(unix.SYS_SETPGID, func(c *notify.Call) notify.Reply {

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
 
 // rules fills a Landlock ruleset and keeps the first error.
@@ -80,7 +82,10 @@ func (s *sandbox) allowShared(r *rules) {
 	const overwrite = landlock.WriteFile | landlock.Truncate
 	r.allowAll(s.plan.Landlock.Native, landlock.Write)
 	r.allowAll(s.plan.Landlock.Overwritten, overwrite)
-	for _, fd := range s.files {
+	for i, fd := range s.first.fds {
+		if s.first.Exec.Descriptors[i] == protocol.Journal {
+			continue
+		}
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil {
 			r.err = os.NewSyscallError("fcntl", err)
@@ -124,7 +129,9 @@ func (s *sandbox) siblingRules() (*rules, error) {
 	if !s.plan.Network.AllUnixSockets.Value {
 		handled |= landlock.ResolveUnix
 	}
-	set, err := landlock.New(s.plan.ABI, handled, true)
+	// Scopes would keep a command from signalling those of the session's other
+	// sandboxes. The keeper's namespaces keep it from the host's.
+	set, err := landlock.New(s.plan.ABI, handled, !s.plan.Kept)
 	if err != nil {
 		return nil, err
 	}
@@ -149,10 +156,21 @@ func (s *sandbox) restrictCommand(r *rules) error {
 		r.allowAll(l.Guarded, landlock.Write)
 	}
 	r.allowAll(l.Readable, landlock.ReadFile)
+	if s.plan.Lasting {
+		r.allowLeader()
+	}
 	for _, socket := range network.UnixSockets {
 		if socket.Glob == "" && path.IsAbs(socket.Base) {
 			r.allow(unix.AT_FDCWD, socket.Base, landlock.ResolveUnix)
 		}
 	}
 	return r.apply((*landlock.Ruleset).RestrictThread)
+}
+
+// allowLeader lets this program be started, even from a hidden folder.
+func (r *rules) allowLeader() {
+	if fd, err := unix.Open(spawn.Self, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil { // otherwise starting it reports why
+		r.allowOpen(fd, "deadbolt", landlock.ReadFile)
+		unix.Close(fd)
+	}
 }

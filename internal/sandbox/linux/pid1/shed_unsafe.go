@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"unsafe"
@@ -70,48 +71,48 @@ func (s *sandbox) mustExecAgain() bool {
 	return s.actsForCommand() && s.plan.ABI > 0 && s.plan.ABI < landlock.ABIAllThreads
 }
 
-// execAgain passes on the plan and the descriptors, whose numbers become the
-// arguments of resume.
+// saved is what init passes to itself across an exec.
+type saved struct {
+	Open, First           protocol.Order
+	OpenFiles, FirstFiles []int
+}
+
+// execAgain passes on the orders in a file, whose descriptor becomes the argument
+// of resume.
 func (s *sandbox) execAgain() error {
 	fd, err := unix.MemfdCreate("plan", 0)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
 	}
-	saved := os.NewFile(uintptr(fd), "plan")
-	defer saved.Close()
-	if _, err := saved.WriteAt(wire.Marshal(protocol.Order{Plan: s.plan}), 0); err != nil {
+	file := os.NewFile(uintptr(fd), "plan")
+	defer file.Close()
+	if _, err := file.WriteAt(wire.Marshal(saved{s.open.Order, s.first.Order, s.open.fds, s.first.fds}), 0); err != nil {
 		return err
 	}
-	args := []string{os.Args[0], spawn.InitFlag}
-	for _, fd := range append([]int{spawn.ControlFD, fd}, s.files...) {
+	for _, fd := range slices.Concat([]int{spawn.ControlFD}, s.open.fds, s.first.fds) {
 		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0); err != nil {
 			return os.NewSyscallError("fcntl", err)
 		}
-		args = append(args, strconv.Itoa(fd))
 	}
-	return syscall.Exec(spawn.Self, args, os.Environ())
+	return syscall.Exec(spawn.Self, []string{os.Args[0], spawn.InitFlag, strconv.Itoa(fd)}, os.Environ())
 }
 
 func (s *sandbox) resume(args []string) error {
-	var fds []int
-	for _, arg := range args {
-		fd, err := strconv.Atoi(arg)
-		if err != nil {
-			return err
-		}
-		unix.CloseOnExec(fd)
-		fds = append(fds, fd)
-	}
-	if len(fds) < 2 {
-		return errors.New("no saved plan")
-	}
-	saved := os.NewFile(uintptr(fds[1]), "plan")
-	defer saved.Close()
-	data, err := io.ReadAll(saved)
+	fd, err := strconv.Atoi(args[0])
 	if err != nil {
 		return err
 	}
-	order, err := wire.Unmarshal[protocol.Order](data)
-	s.plan, s.files = order.Plan, fds[2:]
-	return err
+	file := os.NewFile(uintptr(fd), "plan")
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	state, err := wire.Unmarshal[saved](data)
+	if err != nil || state.Open.Open == nil {
+		return errors.Join(errors.New("no saved plan"), err)
+	}
+	s.open, s.first = received{state.Open, state.OpenFiles}, received{state.First, state.FirstFiles}
+	s.plan = &s.open.Open.Plan
+	return closeInherited()
 }

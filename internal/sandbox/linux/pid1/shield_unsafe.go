@@ -10,12 +10,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 )
 
 // The command has init's user ID, and must not end or starve it: the guard's
 // last checks would not run. For the landlock engine, neighbourRules see to that.
+
+// shield keeps commands from reading or tracing this process, and if they can
+// signal it, from crashing it. Any earlier than the first order, and the supervisor
+// might not yet have written the ID maps.
+func shield(signalled bool) error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
+	}
+	if signalled && isPID1() {
+		return dropFaultHandlers()
+	}
+	return nil
+}
 
 // dropFaultHandlers removes the handlers with which Go ends a program on these
 // signals, whoever sent them. The kernel discards what a namespace sends its
@@ -35,7 +49,7 @@ func dropFaultHandlers() error {
 }
 
 // limitRule refuses to change init's resource limits, through any of its threads.
-func limitRule(server *notify.Server) seccomp.Rule {
+func (s *sandbox) limitRule(server *notify.Server) seccomp.Rule {
 	server.Handle(unix.SYS_PRLIMIT64, func(c *notify.Call) notify.Reply {
 		id, onlyReads := c.Int(0), c.Args[2] == 0
 		switch {
@@ -43,12 +57,22 @@ func limitRule(server *notify.Server) seccomp.Rule {
 			return notify.Continue()
 		case id < 0 || unix.Kill(id, 0) == unix.ESRCH: // init's next thread may get this ID
 			return notify.Fail(unix.ESRCH)
-		case unix.Tgkill(os.Getpid(), id, 0) != unix.ESRCH:
+		case s.isInit(id):
 			return notify.Fail(unix.EPERM)
 		}
 		return notify.Continue()
 	})
 	return seccomp.Rule{Call: unix.SYS_PRLIMIT64, When: []seccomp.Cond{seccomp.NotEqual(0, 0)}, Action: seccomp.Notify, Why: "may name init"}
+}
+
+// isInit reports whether a thread is one of deadbolt's own. Under a keeper, each
+// init adopts its own orphans, so only an init has the keeper for a parent.
+func (s *sandbox) isInit(id int) bool {
+	if !s.plan.Kept {
+		return unix.Tgkill(os.Getpid(), id, 0) != unix.ESRCH
+	}
+	t, exists := proctree.Get(id)
+	return exists && t.Parent <= 1
 }
 
 // inNestedNamespace reports whether a thread has process IDs of its own, of

@@ -25,10 +25,12 @@ const (
 
 // watchSignals starts catching signals, and returns a function that waits
 // until that is done. Each one costs a switch between threads.
-func watchSignals() func() <-chan os.Signal {
+func (s *sandbox) watchSignals() func() <-chan os.Signal {
+	s.childChanged = make(chan os.Signal, 1)
 	signals, ready := make(chan os.Signal, 16), make(chan struct{})
 	go func() {
 		defer close(ready)
+		signal.Notify(s.childChanged, unix.SIGCHLD)
 		for _, sig := range [...]syscall.Signal{
 			unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2,
 			unix.SIGWINCH, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
@@ -45,60 +47,72 @@ func watchSignals() func() <-chan os.Signal {
 	}
 }
 
-func (j *job) ownGroup() bool { return j.plan.Command.Job != engine.JobShared }
+// catchAll makes every signal that can be caught harmless. Commands then start
+// with none ignored, whatever the session's owner inherited.
+func catchAll() {
+	const last = 64
+	unread := make(chan os.Signal, 1)
+	for sig := syscall.Signal(1); sig <= last; sig++ {
+		if sig != unix.SIGURG && sig != unix.SIGCHLD { // these are frequent, and harmless anyway
+			signal.Notify(unread, sig)
+		}
+	}
+}
+
+func (c *command) ownGroup() bool { return c.in.plan.Job != engine.JobShared }
 
 // groupSignal handles a signal that came to the supervisor's process group.
-func (j *job) groupSignal(sig syscall.Signal) {
+func (c *command) groupSignal(sig syscall.Signal) {
 	switch sig {
 	case unix.SIGTTOU:
 		return // the supervisor ignores it
 	case unix.SIGTSTP, unix.SIGTTIN:
-		j.groupPaused = j.ownGroup()
+		c.groupPaused = c.ownGroup()
 	default:
-		j.heard[sig] = time.Now()
+		c.heard[sig] = time.Now()
 	}
-	if j.ownGroup() {
-		_ = unix.Kill(-j.pid, sig) // the command may just have ended
+	if c.ownGroup() {
+		_ = unix.Kill(-c.pid, sig) // the command may just have ended
 	}
 }
 
 // deliver passes on a signal that the supervisor got.
-func (j *job) deliver(sig syscall.Signal) {
-	heard, ok := j.heard[sig]
-	delete(j.heard, sig)
+func (c *command) deliver(sig syscall.Signal) {
+	heard, ok := c.heard[sig]
+	delete(c.heard, sig)
 	if !ok || time.Since(heard) > echoWindow {
-		_ = unix.Kill(j.pid, sig) // the command may just have ended
+		_ = unix.Kill(c.pid, sig) // the command may just have ended
 	}
 }
 
 // stopped tells the supervisor, whose parent is the shell that has to know.
-func (j *job) stopped(sig syscall.Signal) {
-	if j.isStopped() {
-		j.send(protocol.Event{Stopped: sig})
+func (c *command) stopped(sig syscall.Signal) {
+	if c.isStopped() {
+		c.send(protocol.Event{Stopped: sig})
 	}
 }
 
-func (j *job) isStopped() bool {
-	t, ok := proctree.Get(j.pid)
-	return ok && t.State == 'T' && j.frozen == nil && !j.groupPaused
+func (c *command) isStopped() bool {
+	t, ok := proctree.Get(c.pid)
+	return ok && t.State == 'T' && c.in.frozen == nil && !c.groupPaused
 }
 
 // resumeJob does what a shell's fg or bg does. A failure shows as another stop.
-func (j *job) resumeJob(foreground bool) {
-	j.groupPaused = false
-	if j.frozen != nil {
+func (c *command) resumeJob(foreground bool) {
+	c.groupPaused = false
+	if c.in.frozen != nil {
 		return
 	}
-	if !j.ownGroup() {
-		if j.isStopped() { // or it would get the group's SIGCONT twice
-			_ = unix.Kill(j.pid, unix.SIGCONT)
+	if !c.ownGroup() {
+		if c.isStopped() { // or it would get the group's SIGCONT twice
+			_ = unix.Kill(c.pid, unix.SIGCONT)
 		}
 		return
 	}
 	if foreground {
-		_ = giveTerminal(j.pid)
+		_ = giveTerminal(c.pid)
 	}
-	_ = unix.Kill(-j.pid, unix.SIGCONT)
+	_ = unix.Kill(-c.pid, unix.SIGCONT)
 }
 
 // giveTerminal runs on the main thread, to which this goroutine is locked.

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -30,15 +29,19 @@ func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 		}
 		return nil
 	}
-	config := tcp.Config{ProxyPort: plan.ProxyPort, StubPort: dnsPort, Publish: p.Network.LocalBinding.Value, Send: s.send}
+	config := tcp.Config{
+		ProxyPort: plan.ProxyPort, StubPort: dnsPort, Publish: p.Network.LocalBinding.Value, Lasting: p.Lasting, Siblings: p.Kept,
+		Send: s.send, Notice: s.notice, CommandOf: func(tid int) protocol.CommandID { return s.commandOf(tid).ID },
+	}
 	if p.Engine == plan.Bubblewrap {
 		config.StubPort = highDNSPort
 	}
 	g := tcp.New(config)
+	s.forget = append(s.forget, g.Forget)
 	server.Handle(unix.SYS_LISTEN, g.Listen)
 	return append(unixsock.Register(server, unixsock.Config{
-		Network: p.Network, Enforce: enforce, Private: p.Landlock.Native,
-		Internet: g.Connect, Abstract: g.Abstract, Deny: func(d report.Denial) { s.send(protocol.Event{Denial: &d}) },
+		Network: p.Network, Enforce: enforce, Siblings: p.Kept, Private: p.Landlock.Native,
+		Internet: g.Connect, Abstract: g.Abstract, Deny: s.deny,
 	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
 }
 

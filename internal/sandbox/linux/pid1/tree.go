@@ -15,44 +15,53 @@ import (
 
 // buildTree makes the command's view of the file system. It changes the copy of
 // the host's tree in place: a new root would mean unmounting the old one, for
-// which the kernel waits out a grace period.
-func buildTree(t plan.Tree) error {
+// which the kernel waits out a grace period. If shm is not empty, that folder
+// becomes /dev/shm. The caller closes the scratch folder.
+func buildTree(t plan.Tree, shm string) (*scratch, error) {
 	defer unix.Umask(unix.Umask(0))
 
 	// What the host mounts later would otherwise appear here, and writable.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("make the mounts private: %w", err)
+		return nil, fmt.Errorf("make the mounts private: %w", err)
 	}
 	early, err := cloneEarly(t.Mounts)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	devices, err := cloneDevices(t)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	sharedMemory := -1
+	if shm != "" {
+		if sharedMemory, err = cloneTree(unix.AT_FDCWD, shm, attrWritable); err != nil {
+			return nil, fmt.Errorf("open the session's shared memory: %w", err)
+		}
 	}
 	for _, dir := range t.Pins {
 		if err := bind(unix.AT_FDCWD, dir, dir, plan.Folder, attrWritable); err != nil {
-			return fmt.Errorf("pin %s: %w", dir, err)
+			return nil, fmt.Errorf("pin %s: %w", dir, err)
 		}
 	}
 	if err := restrictRoot(t.Writable); err != nil {
-		return fmt.Errorf("make the host's files read-only: mount_setattr: %w", err)
+		return nil, fmt.Errorf("make the host's files read-only: mount_setattr: %w", err)
 	}
 	if err := mountProc(t.ReadOnlyProc); err != nil {
-		return err
+		return nil, err
 	}
 	scratch, err := mountDev(devices)
-	if err != nil {
-		return fmt.Errorf("set up /dev: %w", err)
+	if err == nil && shm != "" {
+		err = attach(sharedMemory, "/dev/shm", plan.Folder)
 	}
-	defer unix.Close(scratch.fd)
+	if err != nil {
+		return nil, fmt.Errorf("set up /dev: %w", err)
+	}
 	for i, m := range t.Mounts {
 		if err := mount(m, early[i], scratch); err != nil {
-			return fmt.Errorf("mount %s as %s: %w", m.Path, m.Kind, err)
+			return nil, fmt.Errorf("mount %s as %s: %w", m.Path, m.Kind, err)
 		}
 	}
-	return nil
+	return scratch, nil
 }
 
 // restrictRoot sets the attributes of all the host's mounts. The kernel refuses

@@ -12,6 +12,8 @@ package placeholder
 import (
 	"errors"
 	"io/fs"
+	"iter"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -262,3 +264,9 @@ func (h held) remove() {
 		_ = unix.Fchmod(fd, st.Mode&0o7777&^unix.S_ISVTX)
 	}
 }
+
+// Empty reports whether the set holds nothing.
+func (s *Set) Empty() bool { return len(s.held) == 0 }
+
+// Paths yields the paths that are held.
+func (s *Set) Paths() iter.Seq[string] { return maps.Keys(s.paths) }

@@ -80,8 +80,8 @@ func Build(spec *engine.Spec, features Features, held *placeholder.Set) (*Plan, 
 // Trial returns the plan of an empty sandbox, which shows whether an engine works.
 func Trial(features Features) *Plan {
 	return &Plan{
-		Features: features, Command: Command{Dir: "/"},
-		Tree: Tree{Devices: []string{"/dev/null"}, ReadOnlyProc: os.Geteuid() == 0},
+		Features: features,
+		Tree:     Tree{Devices: []string{"/dev/null"}, ReadOnlyProc: os.Geteuid() == 0},
 	}
 }
 

@@ -24,10 +24,17 @@ const (
 // range and away from the ports that development servers use.
 const ProxyPort = 61080
 
+// A sandbox's process IDs start at a multiple of PIDBlock. Some hosts have only FewPIDs.
+const (
+	PIDBlock = 1 << 12
+	FewPIDs  = 1 << 15
+)
+
 // Plan is everything that init needs.
 type Plan struct {
 	Features
-	Command  Command
+	Job      engine.Job // how the commands relate to the supervisor's terminal
+	FirstPID int
 	Tree     Tree
 	Landlock Landlock
 
@@ -47,15 +54,8 @@ type Features struct {
 	Gateway              bool // init serves connect and listen calls
 	Trace                bool
 	NestedUserNamespaces bool
-}
-
-// Command is what to start once the sandbox stands.
-type Command struct {
-	Args        []string // none in a trial, which only builds the sandbox
-	Env         []string
-	Dir         string
-	Descriptors []int // the number each file sent with the plan gets
-	Job         engine.Job
+	Lasting              bool // it runs any number of commands
+	Kept                 bool // a keeper holds its namespaces, and has made its mounts
 }
 
 // Tree is the file system that the command sees: the host's, read-only, with a

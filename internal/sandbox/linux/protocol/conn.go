@@ -107,3 +107,10 @@ func (c *Conn[Out, In]) Close() {
 	unix.Close(c.fd)
 	c.fd = -1
 }
+
+// Hangup makes both ends see the end of the messages. Any goroutine may call it.
+func (c *Conn[Out, In]) Hangup() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	_ = unix.Shutdown(c.fd, unix.SHUT_RDWR) // fails once it is closed
+}

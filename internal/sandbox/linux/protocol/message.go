@@ -2,6 +2,9 @@
 
 // Package protocol carries messages and descriptors between the supervisor and init
 // over a socket pair.
+//
+// A sandbox gets Open, then Exec for each command, and then Close. The keeper of
+// a session gets Keep in the place of Open, and then Spawn for each sandbox.
 package protocol
 
 import (
@@ -12,14 +15,57 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
-// Order is a message to init. One field is set.
+// CommandID numbers the commands of one supervisor from 1.
+type CommandID uint64
+
+// Order is a message to init. One field is set, besides Command.
 type Order struct {
-	Plan     *plan.Plan // with the command's descriptors
+	Command CommandID // the one that the order is about
+
+	Open     *Open
+	Exec     *Exec
+	Close    *Close
 	Signal   syscall.Signal
 	Continue *Continue
 	Stopped  bool // answered by Done, with an error unless the command is stopped now
 	Freeze   bool // answered by Done
 	Thaw     bool // answered by Done
+
+	Keep  *Keep
+	Spawn *View // with init's end of a socket pair; answered by Done
+	Cover *View // only its mounts count, and are added; answered by Done
+}
+
+// Open builds the sandbox.
+type Open struct {
+	Plan   plan.Plan
+	Shared []Shared // what each descriptor sent with it is
+}
+
+// Shared names a descriptor that init keeps for as long as it lives.
+type Shared string
+
+// Drafts is where the guard sends what is written to protected names.
+const Drafts Shared = "drafts"
+
+// Exec starts a command.
+type Exec struct {
+	Args        []string // none in a trial, which only builds the sandbox
+	Env         []string
+	Dir         string
+	Descriptors []int // the number that each descriptor sent with it gets, or Journal
+
+	Attributes *engine.Attributes
+	Terminal   *engine.Terminal
+	Resources  engine.Resources
+}
+
+// Journal marks the descriptor in which the guard records a command's changes.
+const Journal = -1
+
+// Close ends the sandbox once no command is running. What they left is stopped.
+type Close struct {
+	Now bool // the running commands are stopped too
 }
 
 // Continue resumes a stopped command.
@@ -27,20 +73,49 @@ type Continue struct {
 	Foreground bool
 }
 
-// Event is a message from init. One field is set.
-type Event struct {
-	Proxy   bool // with the listener that the proxy is to serve
-	Gateway *Gateway
-	Started bool
-	Failed  *StartError
-	Denial  *report.Denial
-	Notice  string
-	Stopped syscall.Signal
-	Done    *Done
-	Exit    *engine.Exit
+// Keep makes init the keeper of a session's namespaces.
+type Keep struct {
+	FirstPID int
 }
 
-// StartError says why the command did not start.
+// View is the file system of one of a keeper's sandboxes.
+type View struct {
+	ID   int
+	Tree plan.Tree
+}
+
+// Event is a message from init. One field is set, besides Command.
+type Event struct {
+	Command CommandID // zero if it is about the sandbox
+
+	Proxy    bool // with the listener that the proxy is to serve
+	Gateway  *Gateway
+	Probe    int  // asks on a line whether a process outside has that ID
+	Terminal bool // with the master of the command's pseudo-terminal
+	Started  bool
+	Failed   *StartError
+	Denial   *report.Denial
+	Notice   string
+	Stopped  syscall.Signal
+	Done     *Done
+	Exit     *Exit
+	Gone     bool // the last of the processes that a command left has ended
+	Closed   *Closed
+}
+
+// Exit reports the end of a command's own process.
+type Exit struct {
+	Code    int
+	Signal  syscall.Signal
+	Lingers bool // it has left processes, and Gone follows
+}
+
+// Closed is init's last word.
+type Closed struct {
+	Leftover []string // names of the background processes that were stopped
+}
+
+// StartError says why a sandbox or a command did not start.
 type StartError struct {
 	Exec    *engine.ExecError // the sandbox stood, and the program would not run
 	Message string
@@ -60,5 +135,5 @@ func (f *StartError) Unwrap() error { return f.Errno }
 
 // Done answers an order.
 type Done struct {
-	Error string
+	Failed *StartError
 }

@@ -82,7 +82,7 @@ func TestLargeMessageWithDescriptor(t *testing.T) {
 	}
 	defer unix.Close(pipe[0])
 	defer unix.Close(pipe[1])
-	sent := Order{Plan: &plan.Plan{Home: strings.Repeat("x", 3<<20)}}
+	sent := Order{Open: &Open{Plan: plan.Plan{Home: strings.Repeat("x", 3<<20)}}}
 	go func() {
 		if err := supervisor.Send(sent, pipe[1]); err != nil {
 			t.Error(err)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Task is a process or one of its threads.
@@ -94,4 +96,15 @@ func read(dir, name string) (Task, bool) {
 	t := Task{ID: id, Name: stat[open+1 : shut]}
 	_, err = fmt.Sscanf(stat[shut+1:], " %c %d %d", &t.State, &t.Parent, &t.Group)
 	return t, err == nil
+}
+
+// TagLimit is the resource limit that holds a tag. Every child inherits it, across
+// exec too, and Linux has not enforced it since 2.4.
+const TagLimit = unix.RLIMIT_LOCKS
+
+// Tag returns the number of the command that a task belongs to, or zero if it has gone.
+func Tag(id int) uint64 {
+	var limit unix.Rlimit
+	_ = unix.Prlimit(id, TagLimit, nil, &limit)
+	return limit.Cur
 }

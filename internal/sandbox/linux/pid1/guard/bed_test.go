@@ -51,8 +51,8 @@ func newBed(tb testing.TB) *bed {
 			Protect:    []policy.PathRule{{Base: b.project + "/.envrc", Role: policy.RoleName}, {Base: b.project + "/.vscode", Role: policy.RoleName}},
 		},
 		Home: top + "/home", Guarded: []string{b.project}, Native: []string{b.temp},
-		Notice: func(string) {},
-		Deny: func(d report.Denial) {
+		Notice: func(int, string) {},
+		Deny: func(_ int, d report.Denial) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.denials = append(b.denials, d)

@@ -29,8 +29,10 @@ type Config struct {
 	Chroots  bool // the command may make user namespaces, and so change its root
 	NoMounts bool // nothing is mounted read-only, so every change of attributes is judged
 
-	Deny   func(report.Denial) // safe for concurrent use
-	Notice func(string)        // likewise
+	// These get the thread that is concerned, or zero. They are safe for concurrent
+	// use, and drop repeats.
+	Deny   func(tid int, d report.Denial)
+	Notice func(tid int, text string)
 
 	// Recorder returns the recorder of the command that a thread belongs to, or
 	// nil. It is nil itself if no command is recorded.
@@ -53,7 +55,6 @@ type Guard struct {
 
 	recent   recent
 	umask    umask
-	reports  reports
 	writing  writing
 	original map[string]configHistory // by path; guarded by tree
 	ways     []string                 // protected folders that the command was let make; guarded by tree

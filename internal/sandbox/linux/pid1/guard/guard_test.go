@@ -172,20 +172,6 @@ func TestOrdinaryFailuresAreNotReported(t *testing.T) {
 	b.reported(outside + "/new: outside the writable folders")
 }
 
-func TestFloodIsBounded(t *testing.T) {
-	b := newBed(t)
-	outside := policy.Parent(b.project)
-	b.confine(func() {
-		for i := range 5 * burst {
-			b.fails(unix.EACCES, os.Mkdir(outside+"/"+strconv.Itoa(i), 0o755))
-		}
-		b.fails(unix.EACCES, put(".envrc", ""), put(".envrc", ""))
-	})
-	if n := len(b.denials); n < burst || n > 3*burst || len(b.reports.minor.recent) > burst || b.reports.major.sent != 1 {
-		t.Errorf("%d denials sent, %d remembered, %d of them major", n, len(b.reports.minor.recent), b.reports.major.sent)
-	}
-}
-
 // The path flips between one that the guard leaves to the kernel, one that it
 // serves, and a protected one, while calls are stopped.
 func TestPathChangedWhileStopped(t *testing.T) {

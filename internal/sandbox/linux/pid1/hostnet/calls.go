@@ -56,7 +56,7 @@ func (b *broker) connectTCP(c *notify.Call, s socket, raw []byte) error {
 	const moment = 10 // ms
 	to, err := parseInternet(raw, s.family)
 	if err == nil {
-		err = b.mayReach(to)
+		err = b.mayReach(c.TID, to)
 	}
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (b *broker) bind(c *notify.Call) notify.Reply {
 		return notify.Fail(err)
 	}
 	if !at.Addr().IsLoopback() {
-		b.Deny(report.Denial{
+		b.Deny(c.TID, report.Denial{
 			Kind: report.KindListen, Cause: report.CauseUnsupported, Target: at.String(), Source: policy.ScopeBuiltIn.String(),
 			Rule: "only loopback can be listened on", Remedy: report.Advise("listen on 127.0.0.1"),
 		})

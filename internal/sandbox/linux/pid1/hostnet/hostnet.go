@@ -25,7 +25,7 @@ type Config struct {
 	Network   policy.Network
 	ProxyPort uint16
 	Private   []string // see unixsock.Config
-	Deny      func(report.Denial)
+	Deny      func(tid int, d report.Denial)
 }
 
 type broker struct {

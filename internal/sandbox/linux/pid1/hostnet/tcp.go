@@ -50,12 +50,12 @@ func sockaddr(to netip.AddrPort, family int) unix.Sockaddr {
 }
 
 // mayReach decides about a TCP connection, and reports a refusal.
-func (b *broker) mayReach(to netip.AddrPort) error {
+func (b *broker) mayReach(tid int, to netip.AddrPort) error {
 	d := report.Denial{Kind: report.KindConnect, Target: to.String(), Source: policy.ScopeBuiltIn.String()}
 	if !to.Addr().IsLoopback() {
 		d.Cause, d.Rule = report.CauseUnsupported, "the landlock engine reaches other hosts only through the proxy"
 		d.Remedy = report.Advise("have the program use $HTTPS_PROXY")
-		b.Deny(d)
+		b.Deny(tid, d)
 		return unix.ENETUNREACH
 	}
 	local := policy.Target{Host: policy.Localhost, Port: to.Port()}
@@ -69,7 +69,7 @@ func (b *broker) mayReach(to netip.AddrPort) error {
 	if foreign {
 		d.Cause, d.Rule = report.CauseUnlisted, "a port of the host that is not in network.allowLocalPorts"
 		d.Target, d.Remedy = local.String(), report.Allow(report.GrantHost, local.String())
-		b.Deny(d)
+		b.Deny(tid, d)
 	}
 	return unix.ECONNREFUSED
 }

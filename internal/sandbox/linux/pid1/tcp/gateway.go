@@ -5,12 +5,15 @@ package tcp
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
@@ -22,16 +25,20 @@ type Config struct {
 	ProxyPort uint16
 	StubPort  uint16 // where the stub resolver is
 	Publish   bool   // allowLocalBinding
+	Lasting   bool   // each command has a proxy of its own behind ProxyPort
+	Siblings  bool   // other sandboxes share the loopback
+
 	Send      func(e protocol.Event, fds ...int)
+	Notice    func(tid int, text string)
+	CommandOf func(tid int) protocol.CommandID
 }
 
 // Gateway holds nothing until a call needs it.
 type Gateway struct {
 	cfg       Config
 	landings  [2]landing // for IPv4 and IPv6
-	lanes     lanes
+	lanes     sync.Map   // of *lanes, by command
 	listeners listeners
-	hint      sync.Once
 
 	publishing sync.Mutex
 	published  map[uint16]bool
@@ -60,7 +67,7 @@ func (g *Gateway) Connect(c *notify.Call) (notify.Reply, bool) {
 	case isTCP(protocol) && unconnected(socket):
 		patient := blocks(socket)
 		if !patient {
-			if lane := g.lane(to); lane != nil {
+			if lane := g.lanesOf(c).find(to); lane != nil {
 				defer unix.Close(socket)
 				return notify.Fail(unix.Connect(socket, lane)), true
 			}
@@ -81,22 +88,24 @@ func (g *Gateway) isInside(to netip.AddrPort) bool {
 		return false
 	}
 	if to.Port() == g.cfg.ProxyPort {
-		return true
+		return !g.cfg.Lasting
 	}
-	_, listening := g.listeners.find(to.Port())
-	return listening
+	if _, listening := g.listeners.find(to.Port()); listening || !g.cfg.Siblings {
+		return listening
+	}
+	return slices.Contains(slices.Collect(maps.Values(proctree.Listening(os.Getpid()))), to.Port())
 }
 
 // route asks the supervisor for a connection, and gives it the other end of the
 // caller's socket.
 func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient bool) error {
-	line, err := g.open(protocol.Gateway{Connect: to.String(), Patient: patient})
+	line, err := g.open(c, protocol.Gateway{Connect: to.String(), Patient: patient})
 	if err != nil {
 		return err
 	}
 	defer unix.Close(line)
 	err = awaitOutcome(c, line, patient)
-	if g.lanes.note(to, err == nil); err != nil {
+	if g.lanesOf(c).note(to, err == nil); err != nil {
 		return err
 	}
 	far, outcome := g.land(socket, to.Addr())
@@ -133,8 +142,8 @@ func awaitOutcome(c *notify.Call, line int, patient bool) error {
 }
 
 // Abstract asks the supervisor for a connection to one of the host's abstract sockets.
-func (g *Gateway) Abstract(name string, kind int) (int, error) {
-	line, err := g.open(protocol.Gateway{Abstract: name, Kind: kind})
+func (g *Gateway) Abstract(c *notify.Call, name string, kind int) (int, error) {
+	line, err := g.open(c, protocol.Gateway{Abstract: name, Kind: kind})
 	if err != nil {
 		return -1, err
 	}
@@ -147,12 +156,12 @@ func (g *Gateway) Abstract(name string, kind int) (int, error) {
 }
 
 // open starts a conversation with the supervisor.
-func (g *Gateway) open(about protocol.Gateway) (int, error) {
+func (g *Gateway) open(c *notify.Call, about protocol.Gateway) (int, error) {
 	ends, err := protocol.NewLine()
 	if err != nil {
 		return -1, os.NewSyscallError("socketpair", err)
 	}
-	g.cfg.Send(protocol.Event{Gateway: &about}, ends[1])
+	g.cfg.Send(protocol.Event{Command: g.cfg.CommandOf(c.TID), Gateway: &about}, ends[1])
 	unix.Close(ends[1])
 	return ends[0], nil
 }

@@ -43,37 +43,35 @@ func (g *Gateway) Listen(c *notify.Call) notify.Reply {
 	}
 	if g.cfg.Publish {
 		// The server may print its address as soon as the call returns.
-		return notify.Later(func(*notify.Call) notify.Reply {
-			g.publish(bound.Port())
+		return notify.Later(func(c *notify.Call) notify.Reply {
+			g.publish(c, bound.Port())
 			return notify.Return(0)
 		})
 	}
 	if bound.Port() < firstEphemeral {
-		g.hint.Do(func() {
-			g.notice(bound.Port(), "is open only inside this sandbox; to reach it from outside, set sandbox.network.allowLocalBinding")
-		})
+		g.notice(c, bound.Port(), "is open only inside this sandbox; to reach it from outside, set sandbox.network.allowLocalBinding")
 	}
 	return notify.Return(0)
 }
 
-func (g *Gateway) notice(port uint16, text string) {
-	g.cfg.Send(protocol.Event{Notice: "port " + strconv.Itoa(int(port)) + " " + text})
+func (g *Gateway) notice(c *notify.Call, port uint16, text string) {
+	g.cfg.Notice(c.TID, "port "+strconv.Itoa(int(port))+" "+text)
 }
 
 // publish has the supervisor listen on the host. It explains a clash itself.
-func (g *Gateway) publish(port uint16) {
+func (g *Gateway) publish(c *notify.Call, port uint16) {
 	g.publishing.Lock()
 	defer g.publishing.Unlock()
 	if g.published[port] {
 		return
 	}
 	if len(g.published) == maxPublished {
-		g.notice(port, "stays inside the sandbox, which has "+strconv.Itoa(maxPublished)+" ports on the host already")
+		g.notice(c, port, "stays inside the sandbox, which has "+strconv.Itoa(maxPublished)+" ports on the host already")
 		return
 	}
-	line, err := g.open(protocol.Gateway{Publish: port})
+	line, err := g.open(c, protocol.Gateway{Publish: port})
 	if err != nil {
-		g.notice(port, "stays inside the sandbox: "+err.Error())
+		g.notice(c, port, "stays inside the sandbox: "+err.Error())
 		return
 	}
 	if _, _, err := protocol.ReceiveWord(line); err != nil {

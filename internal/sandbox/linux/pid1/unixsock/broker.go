@@ -5,7 +5,6 @@ package unixsock
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +21,10 @@ type Config struct {
 	// Enforce is set where nothing else refuses the host's sockets.
 	Enforce bool
 
+	// Siblings is set where other sandboxes share the network namespace. Landlock
+	// would take their sockets for the host's.
+	Siblings bool
+
 	// Private lists folders whose sockets count as made inside, on a kernel that
 	// cannot list a namespace's sockets.
 	Private []string
@@ -31,9 +34,9 @@ type Config struct {
 	Internet func(*notify.Call) (notify.Reply, bool)
 
 	// Abstract asks the supervisor for a connection to the host's abstract socket.
-	Abstract func(name string, kind int) (fd int, err error)
+	Abstract func(c *notify.Call, name string, kind int) (fd int, err error)
 
-	Deny func(report.Denial)
+	Deny func(tid int, d report.Denial)
 }
 
 // Broker answers the command's socket calls.
@@ -42,14 +45,11 @@ type Broker struct {
 	listed    func(path string) bool
 	datagrams datagramMode
 	owns      func(inode uint64) bool // see Shared
-
-	mu       sync.Mutex
-	reported map[string]int
 }
 
 // Register adds a broker's handlers to server and returns the rules for them.
 func Register(server *notify.Server, c Config) []seccomp.Rule {
-	b := &Broker{Config: c, listed: c.Network.SocketMatcher(), reported: map[string]int{}}
+	b := &Broker{Config: c, listed: c.Network.SocketMatcher()}
 	stop := func(call uintptr, handler notify.Handler, why string, when ...seccomp.Cond) seccomp.Rule {
 		server.Handle(call, handler)
 		return seccomp.Rule{Call: call, When: when, Action: seccomp.Notify, Why: why}
@@ -74,21 +74,10 @@ func Register(server *notify.Server, c Config) []seccomp.Rule {
 // KindMask leaves a socket's type without its flags.
 const KindMask = 0xf
 
-// refuse reports a host socket, a bounded number of times.
-func (b *Broker) refuse(path string) error {
-	const mostPaths, mostRepeats = 200, 100
-	if isNameService(path) {
-		return unix.EACCES
-	}
-	b.mu.Lock()
-	count := b.reported[path]
-	tell := count < mostRepeats && (count > 0 || len(b.reported) < mostPaths)
-	if tell {
-		b.reported[path]++
-	}
-	b.mu.Unlock()
-	if tell {
-		b.Deny(explain(path))
+// refuse reports a host socket.
+func (b *Broker) refuse(c *notify.Call, path string) error {
+	if !isNameService(path) {
+		b.Deny(c.TID, explain(path))
 	}
 	return unix.EACCES
 }

@@ -104,7 +104,7 @@ func (b *Broker) find(c *notify.Call, path string) (target, error) {
 			// Programs remove a dead server's socket only after this answer.
 			err = unix.ECONNREFUSED
 		default:
-			err = b.refuse(resolved)
+			err = b.refuse(c, resolved)
 		}
 	}
 	unix.Close(fd)
@@ -166,7 +166,7 @@ func (b *Broker) connectPath(c *notify.Call, path string) notify.Reply {
 	if err != nil {
 		return b.unjudged(err)
 	}
-	if !b.Enforce && !t.host {
+	if !b.Enforce && !b.Siblings && !t.host {
 		unix.Close(t.fd)
 		return notify.Continue()
 	}
@@ -232,7 +232,7 @@ func (b *Broker) connectAbstract(c *notify.Call, name string) notify.Reply {
 	} else if family != unix.AF_UNIX {
 		return notify.Fail(unix.EAFNOSUPPORT)
 	}
-	connected, err := b.Abstract(name, kind)
+	connected, err := b.Abstract(c, name, kind)
 	if err != nil {
 		return notify.Fail(err)
 	}

@@ -18,7 +18,7 @@ type Shared struct{ broker Broker }
 // NewShared uses Network, Private and Deny of the Config. owns says whether the
 // command listens on the socket with that inode.
 func NewShared(c Config, owns func(inode uint64) bool) *Shared {
-	return &Shared{Broker{Config: c, listed: c.Network.SocketMatcher(), reported: map[string]int{}, owns: owns}}
+	return &Shared{Broker{Config: c, listed: c.Network.SocketMatcher(), owns: owns}}
 }
 
 // Connect connects init's copy of the caller's socket to a struct sockaddr.
@@ -35,7 +35,7 @@ func (s *Shared) Connect(c *notify.Call, socket int, raw []byte) error {
 		defer unix.Close(t.fd)
 		to = fileAddress(t.fd)
 	case !b.listed(name):
-		if err := b.ownAbstract(name); err != nil {
+		if err := b.ownAbstract(c, name); err != nil {
 			return err
 		}
 	}
@@ -48,17 +48,17 @@ func (s *Shared) Connect(c *notify.Call, socket int, raw []byte) error {
 
 // ownAbstract returns nil if the name is the command's alone. Sockets of
 // different types can share one.
-func (b *Broker) ownAbstract(name string) error {
+func (b *Broker) ownAbstract(c *notify.Call, name string) error {
 	sockets, err := listBound()
 	if err != nil {
-		return b.refuse(name)
+		return b.refuse(c, name)
 	}
 	sockets = slices.DeleteFunc(sockets, func(s bound) bool { return s.name != "\x00"+name[1:] || !s.listening })
 	switch {
 	case len(sockets) == 0:
 		return unix.ECONNREFUSED
 	case slices.ContainsFunc(sockets, func(s bound) bool { return !b.owns(s.inode) }):
-		return b.refuse(name)
+		return b.refuse(c, name)
 	}
 	return nil
 }

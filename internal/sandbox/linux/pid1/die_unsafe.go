@@ -1,6 +1,6 @@
 //go:build linux
 
-package main
+package pid1
 
 import (
 	"runtime"
@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// dieOf ends the process by a signal, and returns if it cannot. Go's runtime
+// DieOf ends the process by a signal, and returns if it cannot. Go's runtime
 // keeps a handler for most signals, so the default is put back behind its back.
-func dieOf(sig syscall.Signal) {
+func DieOf(sig syscall.Signal) {
 	runtime.LockOSThread()
 	var defaultAction [4]uint64
 	const signalSetSize = 8
