@@ -14,6 +14,7 @@ type Policy struct {
 	Commands    Commands
 	Engine      Engine
 	MacOS       MacOS
+	Undo        Undo
 
 	// Muted maps a command pattern ("*" for all) to the paths and hosts whose
 	// denials are not reported for it.

@@ -38,10 +38,14 @@ func Init(f *os.File, h Header) error {
 	return err
 }
 
+var errNoPack = errors.New("the history in the state folder cannot be written")
+
 // ReadHeader fails for a file that is not a pack of this version.
 func ReadHeader(f *os.File) (Header, error) {
 	var b [Start]byte
-	if _, err := f.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	if n, err := f.ReadAt(b[:], 0); n == 0 && errors.Is(err, io.EOF) {
+		return Header{}, errNoPack
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		return Header{}, err
 	}
 	if string(b[:len(magic)]) != magic {
@@ -126,6 +130,13 @@ func unlessCut(err error) error {
 }
 
 func isClean(p string) bool { return path.IsAbs(p) && path.Clean(p) == p }
+
+// SetLimit changes the limit of a pack that is being written. Its writer sees
+// that within a mebibyte.
+func SetLimit(f *os.File, limit int64) error {
+	_, err := f.WriteAt(order.AppendUint64(nil, uint64(limit)), limitAt)
+	return err
+}
 
 // SetStatus changes the status of the record at an offset.
 func SetStatus(f *os.File, at int64, s Status) error {

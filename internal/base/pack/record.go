@@ -27,8 +27,8 @@ const (
 // Status says whether a recorded change was made.
 type Status uint8
 
-// The statuses. Only a change that would mislead a reader if it had not happened
-// starts as Pending.
+// The statuses. A removal or a move starts as Pending, since it would mislead a
+// reader if it had not happened.
 const (
 	Done Status = iota
 	Pending

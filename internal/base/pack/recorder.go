@@ -142,7 +142,7 @@ func (r *Recorder) change(op Op, n Name, do func() error) error {
 	if known && op == Modify && record.Time-file.recorded < int64(touchInterval) {
 		return do()
 	}
-	if op == Remove && before.IsDir() {
+	if op == Remove {
 		record.Status = Pending
 	}
 	r.append(&record, n, op != Chmod && !known)

@@ -23,8 +23,25 @@ const (
 	diskRecheck = 1 << 20 // bytes between two looks
 )
 
-// ErrLimit says that a pack has reached its size.
-var ErrLimit = errors.New("the history is full")
+// ErrLimit says that a pack has no room for something.
+var ErrLimit = errors.New("the history has no room")
+
+var errDisk = errors.New("the disk is nearly full")
+
+// Unsaved words a loss for the user. Without a path, it is of all changes.
+func Unsaved(path string, why error) string {
+	line := "undo will not cover this command: "
+	if path != "" {
+		line = "undo will not be able to restore " + path + ", and perhaps more: "
+	}
+	switch line += why.Error(); {
+	case errors.Is(why, ErrLimit):
+		line += "; raise sandbox.undo.maxSizeMB, or empty it with: deadbolt cache clear"
+	case errors.Is(why, errNoPack), path == "":
+		line += "; XDG_STATE_HOME chooses that folder, and sandbox.undo.enabled switches the history off"
+	}
+	return line
+}
 
 // Writer appends to a pack. It is safe for concurrent use.
 type Writer struct {
@@ -79,14 +96,10 @@ func (w *Writer) Append(r *Record, source io.Reader, generated bool) (lost, err 
 // room lets no file take more than half of what is left, so that a few large ones
 // cannot crowd out many small ones, and keeps the last eighth for bare records.
 func (w *Writer) room(size int64, generated bool) error {
-	limit := w.header.Limit - w.header.Limit/8
-	if generated {
-		limit = w.header.Limit / 2
-	}
-	if size > 0 && size > (limit-w.end)/2 {
-		return ErrLimit
-	}
 	if w.end+size >= w.lookAgain {
+		if header, err := ReadHeader(w.file); err == nil {
+			w.header.Limit = header.Limit
+		}
 		var fs unix.Statfs_t
 		w.diskEnd, w.lookAgain = w.header.Limit, w.end+diskRecheck
 		if unix.Fstatfs(int(w.file.Fd()), &fs) == nil && fs.Blocks > 0 {
@@ -94,8 +107,16 @@ func (w *Writer) room(size int64, generated bool) error {
 			w.diskEnd = w.end + int64(fs.Bavail)*unit - min(diskReserve, int64(fs.Blocks)*unit/10)
 		}
 	}
-	if size > 0 && w.end+size > w.diskEnd {
-		return unix.ENOSPC
+	limit := w.header.Limit - w.header.Limit/8
+	if generated {
+		limit = w.header.Limit / 2
+	}
+	switch {
+	case size == 0:
+	case size > (limit-w.end)/2:
+		return ErrLimit
+	case w.end+size > w.diskEnd:
+		return errDisk
 	}
 	return nil
 }

@@ -1,0 +1,32 @@
+//go:build !linux && !darwin
+
+package changes
+
+import (
+	"os"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+// Recording records nothing, since no command runs on this system.
+type Recording struct{}
+
+// Begin returns nil.
+func Begin(project.Site, *policy.Policy, Command) *Recording { return nil }
+
+// Number returns zero.
+func (*Recording) Number() int { return 0 }
+
+// Journal returns nil.
+func (*Recording) Journal() *os.File { return nil }
+
+// Denied does nothing.
+func (*Recording) Denied() {}
+
+// Settle does nothing.
+func (*Recording) Settle(engine.Exit, bool) {}
+
+// Close does nothing.
+func (*Recording) Close() {}

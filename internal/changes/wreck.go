@@ -1,0 +1,132 @@
+//go:build linux || darwin
+
+package changes
+
+import (
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
+)
+
+const (
+	// A command is told about if it destroys this many files that git does not have, or
+	// some of them among manyFiles.
+	muchWork  = 5
+	manyFiles = 20
+
+	maxCandidates = 2048
+)
+
+// wreck notices, in a command's records, the loss of a repository or of much work.
+type wreck struct {
+	roots []string
+
+	repository string                // whose HEAD was removed
+	removed    map[string]pack.State // the user's files that were, up to maxCandidates
+	rewritten  map[string]pack.State // and those that were overwritten
+	count      int
+	reset      bool        // git has moved a branch, so what is overwritten is not merely edited
+	index      pack.Record // git's index, as the command found it
+}
+
+func (w *wreck) see(r *pack.Record) {
+	dir, name := policy.Parent(r.Path), path.Base(r.Path)
+	w.reset = w.reset || name == "ORIG_HEAD"
+	switch {
+	case r.Content == pack.NotNeeded:
+	case isGitIndex(r.Path):
+		if w.index.Path == "" {
+			w.index = *r
+		}
+	case r.Op == pack.Remove && name == "HEAD" && strings.HasSuffix(dir, "/.git") && generated(dir, w.roots) == "":
+		w.repository = dir
+	case folded(r.Path, w.roots) != "":
+	case r.Op == pack.Remove:
+		w.count++
+		w.removed = bounded(w.removed, r)
+	default:
+		w.rewritten = bounded(w.rewritten, r)
+	}
+}
+
+func bounded(files map[string]pack.State, r *pack.Record) map[string]pack.State {
+	if files == nil {
+		files = map[string]pack.State{}
+	}
+	if len(files) < maxCandidates {
+		files[r.Path] = r.State
+	}
+	return files
+}
+
+// verdict returns the line that a command ends with, if any.
+func (w *wreck) verdict(r *Recording) string {
+	var what string
+	t := &tree{roots: w.roots}
+	defer t.close()
+	gone := func(path string) bool { s, err := t.stat(path); return err == nil && !s.Exists() }
+	// Git removes a file before it writes it. A snapshot shows only the result.
+	if w.reset && r.entry.Method == BySnapshot {
+		for path, state := range w.rewritten {
+			w.count, w.removed = w.count+1, bounded(w.removed, &pack.Record{Path: path, State: state})
+		}
+	}
+	switch {
+	case r.entry.Method == ByUndo:
+		return ""
+	case w.repository != "" && gone(w.repository+"/HEAD"):
+		what = "the git repository in " + policy.Parent(w.repository)
+	case w.count < muchWork:
+		return ""
+	default:
+		seen := len(w.removed)
+		w.dropCommitted(r, t)
+		lost := len(w.removed)
+		if lost == 0 || lost < muchWork && w.count < manyFiles {
+			return ""
+		}
+		if what = plural(lost, "file") + " with uncommitted work"; seen < w.count {
+			what = "at least " + what
+		}
+	}
+	back := "it"
+	if r.entry.Incomplete {
+		back = "what could be saved"
+	}
+	return fmt.Sprintf("this command removed %s; to get %s back: deadbolt undo %d", what, back, r.entry.Number)
+}
+
+// dropCommitted forgets the files that were as git's index had them.
+func (w *wreck) dropCommitted(r *Recording, t *tree) {
+	found, ok := repo.Find(r.store.site.Project)
+	if !ok {
+		return
+	}
+	var index io.Reader = io.NewSectionReader(r.journal, w.index.DataAt, w.index.DataSize)
+	if w.index.Path != found.GitDir+"/index" {
+		file, err := t.read(found.GitDir + "/index")
+		if err != nil {
+			return
+		}
+		defer file.Close()
+		index = file
+	}
+	readGitIndex(index, func(file tracked) {
+		path := found.Top + "/" + string(file.path)
+		if s := w.removed[path]; uint32(s.Size) == file.size && uint32(s.Mtime/1e9) == file.seconds {
+			delete(w.removed, path)
+		}
+	})
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
