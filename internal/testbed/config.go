@@ -43,7 +43,7 @@ func Landlock() int {
 
 // Guard reports whether the binary under test uses the guard.
 func Guard() bool {
-	return limit("guard") != "off" && limit("listener") != "off" && Landlock() >= 3
+	return limit("guard") != "off" && limit("listener") != "off" && limit("killable") != "off" && Landlock() >= 3
 }
 
 // Isolated reports whether the suite has its own network, with names, a

@@ -150,7 +150,8 @@ func install(ctx context.Context, dir string) error {
 		return os.CopyFS(bin, os.DirFS(prebuilt))
 	}
 	build := exec.CommandContext(ctx, "go", "build", "-o", bin+"/",
-		"-ldflags", "-w -X "+module+"/internal/sandbox/linux.limits="+os.Getenv(limitsVar),
+		"-ldflags", "-w -X "+module+"/internal/sandbox/linux.limits="+os.Getenv(limitsVar)+
+			" -X "+module+"/internal/sandbox/linux/kernel/seccomp.limits="+os.Getenv(limitsVar),
 		module+"/cmd/...", "./programs/...")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {

@@ -1,6 +1,6 @@
 // Command without runs a program as on a host that lacks something:
 //
-//	without namespaces|landlock|listener PROGRAM ARG…
+//	without namespaces|landlock|listener|killable PROGRAM ARG…
 package main
 
 import (
@@ -45,6 +45,8 @@ func restrict(what string) error {
 		},
 		"landlock": {refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS)},
 		"listener": nil,
+		// As before Linux 5.19.
+		"killable": {refuse(unix.SYS_SECCOMP, unix.EINVAL, seccomp.AnyBit(1, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))},
 	}[what]
 	if !known {
 		return errors.New("cannot do without " + what)

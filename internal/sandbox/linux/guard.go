@@ -9,6 +9,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
@@ -19,7 +20,7 @@ func whyNoGuard(p *policy.Policy, f plan.Features) string {
 		return "switched off in " + report.Escape(p.Engine.NoGuard.Source.String())
 	case limit("guard") == "off":
 		return "this test build has it off"
-	case f.ABI < landlock.ABITruncate:
+	case f.ABI < landlock.ABITruncate, !seccomp.HasKillableWait():
 		return "it needs Landlock and Linux 6.2"
 	case !f.Listener:
 		return "another program, such as WSL2's mirrored networking, holds the one seccomp listener"

@@ -3,8 +3,8 @@
 package seccomp
 
 import (
-	"errors"
 	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,12 +20,23 @@ func (p Program) Install() error {
 // Listen is Install for a filter with Notify rules. It returns the descriptor
 // on which the stopped calls arrive.
 func (p Program) Listen() (int, error) {
-	fd, err := p.install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if errors.Is(err, unix.EINVAL) {
-		// Before Linux 5.19 a signal can also interrupt a call that was received.
-		return p.install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	if HasKillableWait() {
+		return p.install(killableListener)
 	}
-	return fd, err
+	return p.install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+}
+
+const killableListener = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+
+// limits is set by the linker for a test build, like the one in package linux.
+var limits string
+
+// HasKillableWait reports whether only a fatal signal can interrupt a call that
+// has been received, which is so from Linux 5.19.
+func HasKillableWait() bool {
+	// The kernel checks the flags before it finds that there is no program.
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, killableListener, 0)
+	return errno != unix.EINVAL && !strings.Contains(limits, "killable=off")
 }
 
 func (p Program) install(flags uintptr) (int, error) {

@@ -18,8 +18,9 @@ type Call struct {
 	id      uint64
 	server  *Server
 	threads *threadCache
-	surplus bool // too many calls wait off the workers
-	shared  bool // a signal for the whole process was pending at the last look
+	attempt *attempt // nil unless its restart has to be recognised
+	surplus bool     // too many calls wait off the workers
+	shared  bool     // a signal for the whole process was pending at the last look
 	buf     [unix.PathMax]byte
 }
 

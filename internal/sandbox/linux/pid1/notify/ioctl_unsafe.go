@@ -45,6 +45,9 @@ func (c *Call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 			return int(result), nil
 		case unix.EINTR:
 		default:
+			if errno == unix.ENOENT && c.attempt != nil {
+				c.attempt.stale.Store(true)
+			}
 			return -1, errno
 		}
 	}
@@ -52,18 +55,23 @@ func (c *Call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 
 func (c *Call) receive() error {
 	var n notification
+	c.attempt = nil
 	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n))
 	c.id, c.TID, c.Number, c.Args = n.id, int(n.pid), uintptr(n.nr), n.args
 	return err
 }
 
-// send resumes the caller, unless it has been killed.
-func (c *Call) send(value int64, errno unix.Errno, flags uint32) {
-	r := response{id: c.id, value: value, errno: -int32(errno), flags: flags}
+// send resumes the caller, and reports whether it was still waiting.
+func (c *Call) send(reply Reply) bool {
+	r := response{id: c.id, value: reply.value, errno: -int32(reply.errno)}
+	if reply.kind == replyContinue {
+		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	}
 	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		c.server.fail(errors.Join(errors.New("answer a stopped call"), err))
 	}
+	return err == nil
 }
 
 func (c *Call) addFD(fd int, cloexec bool) (int, error) {

@@ -29,6 +29,7 @@ const (
 	replyContinue
 	replyFile
 	replyLater
+	replyNone // another Call answers
 )
 
 // Continue lets the kernel make the call with the caller's own rights.
@@ -94,14 +95,16 @@ func (c *Call) handOver(r Reply) Reply {
 
 func (c *Call) answer(r Reply) {
 	switch r.kind {
-	case replyValue:
-		c.send(r.value, r.errno, 0)
-	case replyContinue:
-		c.send(0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE)
+	case replyValue, replyContinue:
+		if c.attempt == nil {
+			c.send(r)
+		} else if !c.server.restarts.finish(c, r) {
+			c.answer(Later(c.attempt.handler))
+		}
 	case replyFile:
 		c.answer(c.handOver(r))
 	case replyLater:
-		detached := &Call{Number: c.Number, Args: c.Args, TID: c.TID, id: c.id, server: c.server, threads: new(threadCache)}
+		detached := &Call{Number: c.Number, Args: c.Args, TID: c.TID, id: c.id, server: c.server, attempt: c.attempt, threads: new(threadCache)}
 		detached.surplus = c.server.later.Add(1) > maxLater
 		go func() {
 			defer detached.server.later.Add(-1)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 )
 
 // The kernel wakes every thread that waits on the listener for each call, so an
@@ -37,6 +39,7 @@ type Server struct {
 	handlers map[uintptr]Handler
 	listener int
 	fail     func(error)
+	restarts *restarts // nil where a signal cannot interrupt a received call
 
 	workers, busy, calm, later atomic.Int32
 	received                   atomic.Uint64
@@ -56,6 +59,9 @@ func (s *Server) Handle(call uintptr, h Handler) {
 // calls would otherwise wait for ever.
 func (s *Server) Start(listener int, fail func(error)) {
 	s.listener, s.fail = listener, fail
+	if !seccomp.HasKillableWait() {
+		s.restarts = new(restarts)
+	}
 	s.takeTurns(true)
 	s.addWorker()
 }
@@ -112,7 +118,7 @@ func (s *Server) serve(call *Call) {
 	}
 	reply := Fail(unix.ENOSYS)
 	if handler := s.handlers[call.Number]; handler != nil {
-		reply = handler(call)
+		reply = s.restarts.serve(call, handler)
 	}
 	// Handing over a file waits until the caller gets a processor, which under load
 	// takes far longer than the call did. Others must not queue behind that.

@@ -124,8 +124,10 @@ func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient b
 // will not do: from connect it promises that the attempt goes on.
 func awaitOutcome(c *notify.Call, line int, patient bool) error {
 	for !readable(line, interruptCheck) {
+		// Before Linux 5.19 a signal takes the caller away without asking. To start
+		// again at each restart would never get anywhere under a fast timer.
 		if !c.Valid() {
-			return unix.ESRCH
+			return nil
 		}
 		if patient && c.Interrupted() != nil {
 			return nil

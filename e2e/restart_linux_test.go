@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
+)
+
+// underTimer makes socket calls while a timer with SA_RESTART keeps firing.
+const underTimer = `
+import signal, socket, sys
+remote, host_socket, abstract = (sys.argv[1], 80), sys.argv[2], "\0" + sys.argv[2]
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, False)
+signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+for _ in range(300):
+    with socket.socket() as s:
+        s.connect(remote)
+        s.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert s.recv(4) == b"HTTP"
+    for address in host_socket, abstract:
+        with socket.socket(socket.AF_UNIX) as s:
+            s.connect(address)
+            assert s.recv(2) == b"hi"
+a, b = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+b.setblocking(False)
+repeated = 0
+for n in range(3000):
+    a.sendmsg([b"%d" % n])
+    assert b.recv(9) == b"%d" % n
+    try:
+        b.recv(9)
+        repeated += 1
+    except BlockingIOError:
+        pass
+signal.setitimer(signal.ITIMER_REAL, 0)
+print("repeated", repeated)
+`
+
+func TestRestartedCallsBeforeLinux519(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "testnet", "python3")
+	b := testbed.New(t)
+	api, socket := b.Host("api"), b.Work+"/s"
+	for _, address := range []string{socket, "@" + socket} {
+		l, err := net.Listen("unix", address)
+		testbed.Must(t, err)
+		defer l.Close()
+		go func() {
+			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+				fmt.Fprint(conn, "hi")
+				conn.Close()
+			}
+		}()
+	}
+	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q,%q]}}}`, socket, "@"+socket)
+	// Without Landlock, init also sends datagrams for the command.
+	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", settings, "--allow-host", api.Name,
+		"python3", "-c", underTimer, api.Name, socket).OK().Out("repeated 0")
+}
