@@ -61,13 +61,15 @@ func (f Files) Clip() Files {
 func (f Files) Roots() []string {
 	granted := map[string]bool{}
 	for _, r := range f.AllowWrite {
-		if r.Glob == "" && (r.Role == RoleListed || r.Role == RoleProject) {
+		usersOwn := r.Role == RoleListed || r.Role == RoleProject
+		if r.Glob == "" && usersOwn {
 			granted[r.Base] = true
 		}
 	}
 	var roots []string
 	for _, r := range f.AllowWrite {
-		if r.Role == RoleProject || granted[r.Base] && !Below(r.Base, granted) && !strings.Contains(r.Base+"/", "/.git/") {
+		outermost := granted[r.Base] && !Below(r.Base, granted) && !strings.Contains(r.Base+"/", "/.git/")
+		if r.Role == RoleProject || outermost {
 			roots = append(roots, r.Base)
 		}
 	}
@@ -87,7 +89,11 @@ func Below(p string, dirs map[string]bool) bool {
 
 // Within reports whether p is dir or lies below it. Both must be clean.
 func Within(p, dir string) bool {
-	return dir == "/" || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+	rest, ok := strings.CutPrefix(p, dir)
+	if !ok {
+		return dir == "/"
+	}
+	return rest == "" || rest[0] == '/' || dir == "/"
 }
 
 // Parent is path.Dir for a clean absolute path, without cleaning it again.

@@ -13,7 +13,8 @@ import (
 // repository that no rule names. Those in the private folders are left open,
 // since the host's git is never run there.
 func (j *Judge) withRepositories(p string, v Verdict, how Recognition) Verdict {
-	if !v.Allowed() || how == RecognisesNone || v.Rule != nil && v.Rule.Role == RolePrivate {
+	private := v.Rule != nil && v.Rule.Role == RolePrivate
+	if !v.Allowed() || how == RecognisesNone || private {
 		return v
 	}
 	folded := Fold(p)
@@ -54,7 +55,8 @@ func (j *Judge) isInert(p string, part gitrules.Part, depth int) bool {
 	case gitrules.Ordinary:
 		return true
 	case gitrules.Head:
-		return path.Base(p) != "HEAD" && !j.disk.FoldsCase || !j.wouldAdopt(Parent(p))
+		foundByGit := path.Base(p) == "HEAD" || j.disk.FoldsCase
+		return !foundByGit || !j.wouldAdopt(Parent(p))
 	case gitrules.DotGit:
 		return j.exists(p) && !j.isFile(p)
 	case gitrules.Hooks:

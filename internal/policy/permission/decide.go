@@ -3,8 +3,8 @@ package permission
 import (
 	"fmt"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/text"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // Decide applies the rules, the mode and the escape hatch to one command.
@@ -16,7 +16,7 @@ func Decide(c policy.Commands, r Request) Decision {
 		d.Reason += "; " + named("permissions.defaultMode is dontAsk", c.DefaultMode.Source)
 	}
 	d.Sandboxed = d.Route == RouteSandbox
-	d.Reason, d.Fix, d.Hint = report.Escape(d.Reason), report.Escape(d.Fix), report.Escape(d.Hint)
+	d.Reason, d.Fix, d.Hint = text.Escape(d.Reason), text.Escape(d.Fix), text.Escape(d.Hint)
 	return d
 }
 
@@ -148,7 +148,7 @@ func (j judge) where(route Route) string {
 }
 
 func ruleName(rule policy.Entry) string {
-	return named("the rule "+report.Shorten(rule.Value), rule.Source)
+	return named("the rule "+text.Shorten(rule.Value), rule.Source)
 }
 
 func named(what string, source policy.Source) string {

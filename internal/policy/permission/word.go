@@ -6,7 +6,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/text"
 )
 
 // word is one shell word.
@@ -99,15 +99,15 @@ func (r *wordReader) singleQuoted(q *syntax.SglQuoted) {
 // decode returns the text between single quotes. In $'…', Go's escapes are near
 // enough to bash's for a deny rule to see through. They are certain only in the
 // form in which a denial's fix spells an unusual name.
-func decode(q *syntax.SglQuoted) (text string, certain bool) {
+func decode(q *syntax.SglQuoted) (value string, certain bool) {
 	if !q.Dollar || !strings.Contains(q.Value, `\`) {
 		return q.Value, true
 	}
-	text, err := strconv.Unquote(`"` + q.Value + `"`)
+	value, err := strconv.Unquote(`"` + q.Value + `"`)
 	if err != nil {
 		return q.Value, false
 	}
-	return text, !strings.Contains(text, "\x00") && report.Quote(text) == "$'"+q.Value+"'"
+	return value, !strings.Contains(value, "\x00") && text.Quote(value) == "$'"+q.Value+"'"
 }
 
 // uncertain sets the flag, and ends the known prefix if it has not ended yet.

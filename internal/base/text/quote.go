@@ -1,4 +1,5 @@
-package report
+// Package text makes untrusted text safe to show.
+package text
 
 import (
 	"fmt"
