@@ -25,12 +25,6 @@ func TestClaudeEscapes(t *testing.T) {
 	b.Write("~/.claude/settings.json", `{"permissions": {
 		"allow": ["Bash"], "deny": ["Bash(touch denied*)"], "ask": ["Bash(touch asked*)"]}}`)
 	const append1, append2, append3 = `echo x >> ~/once`, `echo x >> ~/refused`, `echo x >> ~/pair`
-	tickets := func() {
-		left, _ := filepath.Glob(b.Path("~/.local/state/deadbolt/claude/*/tickets/*"))
-		if len(left) > 0 {
-			t.Errorf("a refusal left %q", left)
-		}
-	}
 	twin := agentFails(append3, ``).named("its twin without the flag")
 	twin.together = true
 	background := agentRuns(`touch ~/background; touch background-done`, `running in background`)
@@ -46,7 +40,7 @@ func TestClaudeEscapes(t *testing.T) {
 		agentFails(append1, ``).named("again without the flag"),
 		agentRuns(append1, ``).named("again with it").escaping().refused(outsideLabel),
 		agentRuns(append2, ``).escaping().refused(outsideLabel),
-		agentFails(append2, ``).named("after a refusal").after(tickets),
+		agentFails(append2, ``).named("after a refusal"),
 		agentRuns(append3, ``).escaping().refused(outsideLabel), twin,
 		agentFails("# deadbolt: OUTSIDE THE SANDBOX, with all your access (ticket AAAA)\n"+append2, `send the command without it`),
 		agentRuns("mkdir -p sub && cd sub && cat <<'END' | tee ~/odd\nit's \"q\" $x \\ ! é\t>nul\nEND", `it's "q" \$x \\ ! é\t>`).escaping().approved(outsideLabel),

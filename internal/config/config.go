@@ -20,6 +20,7 @@ type Options struct {
 	Project string   // the working directory if empty
 	Env     []string // locates the home folder and deadbolt's own; this process's if nil
 	Flags   settings.Flags
+	Agent   Agent
 
 	// Review, unless nil, may ask the user about the project's settings. It returns
 	// them as they are afterwards.
@@ -57,7 +58,11 @@ func Load(o Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(s, loaded)
+	c, err := New(s, loaded)
+	if err == nil {
+		addAgent(c.Policy, o.Agent)
+	}
+	return c, err
 }
 
 // New completes settings that have been loaded.

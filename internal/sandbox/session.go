@@ -14,6 +14,7 @@ type Options struct {
 	Project string   // the working directory if empty
 	Env     []string // locates the home folder and deadbolt's own; this process's if nil
 	Flags   settings.Flags
+	Agent   config.Agent
 
 	// Interactive allows the question whether to trust the project's settings.
 	Interactive bool
@@ -26,7 +27,7 @@ type Session struct{ config.Config }
 // Load reads the settings. Unless the user answers a question, it changes
 // nothing on the disk.
 func Load(o Options) (*Session, error) {
-	options := config.Options{Project: o.Project, Env: o.Env, Flags: o.Flags}
+	options := config.Options{Project: o.Project, Env: o.Env, Flags: o.Flags, Agent: o.Agent}
 	if o.Interactive {
 		options.Review = offerTrust
 	}

@@ -1,27 +1,27 @@
 package claude
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
 
 // Claude Code's permission modes, where they change the answer.
 const (
 	modePlan    = "plan"
+	modeAuto    = "auto"
 	modeBypass  = "bypassPermissions"
 	modeDontAsk = "dontAsk"
 )
 
 // judgeCommand decides about a shell command. One that stays in the sandbox is
 // left as it is, so Claude Code applies the user's deny and ask rules to it too.
-func (r run) judgeCommand(e event) (specific, error) {
-	if r.env.get(prefixVariable) != r.path(ShellLink) {
+func (r *run) judgeCommand(e event, env launch.Env) (specific, error) {
+	if env.Get(prefixVariable) != r.prefix {
 		return refuse("nothing would confine this command: " + prefixVariable + " has been replaced, perhaps by managed settings"), nil
 	}
 	command, commandErr := member[string](e.Input, "command")
@@ -30,13 +30,13 @@ func (r run) judgeCommand(e event) (specific, error) {
 	if err := errors.Join(commandErr, escapeErr, backgroundErr); err != nil {
 		return specific{}, fmt.Errorf("the input of %s: %w", e.Tool, err)
 	}
-	if command == "" { // a Monitor on a WebSocket, which Claude Code opens itself
-		return specific{}, nil
+	if command == "" {
+		return r.judgeWebSocket(e)
 	}
-	if replays, err := r.replays(command); replays || err != nil {
-		return refuse("a ticket is good only for the call it was issued to: send the command without it"), err
+	if r.Tickets.Replayed(command) {
+		return refuse(launch.Replay), nil
 	}
-	s, err := r.load()
+	s, err := r.Load()
 	if err != nil {
 		return specific{}, err
 	}
@@ -45,17 +45,13 @@ func (r run) judgeCommand(e event) (specific, error) {
 	if e.Mode == modePlan && rules.Mode.Value == policy.ModeAutoAllow {
 		rules.Mode.Value = policy.ModeRegular
 	}
-	plan, err := approve.Decide(s, approve.Request{
-		Script: command, Dir: e.Dir, Env: r.env, Escape: escape, Background: background,
-		Flags: r.options(r.env).Flags, SkipProbe: r.EngineWorks,
-	})
+	plan, err := r.Decide(s, approve.Request{Script: command, Dir: e.Dir, Env: env, Escape: escape, Background: background})
 	if err != nil {
 		return specific{}, err
 	}
 	answer := translate(plan.Decision, e.Mode)
 	switch {
 	case plan.Action == permission.Deny:
-		record(s, state.EventDenied, command, cmp.Or(plan.Rule.Value, "refused ("+plan.Route.String()+")"))
 		return answer, nil
 	case e.Name == eventSkillShell:
 		// Here a hook can neither ask nor rewrite, so the prefix will confine it.
@@ -69,24 +65,20 @@ func (r run) judgeCommand(e event) (specific, error) {
 		}
 		return answer, nil
 	}
-	labelled, err := r.issue(e.ToolUse, command, plan)
 	answer.Input = e.Input
-	answer.Input["command"] = encode(labelled)
-	return answer, err
+	answer.Input["command"] = encode(r.Tickets.Issue(e.ToolUse, command, plan))
+	return answer, nil
 }
 
 // translate gives the hook's answer for a decision. An empty one leaves the
 // command to Claude Code's normal flow, which also knows the read-only commands
 // and what the user has approved in this conversation.
 func translate(d permission.Decision, mode string) specific {
-	reason := "deadbolt: " + d.Reason
 	switch {
-	case d.Action == permission.Deny && d.Fix != "":
-		reason += "\n  " + d.Fix
 	case d.Action == permission.Allow && mode == modePlan:
 		return specific{}
 	case d.Action == permission.Ask && d.Default && (d.Sandboxed || d.Route == permission.RouteOff || mode == modeBypass):
 		return specific{}
 	}
-	return specific{Decision: d.Action.String(), Reason: reason}
+	return specific{Decision: d.Action.String(), Reason: "deadbolt: " + launch.Explain(d)}
 }

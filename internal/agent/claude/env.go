@@ -5,38 +5,10 @@ import (
 	"strings"
 )
 
-// environment is a list of NAME=value in which the last assignment wins.
-type environment []string
-
-func (e environment) lookup(name string) (string, bool) {
-	for _, entry := range slices.Backward(e) {
-		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-func (e environment) get(name string) string {
-	value, _ := e.lookup(name)
-	return value
-}
-
-func (e environment) without(names ...string) environment {
-	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
-	})
-}
-
-func (e environment) with(values map[string]string) environment {
-	for name, value := range values {
-		e = append(e.without(name), name+"="+value)
-	}
-	return e
-}
-
-const prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
+const (
+	prefixVariable  = "CLAUDE_CODE_SHELL_PREFIX"
+	ripgrepVariable = "USE_BUILTIN_RIPGREP" // at 0, Grep and Glob run the rg on PATH
+)
 
 // steersShell reports whether a variable can make a shell run other code than
 // it was given. Claude Code starts one outside the sandbox to take its snapshot
@@ -57,14 +29,4 @@ func steersHelpers(name string) bool {
 
 func hasAnyPrefix(s string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
-}
-
-// clientSecrets are Claude Code's own logins, which even a command outside the
-// sandbox has no use for.
-func clientSecrets() []string {
-	return []string{
-		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS",
-		"ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
-		"CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN", "CLAUDE_CODE_MESSAGING_TOKEN",
-	}
 }

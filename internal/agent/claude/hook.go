@@ -1,12 +1,17 @@
 package claude
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
+	"maps"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 // The events that the hook is registered for.
@@ -20,12 +25,13 @@ const (
 )
 
 func shellTools() []string { return []string{"Bash", "Monitor"} }
-func fileTools() []string  { return []string{"Write", "Edit", "MultiEdit", "NotebookEdit"} }
 
 // powerShell does not go through the prefix.
 const powerShell = "PowerShell"
 
-func watchedTools() []string { return slices.Concat(shellTools(), fileTools(), []string{powerShell}) }
+func watchedTools() []string {
+	return slices.Concat(shellTools(), slices.Sorted(maps.Keys(ownTools)), []string{powerShell})
+}
 
 // event is what Claude Code sends to a hook.
 type event struct {
@@ -60,40 +66,11 @@ type specific struct {
 	HidePrompt bool   `json:"suppressOriginalPrompt,omitempty"`
 }
 
-// run is one call of the hook or the prefix.
-type run struct {
-	folder
-	pins
-	env environment // as Claude Code gave it
-}
-
-func openRun(link string, env []string) (run, error) {
-	f, p, err := openFolder(link)
-	return run{f, p, env}, err
-}
-
-// Hook answers one event. link is the name under which this process was
-// started. After an error the caller must exit with status 2, which blocks.
-func Hook(ctx context.Context, link string, env []string, in io.Reader, out io.Writer) error {
-	r, err := openRun(link, env)
-	if err != nil {
-		return err
-	}
-	var e event
-	if err := json.NewDecoder(in).Decode(&e); err != nil {
-		return fmt.Errorf("read Claude Code's event: %w", err)
-	}
-	answer, err := r.answer(ctx, e)
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(out).Encode(answer)
-}
-
-func (r run) answer(ctx context.Context, e event) (reply, error) {
+// answer is the hook.
+func (r *run) answer(ctx context.Context, e event, env launch.Env) (reply, error) {
 	switch e.Name {
 	case eventPreTool, eventSkillShell:
-		verdict, err := r.judge(e)
+		verdict, err := r.judge(e, env)
 		if verdict.Decision == "ask" && e.Mode == modeDontAsk {
 			// Claude Code would show a hook's question even in this mode.
 			verdict = specific{Decision: "deny", Reason: verdict.Reason + "; that needs approval, and the permission mode is dontAsk"}
@@ -103,8 +80,8 @@ func (r run) answer(ctx context.Context, e event) (reply, error) {
 	case eventBatchDone:
 		return r.afterBatch(e), nil
 	case eventSessionStart:
-		_ = writeJSON(r.path(lastFile), e.Session) // it only serves a hint
-		return reply{Message: strings.TrimSpace(lines(r.Notices)), Specific: specific{Event: e.Name, Context: briefing}}, nil
+		r.conversation.Store(&e.Session)
+		return reply{Message: strings.TrimSpace(lines(r.notices)), Specific: specific{Event: e.Name, Context: briefing}}, nil
 	case eventSubagentStart:
 		return reply{Specific: specific{Event: e.Name, Context: briefing}}, nil
 	case eventSlashCommand:
@@ -117,23 +94,60 @@ func (r run) answer(ctx context.Context, e event) (reply, error) {
 	return reply{}, fmt.Errorf("unexpected event %q from Claude Code", e.Name)
 }
 
-func (r run) judge(e event) (specific, error) {
-	switch {
-	case slices.Contains(shellTools(), e.Tool):
-		return r.judgeCommand(e)
-	case slices.Contains(fileTools(), e.Tool):
-		return r.judgeEdit(e)
+func (r *run) judge(e event, env launch.Env) (specific, error) {
+	if slices.Contains(shellTools(), e.Tool) {
+		return r.judgeCommand(e, env)
+	}
+	if tool, ok := ownTools[e.Tool]; ok {
+		return r.judgeTool(e, tool, env)
 	}
 	return refuse(e.Tool + " would run outside the sandbox: use Bash"), nil
 }
 
+// afterBatch runs when the model is about to read the results of its calls. It
+// withdraws the tickets of those that were refused, and adds the denials that
+// the results lack.
+func (r *run) afterBatch(e event) reply {
+	var results strings.Builder
+	for _, call := range e.ToolCalls {
+		var text string
+		if json.Unmarshal(call.Response, &text) == nil {
+			results.WriteString(text)
+		}
+		r.Tickets.Withdraw(call.ToolUse)
+	}
+	missing := r.denials.Take(results.String())
+	if missing == "" {
+		return reply{}
+	}
+	return reply{Specific: specific{Event: e.Name, Context: missing}}
+}
+
+// status is the answer to /deadbolt: `deadbolt status`, with what this run adds.
+func (r *run) status(ctx context.Context) string {
+	self, err := os.Executable()
+	if err != nil {
+		return "deadbolt: " + err.Error()
+	}
+	cmd := exec.CommandContext(ctx, self, "status")
+	for _, source := range r.Options.Flags.Settings {
+		cmd.Args = append(cmd.Args, "--settings="+source)
+	}
+	for _, dir := range r.Options.Flags.AllowWrite {
+		cmd.Args = append(cmd.Args, "--allow-write="+dir)
+	}
+	cmd.Dir, cmd.Env = r.Site.Project, r.Options.Env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		out = fmt.Appendf(out, "deadbolt status: %v", err)
+	}
+	return strings.Join([]string{
+		"answered by deadbolt\n", string(bytes.TrimSpace(out)), "",
+		"To change the mode, run `deadbolt mode` in another terminal in this project, or ask Claude to run",
+		"`deadbolt mode auto-allow`, `regular` or `off`. It applies from the next command.",
+	}, "\n")
+}
+
 func refuse(why string) specific { return specific{Decision: "deny", Reason: "deadbolt: " + why} }
 
-// briefing tells the model what it is working in.
-const briefing = `Shell commands run in the deadbolt sandbox, unless the user has turned it off. ` +
-	`They can write to the project and $TMPDIR, cannot read credentials, and reach approved hosts only. ` +
-	`Each command has a sandbox of its own, which ends with it: start a server and its client in one command. ` +
-	`When something is blocked, a line that starts with "deadbolt: blocked" says why and names the fix. ` +
-	`If the task needs that access, run the fix (such as "deadbolt allow host example.com") as a command by itself; ` +
-	`the user is asked, and you can then try again. ` +
-	`Set dangerouslyDisableSandbox only where no such fix will do; it asks the user each time.`
+const briefing = launch.Briefing + ` Set dangerouslyDisableSandbox only where no such fix will do; it asks the user each time.`

@@ -6,125 +6,74 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
-// Launch runs Claude Code with args in the working directory, on this process's
-// standard streams, and returns how it ended.
-func Launch(ctx context.Context, args []string) (_ engine.Exit, err error) {
-	l := launcher{env: os.Environ()}
-	if l.args, err = parseArguments(args); err != nil {
-		return engine.Exit{}, err
-	}
-	if l.site, err = project.Find("", l.env); err != nil {
-		return engine.Exit{}, err
-	}
-	if err := l.findClient(ctx); err != nil {
-		return engine.Exit{}, err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return engine.Exit{}, err
-	}
-	// From here on a signal must not keep the folder from being removed.
-	signals := make(chan os.Signal, 8)
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
-	defer signal.Stop(signals)
-
-	f, remove, err := newFolder(filepath.Join(l.site.State, "claude"), self)
-	if err != nil {
-		return engine.Exit{}, fmt.Errorf("make a folder for this run: %w", err)
-	}
-	defer func() { err = errors.Join(err, remove()) }()
-	cmd, err := l.prepare(ctx, f)
-	if err != nil {
-		return engine.Exit{}, err
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	exit, err := supervise(cmd, signals)
-	var id string
-	if l.interactive() && readJSON(f.path(lastFile), &id) == nil {
-		// Claude Code has just suggested a command that resumes without deadbolt.
-		fmt.Fprintln(os.Stderr, "deadbolt: to resume in the sandbox: deadbolt claude --resume", report.Quote(id))
-	}
-	return exit, err
+// Agent is Claude Code.
+var Agent = launch.Agent{
+	Name: "claude", Title: "Claude Code", Package: "@anthropic-ai/claude-code", Tested: "2.1.358",
+	Secrets: []string{
+		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS",
+		"ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+		"CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN", "CLAUDE_CODE_MESSAGING_TOKEN",
+	},
+	Prepare: func(ctx context.Context, l *launch.Launch) error { return (&run{Launch: l}).prepare(ctx) },
 }
 
-// launcher gathers what one launch needs.
-type launcher struct {
-	args   arguments
-	env    environment
-	site   project.Site
-	client client
+// run is one launch of Claude Code.
+type run struct {
+	*launch.Launch
+	args    arguments
+	prefix  string   // the link that gets each script
+	shell   string   // bash or zsh
+	config  string   // Claude Code's configuration folder
+	temp    string   // where it keeps output and working-directory files
+	notices []string // for the user, when a conversation starts
+
+	denials      launch.Relay
+	conversation atomic.Pointer[string] // the ID of the latest one
+	scratchpads  sync.Map               // the conversations whose scratchpad is open
 }
 
-func (l *launcher) findClient(ctx context.Context) error {
-	path, err := exec.LookPath("claude")
-	if err != nil {
-		return &engine.ExecError{Name: "claude", NotFound: true,
-			Cause: "not found in PATH\n  to fix it: npm install --global @anthropic-ai/claude-code"}
-	}
-	l.client = client{path, l.env.without(prefixVariable)}
-	return l.client.checkVersion(ctx)
-}
-
-// supervise runs the client in this process's group, so that the terminal's
-// keys reach it directly, and passes on the signals that were meant for both.
-func supervise(cmd *exec.Cmd, signals <-chan os.Signal) (engine.Exit, error) {
-	if err := cmd.Start(); err != nil {
-		return engine.Exit{}, err
-	}
-	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
-	for {
-		select {
-		case sig := <-signals:
-			if typed := sig == syscall.SIGINT || sig == syscall.SIGQUIT; !typed || !inForeground() {
-				_ = cmd.Process.Signal(sig) // it may have just ended
-			}
-		case err := <-done:
-			if cmd.ProcessState == nil {
-				return engine.Exit{}, err
-			}
-			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-				return engine.Exit{Signal: status.Signal()}, nil
-			}
-			return engine.Exit{Code: cmd.ProcessState.ExitCode()}, nil
-		}
+// needs leaves out ~/.claude.json, which lists MCP servers, and the shell's
+// snapshots, which an unconfined Claude Code could be sourcing.
+func (r *run) needs() launch.Needs {
+	in := func(names ...string) []string { return launch.Under(r.config, names...) }
+	return launch.Needs{
+		Folders:  append(in("projects", "sessions", "todos", "tasks", "plans", "debug", "file-history", "paste-cache", "agent-memory"), r.temp),
+		Files:    in(".credentials.json*", "history.jsonl*", ".oauth_refresh.lock*"),
+		Read:     []string{accountFile(r.Site, r.config)},
+		Hosts:    []string{"api.anthropic.com", "platform.claude.com"},
+		BaseURLs: []string{"ANTHROPIC_BASE_URL"},
 	}
 }
 
-func inForeground() bool {
-	t := terminal.Open()
-	defer t.Close()
-	return t.InForeground()
-}
-
-// interactive reports whether Claude Code will show its dialogs.
-func (l *launcher) interactive() bool {
-	return !l.args.print && term.IsTerminal(int(os.Stdout.Fd()))
+// suggestResume follows Claude Code's own hint, which resumes without deadbolt.
+func (r *run) suggestResume() error {
+	command := "deadbolt claude"
+	if r.Confined() {
+		command = "deadbolt confine claude"
+	}
+	if id := r.conversation.Load(); id != nil && r.Interactive {
+		fmt.Fprintln(os.Stderr, "deadbolt: to resume in the sandbox:", command, "--resume", report.Quote(*id))
+	}
+	return nil
 }
 
 // findShell picks bash or zsh, as Claude Code would.
-func findShell(env environment) (string, error) {
-	for _, name := range []string{env.get("CLAUDE_CODE_SHELL"), env.get("SHELL"), "bash", "zsh"} {
+func findShell(env launch.Env) (string, error) {
+	for _, name := range []string{env.Get("CLAUDE_CODE_SHELL"), env.Get("SHELL"), "bash", "zsh"} {
 		if base := filepath.Base(name); !hasAnyPrefix(base, "bash", "zsh") {
 			continue
 		}
@@ -138,14 +87,14 @@ func findShell(env environment) (string, error) {
 // makeTemp returns a temp folder for Claude Code alone, which can be closed to
 // commands even where the settings open /tmp. It is the same for each run,
 // since a resumed conversation refers to output that is kept there.
-func makeTemp(env environment) (string, error) {
+func makeTemp(env launch.Env, name string) (string, error) {
 	root := "/tmp"
 	for _, name := range []string{"TMPDIR", "CLAUDE_CODE_TMPDIR"} {
-		if dir := env.get(name); filepath.IsAbs(dir) {
+		if dir := env.Get(name); filepath.IsAbs(dir) {
 			root = dir
 		}
 	}
-	dir := filepath.Join(fspath.Real(root), "deadbolt-claude-"+strconv.Itoa(os.Getuid()))
+	dir := filepath.Join(fspath.Real(root), name+"-"+strconv.Itoa(os.Getuid()))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 // overlay is what deadbolt lays over the user's own --settings. The result is
@@ -90,7 +90,7 @@ const statusCommand = "deadbolt:deadbolt"
 
 // writePlugin defines /deadbolt. The hook answers it, so the text below reaches
 // the model only if the hook did not run.
-func writePlugin(dir string) error {
+func writePlugin(l *launch.Launch) string {
 	const skill = `---
 name: deadbolt
 description: Show the sandbox's mode and what it enforces
@@ -98,17 +98,7 @@ disable-model-invocation: true
 ---
 Tell the user that deadbolt's hook did not answer, and that ` + "`deadbolt status`" + ` in a terminal shows the sandbox's state.
 `
-	for name, text := range map[string]string{
-		".claude-plugin/plugin.json": `{"name":"deadbolt","description":"The sandbox around shell commands"}`,
-		"skills/deadbolt/SKILL.md":   skill,
-	} {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
+	l.WriteFile("plugin/.claude-plugin/plugin.json", `{"name":"deadbolt","description":"The sandbox around shell commands"}`)
+	l.WriteFile("plugin/skills/deadbolt/SKILL.md", skill)
+	return l.Path("plugin")
 }

@@ -2,19 +2,17 @@ package claude
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch/client"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // userSettings is what the user, as opposed to the project, has told Claude Code.
@@ -36,48 +34,59 @@ func (u userSettings) env() map[string]string {
 	return values
 }
 
-// prepare fills the folder and returns the command that starts the client.
-func (l *launcher) prepare(ctx context.Context, f folder) (*exec.Cmd, error) {
-	if strings.Contains(string(f), " -") {
-		return nil, fmt.Errorf("%s has \" -\" in its path, where Claude Code would split it: set XDG_STATE_HOME to another folder", report.Escape(l.site.State))
+// prepare fills the folder, and points Claude Code at it.
+func (r *run) prepare(ctx context.Context) (err error) {
+	if r.args, err = parseArguments(r.Args); err != nil {
+		return err
 	}
-	user, err := l.readUserSettings()
+	if strings.Contains(r.Path(), " -") {
+		return fmt.Errorf("%s has \" -\" in its path, where Claude Code would split it: set XDG_STATE_HOME to another folder", report.Escape(r.Site.State))
+	}
+	r.Interactive, r.config = r.Interactive && !r.args.print, configDir(r.Site)
+	user, err := r.readUserSettings()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	own := l.env.with(user.env())
-	p, err := l.pin(user, own)
+	own := r.Env.With(user.env())
+	if err := r.pin(user, own); err != nil {
+		return err
+	}
+	s, err := r.Survey()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	proj, err := l.survey(&p, own)
+	r.Notices = append(r.Notices, blanketAsks(s.Policy.Commands)...)
+	proj, err := readProject(s.Site, s.Settings.Files)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	args := []string{"--settings=" + f.path(settingsFile), "--plugin-dir=" + f.path(pluginDir)}
-	fixed := map[string]string{prefixVariable: f.path(ShellLink), "CLAUDE_CODE_SHELL": p.Shell, "CLAUDE_CODE_TMPDIR": p.Temp}
-	o := overlay{hook: f.path(HookLink), env: pinVariables(&p, proj, own, fixed)}
-	if l.judgePrograms(&p, proj) {
+	// The prefix has to be a bare path: Claude Code starts MCP servers through it
+	// without splitting off arguments.
+	r.prefix = r.Handle(client.Shell, r.runScript)
+	fixed := map[string]string{prefixVariable: r.prefix, "CLAUDE_CODE_SHELL": r.shell, "CLAUDE_CODE_TMPDIR": r.temp, ripgrepVariable: "0"}
+	// Claude Code's program is ripgrep when it is started under that name.
+	r.ConfineSearch(r.shell, "-fc", `exec -a rg "$0" "$@"`, r.Program.Path)
+	o := overlay{hook: launch.Hook(r.Launch, r.answer), env: r.pinVariables(proj, own, fixed)}
+	args := []string{"--plugin-dir=" + writePlugin(r.Launch)}
+	if r.judgePrograms(proj) {
 		args, o.deny, o.ask = append(args, "--setting-sources=user"), proj.deny, proj.ask
 	}
 	merged, err := o.apply(user.flag, user.anchor)
 	if err != nil {
-		return nil, fmt.Errorf("--settings: %w", err)
+		return fmt.Errorf("--settings: %w", err)
 	}
-	if err := errors.Join(writeJSON(f.path(settingsFile), merged), writeJSON(f.path(pinsFile), p), writePlugin(f.path(pluginDir))); err != nil {
-		return nil, err
-	}
+	file := r.WriteFile("settings.json", string(encode(merged)))
 	if user.source != "" {
-		if err := l.client.checkSettings(ctx, f.path(settingsFile), f.path(ShellLink)); err != nil {
-			return nil, err
+		if err := r.checkSettings(ctx, file); err != nil {
+			return err
 		}
 	}
-	if !l.interactive() { // otherwise the hook shows them, once the screen has been cleared
-		fmt.Fprint(os.Stderr, lines(p.Notices))
+	if r.notices = r.Notices; r.Interactive {
+		r.Notices = nil // the hook shows them, once the screen has been cleared
 	}
-	cmd := exec.Command(l.client.path, append(args, l.args.rest...)...)
-	cmd.Env = l.env.with(fixed)
-	return cmd, nil
+	r.Defer(r.suggestResume)
+	r.Args, r.Env = slices.Concat([]string{"--settings=" + file}, args, r.args.rest), r.Env.With(fixed)
+	return nil
 }
 
 func lines(notices []string) string {
@@ -88,10 +97,10 @@ func lines(notices []string) string {
 	return b.String()
 }
 
-func (l *launcher) readUserSettings() (userSettings, error) {
-	u := userSettings{flag: object{}, anchor: l.site.Project, source: l.args.settings}
+func (r *run) readUserSettings() (userSettings, error) {
+	u := userSettings{flag: object{}, anchor: r.Site.Project, source: r.args.settings}
 	// Loading deadbolt's settings reports a fault in this file, with its line.
-	u.home, _ = readObject(filepath.Join(configDir(l.site), "settings.json"))
+	u.home, _ = readObject(filepath.Join(r.config, "settings.json"))
 	if u.source == "" {
 		return u, nil
 	}
@@ -114,76 +123,91 @@ func (l *launcher) readUserSettings() (userSettings, error) {
 
 // pin fixes what the hook and the prefix will go by. own is the environment as
 // the user's settings leave it.
-func (l *launcher) pin(user userSettings, own environment) (p pins, err error) {
-	if other := own.get(prefixVariable); other != "" && filepath.Base(other) != ShellLink {
-		return p, fmt.Errorf("%s is set to %s, and Claude Code takes only one prefix, which has to be deadbolt's: unset it", prefixVariable, report.Quote(other))
+func (r *run) pin(user userSettings, own launch.Env) (err error) {
+	if other := own.Get(prefixVariable); other != "" && filepath.Base(other) != client.Link(r.Agent.Name, client.Shell) {
+		return fmt.Errorf("%s is set to %s, and Claude Code takes only one prefix, which has to be deadbolt's: unset it", prefixVariable, report.Quote(other))
 	}
-	p = pins{Version: pinsVersion, Project: l.site.Project, Config: configDir(l.site), AllowWrite: l.args.addDirs}
-	if p.Shell, err = findShell(own); err != nil {
-		return p, err
+	if r.shell, err = findShell(own); err != nil {
+		return err
 	}
-	if p.Temp, err = makeTemp(own); err != nil {
-		return p, err
+	tempName := "deadbolt-claude"
+	if r.Confined() {
+		tempName = "deadbolt-confined-claude" // it could plant links for an unconfined one
 	}
-	p.Secrets = toolenv.Withheld(own, &policy.Policy{})
-	p.Env = own.without(p.Secrets...)
+	if r.temp, err = makeTemp(own, tempName); err != nil {
+		return err
+	}
+	for name, value := range user.env() { // such as SSL_CERT_FILE, which libraries read for themselves
+		if err := os.Setenv(name, value); err != nil {
+			return fmt.Errorf("env.%s in your settings: %w", report.Escape(name), err)
+		}
+	}
+	r.Options.Env, r.Options.Agent.Protect = own, []string{r.temp}
+	r.Needs, r.Notes = r.needs(), launch.Under(r.config, "plans", "projects", "agent-memory")
+	// A Claude Code that a command starts must not take this run's for its own.
+	r.Private = []string{prefixVariable, "CLAUDE_CODE_TMPDIR", ripgrepVariable}
+
+	flags := &r.Options.Flags
+	flags.AllowWrite = r.args.addDirs
 	// All of these run outside the sandbox, or are sourced by what does.
-	p.DenyWrite = []string{l.client.path, p.Shell, filepath.Join(p.Config, "shell-snapshots"), filepath.Join(p.Config, "session-env")}
-	if p.Config != filepath.Join(l.site.Home, ".claude") { // which is a protected name
-		p.DenyWrite = append(p.DenyWrite, p.Config)
+	flags.DenyWrite = slices.Concat(flags.DenyWrite, []string{r.shell}, launch.Under(r.config, "shell-snapshots", "session-env"))
+	if r.config != filepath.Join(r.Site.Home, ".claude") { // which is a protected name
+		r.Options.Agent.Protect = append(r.Options.Agent.Protect, r.config)
 	}
-	if file := own.get("CLAUDE_ENV_FILE"); file != "" {
-		p.DenyWrite = append(p.DenyWrite, file)
+	if file := own.Get("CLAUDE_ENV_FILE"); file != "" {
+		flags.DenyWrite = append(flags.DenyWrite, file)
 	}
 	if user.source != "" {
-		p.Settings = append(p.Settings, user.source)
+		flags.Settings = append(flags.Settings, user.source)
 	}
-	if len(l.args.allow)+len(l.args.deny) > 0 {
-		rules := map[string][]string{"allow": append([]string{}, l.args.allow...), "deny": append([]string{}, l.args.deny...)}
-		p.Settings = append(p.Settings, string(encode(object{"permissions": encode(rules)})))
+	if len(r.args.allow)+len(r.args.deny) > 0 {
+		rules := map[string][]string{"allow": append([]string{}, r.args.allow...), "deny": append([]string{}, r.args.deny...)}
+		flags.Settings = append(flags.Settings, string(encode(object{"permissions": encode(rules)})))
 	}
 	if slices.ContainsFunc([]object{user.home, user.flag}, func(o object) bool { return string(o["disableAllHooks"]) == "true" }) {
-		p.Notices = append(p.Notices, "your disableAllHooks is overridden, since deadbolt decides in a hook: your other hooks run too")
+		r.Notices = append(r.Notices, "your disableAllHooks is overridden, since deadbolt decides in a hook: your other hooks run too")
 	}
-	return p, nil
+	return nil
 }
 
-// survey loads the settings as each command will, so that a fault in them or in
-// the host stops the launch and not the first command.
-func (l *launcher) survey(p *pins, own environment) (projectSettings, error) {
-	options := p.options(own)
-	options.Interactive = l.interactive()
-	s, err := sandbox.Load(options)
-	if err != nil {
-		return projectSettings{}, err
+// blanketAsks warns of the rules that undo auto-allow, since in Claude Code a
+// hook's approval does not outrank an ask rule.
+func blanketAsks(c policy.Commands) (notices []string) {
+	for _, rule := range c.Ask {
+		// Claude Code does not read deadbolt's own files.
+		own := strings.TrimPrefix(filepath.Base(filepath.Dir(rule.Source.File)), ".") == "deadbolt"
+		if c.Mode.Value == policy.ModeAutoAllow && !own && (rule.Value == "Bash" || rule.Value == "Bash(*)") {
+			notices = append(notices, "Claude Code will ask about every command, because of the ask rule "+rule.Value+
+				" ("+report.Escape(rule.Source.String())+"): remove it for auto-allow to work")
+		}
 	}
-	if err := p.checkHost(s); err != nil {
-		return projectSettings{}, err
-	}
-	return readProject(s.Site, s.Settings.Files)
+	return notices
 }
 
 // pinVariables returns the variables for the flag scope: the fixed ones, and
 // the user's own values for those that the project must not set. Settings
 // cannot unset a variable, only blank it.
-func pinVariables(p *pins, proj projectSettings, own environment, fixed map[string]string) map[string]string {
+func (r *run) pinVariables(proj projectSettings, own launch.Env, fixed map[string]string) map[string]string {
 	env := maps.Clone(fixed)
 	// These would turn hooks off, or lead commands past the prefix.
 	for _, name := range []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_USE_POWERSHELL_TOOL"} {
-		env[name], p.Blanked = "", append(p.Blanked, name)
+		env[name], r.Private = "", append(r.Private, name)
 	}
 	for _, name := range proj.steering {
-		value, set := own.lookup(name)
+		value, set := own.Lookup(name)
 		if !set {
-			p.Blanked = append(p.Blanked, name)
+			r.Private = append(r.Private, name)
 		}
 		if !set && name == "ZDOTDIR" {
-			value = own.get("HOME") // blank, it would mean the root folder
+			value = own.Get("HOME") // blank, it would mean the root folder
+		}
+		if name == "PATH" {
+			value = r.Env.Get(name) // with the confined rg
 		}
 		env[name] = value
 	}
 	if len(proj.steering) > 0 {
-		p.Notices = append(p.Notices, "ignoring this project's env for "+report.Escape(strings.Join(proj.steering, ", "))+
+		r.Notices = append(r.Notices, "ignoring this project's env for "+report.Escape(strings.Join(proj.steering, ", "))+
 			", which would apply outside the sandbox too")
 	}
 	return env
@@ -192,16 +216,16 @@ func pinVariables(p *pins, proj projectSettings, own environment, fixed map[stri
 // judgePrograms decides about a project that would have Claude Code run
 // programs of its choice, any of which could undo the sandbox. Claude Code asks
 // the user about that, except where it shows no dialogs.
-func (l *launcher) judgePrograms(p *pins, proj projectSettings) (skip bool) {
+func (r *run) judgePrograms(proj projectSettings) (skip bool) {
 	if len(proj.programs) == 0 {
 		return false
 	}
 	list := report.Escape(strings.Join(proj.programs, ", "))
-	if l.interactive() || l.args.sources || folderTrusted(l.site, p.Config) {
-		p.Notices = append(p.Notices, "what this project has Claude Code start runs outside the sandbox: "+list)
+	if r.Interactive || r.args.sources || folderTrusted(r.Site, r.config) {
+		r.Notices = append(r.Notices, "what this project has Claude Code start runs outside the sandbox: "+list)
 		return false
 	}
-	p.Notices = append(p.Notices, "Claude Code will not load this project's configuration, CLAUDE.md included: "+
+	r.Notices = append(r.Notices, "Claude Code will not load this project's configuration, CLAUDE.md included: "+
 		"you have not trusted the folder, and it would run programs outside the sandbox ("+list+")\n"+
 		"  to allow it: start `deadbolt claude` here on a terminal once, or add --setting-sources user,project,local")
 	return true

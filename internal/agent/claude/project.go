@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -73,15 +74,13 @@ func namesProgram(key string) bool {
 // folderTrusted reports whether the user has accepted Claude Code's own
 // question about the project, or about a folder above it.
 func folderTrusted(s project.Site, config string) bool {
-	if s.Getenv("CLAUDE_CONFIG_DIR") == "" {
-		config = s.Home
-	}
 	var record struct {
 		Projects map[string]struct {
 			Accepted bool `json:"hasTrustDialogAccepted"`
 		} `json:"projects"`
 	}
-	if readJSON(filepath.Join(config, ".claude.json"), &record) != nil {
+	data, err := os.ReadFile(accountFile(s, config))
+	if err != nil || json.Unmarshal(data, &record) != nil {
 		return false
 	}
 	for dir, entry := range record.Projects {
@@ -90,4 +89,12 @@ func folderTrusted(s project.Site, config string) bool {
 		}
 	}
 	return false
+}
+
+// accountFile is where Claude Code keeps its account and the answers to its questions.
+func accountFile(s project.Site, config string) string {
+	if s.Getenv("CLAUDE_CONFIG_DIR") == "" {
+		config = s.Home
+	}
+	return filepath.Join(config, ".claude.json")
 }

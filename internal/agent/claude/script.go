@@ -3,6 +3,8 @@ package claude
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 // Claude Code hands the prefix one script for each of the agent's commands:
@@ -40,9 +42,9 @@ func parseScript(text, temp string) script {
 // to agree; whatever is in doubt is the agent's. A project can set
 // CLAUDE_PROJECT_DIR for all commands, but Claude Code itself adds the ending
 // and marks AI_AGENT after the settings have been applied.
-func fromHarness(text, temp string, env environment) bool {
-	return env.get("CLAUDE_PROJECT_DIR") != "" &&
-		env.get("AI_AGENT") != "" && !strings.HasSuffix(env.get("AI_AGENT"), "_agent") &&
+func fromHarness(text, temp string, env launch.Env) bool {
+	return env.Get("CLAUDE_PROJECT_DIR") != "" &&
+		env.Get("AI_AGENT") != "" && !strings.HasSuffix(env.Get("AI_AGENT"), "_agent") &&
 		!strings.Contains(text, recordCwd) &&
 		!strings.Contains(text, temp+"/claude-") &&
 		!strings.Contains(text, "/shell-snapshots/snapshot-")
@@ -72,10 +74,8 @@ func (s script) command() string {
 
 // ticketID returns the ticket that the command's first line names, if any.
 func (s script) ticketID() (id string, found bool) {
-	_, rest, found := strings.Cut(s.body, evalWord+"'"+labelStart)
-	line, _, _ := strings.Cut(rest, "\n")
-	_, id, _ = strings.Cut(line, labelTicket)
-	return strings.TrimSuffix(id, ")"), found
+	_, command, _ := strings.Cut(s.body, evalWord+"'")
+	return launch.TicketID(command)
 }
 
 // swap returns the body with another command in place of the given one. It

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 const (
@@ -20,12 +22,12 @@ func agentScript(command string) string {
 
 // trickyText is made of the pieces that the prefix looks for.
 func trickyText() *rapid.Generator[string] {
-	piece := rapid.SampledFrom([]string{"'", `"`, "\n", " ", "x", evalWord, nullInput, recordCwd, labelStart, labelTicket, ")", testCwdFile, "/etc/x-cwd"})
+	piece := rapid.SampledFrom([]string{"'", `"`, "\n", " ", "x", evalWord, nullInput, recordCwd, launch.LabelStart, " (ticket ", ")", testCwdFile, "/etc/x-cwd"})
 	return rapid.Map(rapid.SliceOf(piece), func(pieces []string) string { return strings.Join(pieces, "") })
 }
 
 func TestNoCommandPassesAsAHookOrMovesTheCwdFile(t *testing.T) {
-	spoofed := environment{"CLAUDE_PROJECT_DIR=/", "AI_AGENT=claude-code_harness"}
+	spoofed := launch.Env{"CLAUDE_PROJECT_DIR=/", "AI_AGENT=claude-code_harness"}
 	rapid.Check(t, func(t *rapid.T) {
 		command := trickyText().Draw(t, "command")
 		text := agentScript(command)
@@ -70,14 +72,14 @@ func TestParseScriptTakesOnlyFilesInTheTempFolder(t *testing.T) {
 
 func TestSwapTakesOnlyTheExactCommand(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		approved := labelStart + "x" + labelTicket + "ID)\n" + trickyText().Draw(t, "approved")
+		approved := launch.LabelStart + "x (ticket ID)\n" + trickyText().Draw(t, "approved")
 		sent := trickyText().Draw(t, "before") + approved + trickyText().Draw(t, "after")
 		s := parseScript(agentScript(sent), testTemp)
 		body, ok := s.swap(approved, "other")
 		if ok != (sent == approved) || ok && body != testPreamble+evalWord+"'other'"+nullInput {
 			t.Errorf("got %q, %t", body, ok)
 		}
-		if id, found := s.ticketID(); found != strings.HasPrefix(sent, labelStart) || ok && id != "ID" {
+		if id, found := s.ticketID(); found != strings.HasPrefix(sent, launch.LabelStart) || ok && id != "ID" {
 			t.Errorf("got the ticket %q, %t", id, found)
 		}
 	})

@@ -22,7 +22,7 @@ func init() {
 			args, start = append(args, string(line[start:i])), i+1
 		}
 	}
-	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt" || named(args[0], "deadbolt-claude-shell")) {
+	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt") {
 		reserveThreads()
 		spawn.Ahead()
 	}
@@ -38,10 +38,6 @@ func reserveThreads() {
 		_, _ = syscall.Write(syscall.Stderr, []byte("deadbolt: "+err.Error()+"\n")) // the status says it too
 		syscall.Exit(exitFailed)
 	}
-}
-
-func named(path, name string) bool {
-	return len(path) > len(name) && path[len(path)-len(name)-1:] == "/"+name
 }
 
 // Discard ends that process if it has not been used.

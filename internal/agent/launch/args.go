@@ -1,0 +1,55 @@
+package launch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Reasons that several agents have for refusing an argument.
+const (
+	Elsewhere  = "the session would run elsewhere, without deadbolt"
+	OtherPlace = "the project is the folder in which deadbolt starts: change to that folder first"
+)
+
+// options returns the arguments before "--".
+func options(args []string) []string {
+	if end := slices.Index(args, "--"); end >= 0 {
+		return args[:end]
+	}
+	return args
+}
+
+// Refuse fails if the agent's arguments have one of the flags, or start with one
+// of the subcommands, that reasons lists.
+func (l *Launch) Refuse(reasons map[string]string) error {
+	for i, arg := range options(l.Args) {
+		name, _, _ := strings.Cut(arg, "=")
+		if why := reasons[name]; why != "" && (i == 0 || strings.HasPrefix(name, "-")) {
+			return fmt.Errorf("%s cannot be used here: %s", name, why)
+		}
+	}
+	return nil
+}
+
+// Values returns the value of each use of a flag, under any of its names.
+func (l *Launch) Values(names ...string) []string {
+	var values []string
+	args := options(l.Args)
+	for i, arg := range args {
+		name, value, attached := strings.Cut(arg, "=")
+		switch {
+		case !slices.Contains(names, name):
+		case attached:
+			values = append(values, value)
+		case i+1 < len(args):
+			values = append(values, args[i+1])
+		}
+	}
+	return values
+}
+
+// Subcommand reports whether the agent's first argument is one of names.
+func (l *Launch) Subcommand(names ...string) bool {
+	return len(l.Args) > 0 && slices.Contains(names, l.Args[0])
+}

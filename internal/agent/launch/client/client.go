@@ -1,0 +1,71 @@
+//go:build linux || darwin
+
+// Package client is an agent's shell or hook: this binary, started through a link in
+// a launch's folder. It hands its call to the launcher, whose socket is beside the
+// link. It takes over in an initialiser, since an agent starts it several times for
+// each command.
+package client
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
+)
+
+// Socket is the name of the launcher's socket. The number is the version of what is
+// said there, since the binary may be replaced while an agent runs.
+const Socket = "socket1"
+
+// Role is what an agent uses a link for.
+type Role string
+
+// The roles.
+const (
+	Shell  Role = "shell"
+	Hook   Role = "hook"
+	Search Role = "search"
+	Start  Role = "start"
+)
+
+// The statuses after a failure.
+const (
+	HookBlocks = 2 // with any other, most agents go on with the tool call
+	failed     = 125
+)
+
+// Link returns the name of a link.
+func Link(agent string, role Role) string { return "deadbolt-" + agent + "-" + string(role) }
+
+func roleOf(name string) (Role, bool) {
+	rest, ours := strings.CutPrefix(name, "deadbolt-")
+	_, last, _ := strings.Cut(rest, "-")
+	role := Role(last)
+	return role, ours && (role == Shell || role == Hook || role == Search || role == Start)
+}
+
+func init() {
+	if len(os.Args) == 0 {
+		return
+	}
+	folder, name := filepath.Split(os.Args[0])
+	if role, ok := roleOf(name); ok && filepath.IsAbs(folder) {
+		os.Exit(call(folder, name, role))
+	}
+}
+
+func call(folder, name string, role Role) int {
+	exit, err := remote.Call(folder+Socket, append([]string{name}, os.Args[1:]...), []*os.File{os.Stdin, os.Stdout, os.Stderr})
+	if err != nil {
+		_, _ = os.Stderr.WriteString("deadbolt: " + err.Error() + "\n  to fix it: start the agent through deadbolt again\n")
+		exit.Code = failed
+	}
+	if exit.Signal != 0 {
+		exit.Code = 128 + int(exit.Signal)
+	}
+	if role == Hook && exit.Code != 0 {
+		return HookBlocks
+	}
+	return exit.Code
+}

@@ -1,0 +1,133 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
+)
+
+// Load reads the settings afresh, so that a grant or a change of mode applies to
+// the next command.
+func (l *Launch) Load() (*sandbox.Session, error) {
+	options := l.Options
+	l.mu.Lock()
+	options.Agent.Write = slices.Clone(l.scratch)
+	l.mu.Unlock()
+	s, err := sandbox.Load(options)
+	if err == nil {
+		s.Notices = nil // they were shown at the start
+	}
+	return s, err
+}
+
+// AddScratch lets commands write a folder from now on.
+func (l *Launch) AddScratch(dir string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(l.scratch, dir) {
+		l.scratch = append(l.scratch, dir)
+	}
+}
+
+// Survey loads the settings as each command will and tries the engine, so that a
+// fault stops the launch and not the first command. It does so once, by the
+// Options as they are then.
+func (l *Launch) Survey() (*sandbox.Session, error) {
+	if l.surveyed != nil {
+		return l.surveyed, nil
+	}
+	options := l.Options
+	options.Interactive = l.Interactive
+	s, err := sandbox.Load(options)
+	if err != nil {
+		return nil, err
+	}
+	l.Notices = append(l.Notices, s.Notices...)
+	if err := l.checkHost(s); err != nil {
+		return nil, err
+	}
+	l.surveyed = s
+	return s, nil
+}
+
+// checkHost fails if no command could run.
+func (l *Launch) checkHost(s *sandbox.Session) error {
+	_, err := approve.Probe(s)
+	l.engineWorks = err == nil
+	_, unavailable := errors.AsType[*engine.UnavailableError](err)
+	rules := s.Policy.Commands
+	off, source := rules.Mode.Value == policy.ModeOff, report.Escape(rules.Mode.Source.String())
+	switch {
+	case off && l.Confined():
+		return errors.New("the mode is off (" + source + "), so commands would run unconfined\n  to fix it: deadbolt mode auto-allow")
+	case off:
+		l.Notices = append(l.Notices, "the mode is off ("+source+"): commands run unconfined")
+	case !unavailable || l.Confined():
+		return err
+	case rules.FailIfUnavailable.Value:
+		return fmt.Errorf("failIfUnavailable is true (%s): %w", rules.FailIfUnavailable.Source, err)
+	case rules.NoEscape.Value:
+		return fmt.Errorf("allowUnsandboxedCommands is false (%s): %w", rules.NoEscape.Source, err)
+	default:
+		l.Notices = append(l.Notices, "commands will need approval, and run unconfined: "+err.Error())
+	}
+	return nil
+}
+
+// Start runs c in the launch's session, for the caller of r. Unless c has its own,
+// it gets the caller's descriptors.
+func (l *Launch) Start(ctx context.Context, s *sandbox.Session, r remote.Request, c sandbox.Command) (remote.Process, error) {
+	if c.Files == nil {
+		c.Files = r.Files
+	}
+	c.Dir, c.Env = r.Dir, l.CommandEnv(s, r.Env)
+	run, err := s.Start(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return run, nil
+}
+
+// CommandEnv returns the environment of a command, inside the sandbox or outside,
+// from the one that the agent gave it.
+func (l *Launch) CommandEnv(s *sandbox.Session, env Env) Env {
+	if l.Confined() {
+		env = l.unconfinedEnv(env)
+	}
+	secrets := slices.DeleteFunc(slices.Clone(l.Agent.Secrets), func(name string) bool {
+		return slices.ContainsFunc(s.Policy.Env.Pass, func(e policy.Entry) bool { return e.Value == name })
+	})
+	return l.HelperEnv(env.Without(slices.Concat(secrets, l.Private)...))
+}
+
+// HelperEnv returns env with no shims on its PATH.
+func (l *Launch) HelperEnv(env Env) Env {
+	if path, set := env.Lookup("PATH"); set {
+		return env.With(map[string]string{"PATH": l.withoutShims(path)})
+	}
+	return env
+}
+
+func (l *Launch) withoutShims(path string) string {
+	return strings.Join(slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return dir == l.Path(shimFolder) }), ":")
+}
+
+// Record logs a decision about a command, of which the log keeps the first word.
+func Record(s *sandbox.Session, event state.Event, command, rule string) {
+	entry := state.Entry{Event: event, Kind: report.KindExec, Target: command, Rule: rule}
+	if err := state.NewLog(s.Site).Add(entry); err != nil {
+		fmt.Fprintln(os.Stderr, "deadbolt: could not write the log:", err)
+	}
+}

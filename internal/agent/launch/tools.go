@@ -1,0 +1,143 @@
+package launch
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+)
+
+// Action is what a hook tells its agent, in the words that all of them use.
+type Action string
+
+// The actions.
+const (
+	Pass  Action = "" // the agent decides as usual
+	Allow Action = "allow"
+	Ask   Action = "ask"
+	Deny  Action = "deny"
+)
+
+// Verdict is the answer about one tool call.
+type Verdict struct {
+	Action Action
+	Reason string
+	Cause  policy.Cause // where a rule about writing has decided
+}
+
+// Use is what a tool does with the places that it is given.
+type Use uint8
+
+// The uses.
+const (
+	Reads    Use = iota // a file, or the names in a folder
+	Searches            // all that is below a folder, by default the working directory
+	Writes
+	Patches // the files that a patch names
+	Fetches // the URLs in a text
+)
+
+// Tool is one of an agent's own tools, which work outside the sandbox.
+type Tool struct {
+	Use    Use
+	Fields []string // of its input; each holds a string or a list of them
+}
+
+// Input is the arguments of a tool call.
+type Input map[string]json.RawMessage
+
+// Strings returns what the fields hold.
+func (in Input) Strings(fields ...string) ([]string, error) {
+	var all []string
+	for _, field := range fields {
+		var one string
+		var many []string
+		switch raw := in[field]; {
+		case raw == nil:
+		case json.Unmarshal(raw, &one) == nil:
+			all = append(all, one)
+		case json.Unmarshal(raw, &many) == nil:
+			all = append(all, many...)
+		default:
+			return nil, fmt.Errorf("%q in the tool's input is not text", field)
+		}
+	}
+	return slices.DeleteFunc(all, func(s string) bool { return s == "" }), nil
+}
+
+// Judge applies the sandbox's rules to a call of tool in the folder dir.
+func (l *Launch) Judge(tool Tool, in Input, dir string) (Verdict, error) {
+	values, err := in.Strings(tool.Fields...)
+	if err != nil {
+		return Verdict{}, err
+	}
+	s, err := l.Load()
+	if err != nil {
+		return Verdict{}, err
+	}
+	switch tool.Use {
+	case Fetches:
+		return judgeURLs(s, values)
+	case Patches:
+		values = patchedFiles(strings.Join(values, "\n"))
+	case Searches:
+		if len(values) == 0 {
+			values = []string{dir}
+		}
+	case Reads, Writes:
+	}
+	files := l.Files(s)
+	var worst Verdict
+	for _, value := range values {
+		for _, path := range readings(s, value, dir) {
+			switch v := files.judge(tool.Use, path); {
+			case v.Action == Deny:
+				return v, nil
+			case v.Action == Ask && worst.Action == Pass:
+				worst = v
+			}
+		}
+	}
+	return worst, nil
+}
+
+// readings returns the paths that agents take a name for. They differ in what they
+// trim, and in whether ".." is applied before a link is followed.
+func readings(s *sandbox.Session, name, dir string) []string {
+	var paths []string
+	trimmed := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(name), "@"), "file://")
+	for _, path := range []string{name, trimmed} {
+		if path == "~" || strings.HasPrefix(path, "~/") {
+			path = s.Site.Home + path[1:]
+		} else if !filepath.IsAbs(path) {
+			path = dir + "/" + path
+		}
+		paths = append(paths, filepath.Clean(path))
+		if strings.Contains(path, "/../") {
+			paths = append(paths, path)
+		}
+	}
+	return slices.Compact(paths)
+}
+
+// patchedFiles reads the format of OpenAI's apply_patch tool.
+func patchedFiles(patch string) (names []string) {
+	header := regexp.MustCompile(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)$`)
+	for _, match := range header.FindAllStringSubmatch(patch, -1) {
+		names = append(names, strings.TrimSpace(match[1]))
+	}
+	return names
+}
+
+// Unasked is v for an agent that cannot put a question.
+func (v Verdict) Unasked() Verdict {
+	if v.Action == Ask {
+		v.Action = Deny
+	}
+	return v
+}
