@@ -13,14 +13,16 @@ import (
 const (
 	mostKept    = 1000 // distinct denials of each sort, minor and not, in one run
 	mostPrinted = 20   // likewise
+	mostAlike   = 3    // minor denials printed with one grant as their remedy
 )
 
 // Collector folds the denials of one run and prints them. Its memory is
 // bounded. It is safe for concurrent use.
 type Collector struct {
-	Out   io.Writer    // nil prints nothing
-	Each  func(Denial) // called for each distinct denial, one call at a time
-	Muted []string     // paths, patterns and hosts; see Muted
+	Out    io.Writer           // nil prints nothing
+	Each   func(Denial)        // called for each distinct denial, one call at a time
+	Refine func(Denial) Denial // unless nil, improves each denial first
+	Muted  []string            // paths, patterns and hosts; see Muted
 
 	mu       sync.Mutex
 	counts   map[Key]int
@@ -67,6 +69,9 @@ func (c *Collector) muted(d Denial) bool {
 
 // Add records a denial, and prints it now unless it is minor or a repeat.
 func (c *Collector) Add(d Denial) {
+	if c.Refine != nil && !c.muted(d) {
+		d = c.Refine(d)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished || c.muted(d) {
@@ -132,22 +137,41 @@ func (c *Collector) Finish(withMinor bool) {
 			c.print(fmt.Sprintf("deadbolt: %s was blocked %d times\n", Escape(d.Target), n))
 		}
 	}
-	c.printRest(c.major)
+	c.printRest(c.major, mostPrinted)
 	if !withMinor {
 		return
 	}
-	// The last ones are the likeliest cause of the failure.
-	for _, d := range c.minor.kept[max(0, len(c.minor.kept)-mostPrinted):] {
+	shown := likeliest(c.minor.kept)
+	for _, d := range shown {
 		if n := c.counts[d.Key()]; n > 1 {
 			d.Rule += fmt.Sprintf(", %d times", n)
 		}
 		c.print(d.Text())
 	}
-	c.printRest(c.minor)
+	c.printRest(c.minor, len(shown))
 }
 
-func (c *Collector) printRest(t tally) {
-	if rest := len(t.kept) + t.dropped - mostPrinted; rest > 0 {
+// likeliest picks the minor denials to print after a failure: the last ones, and
+// only a few that one grant would end. A missing namespace comes first, since a
+// program that has to do without goes on to fail in misleading ways.
+func likeliest(denials []Denial) []Denial {
+	var shown []Denial
+	alike := map[string]int{}
+	for _, d := range denials {
+		remedy := d.Remedy.String()
+		if alike[remedy]++; d.Remedy.Grant == "" || alike[remedy] <= mostAlike {
+			shown = append(shown, d)
+		}
+	}
+	shown = shown[max(0, len(shown)-mostPrinted):]
+	if i := slices.IndexFunc(shown, func(d Denial) bool { return d.Remedy.Grant == GrantNamespaces }); i > 0 {
+		shown = slices.Concat(shown[i:i+1], shown[:i], shown[i+1:])
+	}
+	return shown
+}
+
+func (c *Collector) printRest(t tally, printed int) {
+	if rest := len(t.kept) + t.dropped - printed; rest > 0 {
 		c.print(fmt.Sprintf("deadbolt: %d more denials are not shown; see deadbolt log\n", rest))
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/hint"
 )
 
 // Command is one command to run under a session.
@@ -54,6 +55,7 @@ type Run struct {
 	command Command
 	spec    engine.Spec
 
+	hints    *hint.Command
 	report   report.Collector
 	memory   memory
 	proxy    *proxy.Proxy
@@ -74,7 +76,8 @@ func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
 		return nil, err
 	}
 	r := &Run{session: s, command: c, memory: newMemory(s.Site), started: make(chan struct{})}
-	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
+	r.hints = s.hintsFor(c)
+	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
 	for _, line := range s.Notices {
 		r.report.Notice(line)
 	}
