@@ -32,6 +32,7 @@ const (
 	CauseOutside     Cause = "outside"     // not in a writable folder
 	CauseUnlisted    Cause = "unlisted"    // a host, port, socket, device or request that nothing allows
 	CauseProtected   Cause = "protected"   // a name that programs outside the sandbox obey
+	CauseHeld        Cause = "held"        // the same, where the write waits for the user's review
 	CauseCredential  Cause = "credential"  // a credential store or variable
 	CauseOwn         Cause = "own"         // deadbolt's own files
 	CauseRule        Cause = "rule"        // a deny or ask rule in the settings

@@ -69,6 +69,14 @@ func (c Change) Check() *Refusal {
 	return c.checkRemotes(remotesOf(c.Inherited, c.Original), remotesOf(c.Inherited, c.New))
 }
 
+// ChangesUnlisted reports whether next is a sound config that adds, changes or drops
+// an entry that is not known to be harmless.
+func ChangesUnlisted(old, next []byte) bool {
+	before, _ := parse(old) // as in Check
+	after, err := parse(next)
+	return err == nil && len(next) <= MaxConfig && checkUnlisted(unlisted(before), unlisted(after)) != nil
+}
+
 func unlisted(entries []entry) []entry {
 	return slices.DeleteFunc(slices.Clone(entries), entry.harmless)
 }

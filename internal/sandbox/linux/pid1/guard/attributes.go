@@ -41,6 +41,8 @@ func (r *request) alter(s subject, do change) error {
 	case s.pathArg < 0 && kind == unix.S_IFREG && r.config.NoMounts && openForWriting(file):
 		// It was judged when it was opened, or handed in by the user.
 		err = nil
+	case err == nil && r.newMode != nil && st.Nlink > 0 && r.holds(e):
+		return r.holdChmod(e, *r.newMode)
 	case err == nil:
 		err = r.mayChangeAttributes(e, &st)
 	case e.path == "" && (kind == unix.S_IFIFO || kind == unix.S_IFSOCK):
@@ -127,6 +129,7 @@ func (r *request) fchmod() error {
 }
 
 func (r *request) chmod(s subject, modeArg int) error {
+	r.newMode = new(uint32(r.call.Args[modeArg]))
 	return r.alter(s, func(path string, kind uint32) error {
 		if kind == unix.S_IFLNK {
 			return unix.EOPNOTSUPP

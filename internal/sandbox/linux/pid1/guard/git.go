@@ -209,12 +209,12 @@ func (r *request) replace(source, e entry, at place, flags uint) error {
 		return err
 	}
 	if at.part == gitrules.Config {
-		if d, refused := r.refusesHusky(e, old.data); refused {
-			return r.refuse(e, needNothing, d)
-		}
 		file.data = gitrules.KeepTrace(r.historyOf(e, at, old.data).original, file.data)
 	}
 	if d, refused := r.vet(e, at, old.data, file.data); refused {
+		if at.isConfig() && r.holdConfig(e, old.data, file.data, r.call.TID) {
+			return nil
+		}
 		return r.refuse(e, needNothing, d)
 	}
 	return r.act(func() error { return file.install(e, flags) })

@@ -4,12 +4,8 @@ package guard
 
 import (
 	"bytes"
-	"os"
 	"path"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
@@ -52,24 +48,6 @@ func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, b
 		d.Remedy = report.Allow(report.GrantHost, host)
 	}
 	return d, true
-}
-
-// refusesHusky keeps `npm install` working where husky is installed. Each time, it
-// sets core.hooksPath to the value that it has, and then rewrites its hooks and
-// crashes if it cannot. If git fails first, it leaves them as they are and exits 0.
-func (r *request) refusesHusky(e entry, config []byte) (d report.Denial, refused bool) {
-	values := gitrules.Values(config)["core.hookspath"]
-	if len(values) != 1 || !strings.HasSuffix(values[0], "/_") {
-		return d, false
-	}
-	args, _ := os.ReadFile("/proc/" + strconv.Itoa(r.call.TID) + "/cmdline") // a refusal here is only a courtesy
-	if !bytes.HasSuffix(args, []byte("git\x00config\x00core.hooksPath\x00"+values[0]+"\x00")) {
-		return d, false
-	}
-	hooks, ok := r.guess(pathname{dir: unix.AT_FDCWD, path: values[0]})
-	d = r.gitDenial(e.path, "git config core.hookspath is set already, and husky's hooks stay as they are")
-	d.Remedy = report.Advise("to update the hooks, run husky outside the sandbox")
-	return d, ok && !r.rules.write(hooks).Allowed()
 }
 
 func (g *Guard) remember(path string, history configHistory) {

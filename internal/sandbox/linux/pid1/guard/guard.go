@@ -37,6 +37,9 @@ type Config struct {
 	// Recorder returns the recorder of the command that a thread belongs to, or
 	// nil. It is nil itself if no command is recorded.
 	Recorder func(tid int) *pack.Recorder
+
+	// Supervisor holds changes to protected names. Without it they are refused.
+	Supervisor *Supervisor
 }
 
 // Guard answers the calls that Rules stops.
@@ -108,6 +111,8 @@ type request struct {
 	// toSibling marks a new link that cannot lead out of its folder. Git makes one
 	// in each new git folder, to find out whether the disk has links.
 	toSibling bool
+
+	newMode *uint32 // of a chmod
 
 	held     []int           // closed when the attempt ends
 	borrowed []*recentFolder // put back then

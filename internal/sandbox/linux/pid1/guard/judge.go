@@ -43,6 +43,9 @@ func (r *request) judge(e entry, n need) error {
 	if isKernels(root) {
 		return errKernel
 	}
+	if root != "" && strings.HasPrefix(fold(e.name), policy.InstallPrefix) {
+		return unix.EACCES
+	}
 	var v policy.Verdict
 	if !e.plain {
 		v = r.rules.write(e.path)

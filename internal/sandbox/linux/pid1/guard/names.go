@@ -8,23 +8,21 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
-// vacancy resolves an operand at which a new thing of a kind is to be made.
-func (r *request) vacancy(o operand, kind uint32) (entry, error) {
-	e, err := r.locate(o)
-	if err != nil {
-		return e, err
-	}
-	return e, r.admit(e, kind, needAbsent)
-}
-
 func (r *request) mkdir(o operand, mode uint64) error {
 	r.uses = unix.S_IFDIR
-	e, err := r.vacancy(o, unix.S_IFDIR)
+	e, err := r.locate(o)
 	if err != nil {
+		return err
+	}
+	if r.holds(e) && !r.opensTheWay(e) {
+		return r.holdMkdir(e, mode)
+	}
+	if err := r.admit(e, unix.S_IFDIR, needAbsent); err != nil {
 		return err
 	}
 	// Most calls come from a mkdir -p, and a look costs far less than the umask.
@@ -42,7 +40,10 @@ func (r *request) mknod(o operand, mode uint64, device int) error {
 	default:
 		return errKernel
 	}
-	e, err := r.vacancy(o, unix.S_IFIFO)
+	e, err := r.locate(o)
+	if err == nil {
+		err = r.admit(e, unix.S_IFIFO, needAbsent)
+	}
 	if err != nil {
 		return err
 	}
@@ -57,8 +58,14 @@ func (r *request) symlink(o operand) error {
 		return errKernel
 	}
 	r.toSibling = !strings.Contains(target, "/") && target != ".."
-	e, err := r.vacancy(o, unix.S_IFLNK)
+	e, err := r.locate(o)
 	if err != nil {
+		return err
+	}
+	if r.holds(e) && !e.slash {
+		return r.pass(drafts.Symlink, e, drafts.Message{Other: target}, -1)
+	}
+	if err := r.admit(e, unix.S_IFLNK, needAbsent); err != nil {
 		return err
 	}
 	r.noticeObeyed(e.path)
@@ -72,10 +79,13 @@ func (r *request) unlink(o operand, flags int) error {
 		return unix.EINVAL
 	}
 	e, err := r.locate(o)
-	if err == nil {
-		_, err = r.dismiss(e)
-	}
 	if err != nil {
+		return err
+	}
+	if r.holdsRemoval(e) {
+		return r.holdUnlink(e, flags)
+	}
+	if _, err := r.dismiss(e); err != nil {
 		return err
 	}
 	if flags != 0 {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -119,9 +120,13 @@ func (r *request) openPath(n pathname, how openHow, follow bool) error {
 	if kind == unix.S_IFDIR || kind == unix.S_IFLNK || follow && r.isOutput(n, e) {
 		return errKernel
 	}
+	if (kind == 0 || kind == unix.S_IFREG) && r.holds(e) {
+		return r.holdOpen(e, how)
+	}
 	if err := r.judge(e, how.need()); err != nil {
 		return err
 	}
+	r.tellOfGit(drafts.LockIndex, e)
 	reply, err := r.openAt(e, kind, how)
 	switch {
 	case errors.Is(err, unix.ELOOP) && follow:

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -34,6 +35,9 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 	if err != nil {
 		return cmp.Or(from.barred(), err)
 	}
+	if flags&^unix.RENAME_NOREPLACE == 0 && !from.slash && !to.slash && r.holds(to) {
+		return r.holdRename(from, to, flags)
+	}
 	fromPlace, toPlace, err := r.judgeEnds(from, to, flags)
 	if err != nil {
 		return err
@@ -48,6 +52,8 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 		}
 	}
 	r.noticeObeyed(to.path)
+	r.tellOfGit(drafts.CommitIndex, from)
+	defer r.tellOfGit(drafts.MoveRef, from)
 	defer r.recent.forget(false)
 	return r.recordRename(from, to, exchange, func() error {
 		return r.act(func() error { return unix.Renameat2(from.dir, from.spelled(), to.dir, to.spelled(), flags) })

@@ -1,0 +1,206 @@
+//go:build linux
+
+package guard
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
+)
+
+// The guard never changes a protected name. Where the user can review the change, it
+// passes the call to the supervisor instead of refusing it, and gives the caller the
+// supervisor's answer. See package held.
+
+// Supervisor is the way to that.
+type Supervisor struct {
+	Conn      drafts.Conn
+	CommandOf func(tid int) uint64
+
+	asking sync.Mutex
+}
+
+// ask returns the file that came with the answer, or -1.
+func (s *Supervisor) ask(m drafts.Message, file int) (int, error) {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	if err := s.Conn.Send(m, file); err != nil {
+		return -1, err
+	}
+	answer, fd, err := s.Conn.Receive()
+	if err == nil && answer.Errno != 0 {
+		err = unix.Errno(answer.Errno)
+	}
+	return fd, err
+}
+
+// pass hands over a call that needs no file in return.
+func (r *request) pass(op drafts.Op, e entry, m drafts.Message, file int) error {
+	_, err := r.passFor(op, e, m, file)
+	return err
+}
+
+func (r *request) passFor(op drafts.Op, e entry, m drafts.Message, file int) (fd int, err error) {
+	s := r.config.Supervisor
+	m.Op, m.Path, m.Command = op, e.path, s.CommandOf(r.call.TID)
+	if !r.call.Valid() {
+		return -1, unix.ESRCH
+	}
+	if op != drafts.Mkdir && op != drafts.Rmdir && op < drafts.LockIndex {
+		r.save(e) // the supervisor may install the change, now or later
+	}
+	return s.ask(m, file)
+}
+
+// holds reports whether a change of e is for the supervisor.
+func (r *request) holds(e entry) bool {
+	if r.config.Supervisor == nil || e.name == "" {
+		return false
+	}
+	if !e.plain {
+		if _, guarded := r.rules.root(e.path); !guarded {
+			return false
+		}
+		if v := r.rules.write(e.path); !v.Allowed() {
+			return v.Holdable(e.path) && r.rules.exact.Granted(e.path)
+		}
+	}
+	if !r.mayBeHook(e.path) {
+		return false
+	}
+	_, guarded := r.rules.root(e.path)
+	at := r.placeOf(e)
+	return guarded && at.part == gitrules.Hooks && at.depth > 0 && !at.takes(e, unix.S_IFREG)
+}
+
+// mayBeHook spares most calls a look at the disk.
+func (r *request) mayBeHook(path string) bool {
+	inHooks := func(rule foldedRule) bool { return rule.Role == policy.RoleGitHooks && policy.Within(path, rule.Base) }
+	return strings.Contains(fold(path), "/hooks/") || slices.ContainsFunc(r.rules.repository, inHooks)
+}
+
+// holdsRemoval leaves out the hooks of a nested repository, which may be deleted.
+func (r *request) holdsRemoval(e entry) bool {
+	return r.holds(e) && (!r.rules.write(e.path).Allowed() || r.placeOf(e).known)
+}
+
+func (r *request) withMode(mode uint32) (m drafts.Message, err error) {
+	mask, err := r.call.Umask()
+	m.Mode = mode &^ uint32(mask)
+	return m, err
+}
+
+func (r *request) holdOpen(e entry, how openHow) error {
+	if r.call.TableFull() {
+		return unix.EMFILE
+	}
+	m, err := r.withMode(how.mode)
+	if err != nil {
+		return err
+	}
+	m.Flags = uint32(how.flags)
+	fd, err := r.passFor(drafts.Open, e, m, -1)
+	if err == nil && fd < 0 {
+		return unix.ENFILE
+	}
+	r.reply = notify.File(fd, how.has(unix.O_CLOEXEC))
+	return err
+}
+
+func (r *request) holdMkdir(e entry, mode uint64) error {
+	if err := needAbsent.unmet(e); err != nil {
+		return err
+	}
+	m, err := r.withMode(uint32(mode))
+	if err != nil {
+		return err
+	}
+	return r.pass(drafts.Mkdir, e, m, -1)
+}
+
+func (r *request) holdUnlink(e entry, flags int) error {
+	if flags == 0 {
+		return r.pass(drafts.Unlink, e, drafts.Message{}, -1)
+	}
+	defer r.recent.forget(false)
+	return r.pass(drafts.Rmdir, e, drafts.Message{}, -1)
+}
+
+func (r *request) holdChmod(e entry, mode uint32) error {
+	return r.pass(drafts.Chmod, e, drafts.Message{Header: drafts.Header{Mode: mode}}, -1)
+}
+
+// holdRename serves a rename to a name that r.holds. Only a file's content can wait, so
+// anything else gets the answer that makes mv copy it.
+func (r *request) holdRename(from, to entry, flags uint) error {
+	m := drafts.Message{Header: drafts.Header{Flags: uint32(flags)}}
+	if r.holds(from) {
+		m.Other = from.path
+		return r.pass(drafts.Rename, to, m, -1)
+	}
+	if _, err := r.dismiss(from); errors.Is(err, errKernel) {
+		return unix.EXDEV
+	} else if err != nil {
+		return err
+	}
+	if kind, err := from.kind(); err != nil {
+		return err
+	} else if kind != unix.S_IFREG {
+		return unix.EXDEV
+	}
+	file, err := r.hold(openEntry(from, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0))
+	if err == nil {
+		err = unix.Faccessat(from.dir, ".", unix.W_OK, 0)
+	}
+	if err == nil {
+		err = r.pass(drafts.Put, to, m, file)
+	}
+	if err != nil {
+		return err
+	}
+	return r.remove(from, 0)
+}
+
+// holdConfig reports whether the supervisor has taken a config that is not harmless.
+// One that only redirects pushes is refused instead: told that it had succeeded, the
+// command would go on to push to the old place.
+func (g *Guard) holdConfig(e entry, old, next []byte, tid int) bool {
+	s := g.config.Supervisor
+	if s == nil || !gitrules.ChangesUnlisted(old, next) {
+		return false
+	}
+	fd, err := unix.MemfdCreate("config", unix.MFD_CLOEXEC)
+	if err != nil {
+		return false
+	}
+	file := os.NewFile(uintptr(fd), e.path)
+	defer file.Close()
+	if _, err = file.Write(next); err == nil {
+		_, err = s.ask(drafts.Message{Header: drafts.Header{Op: drafts.Config, Command: s.CommandOf(tid)}, Path: e.path}, fd)
+	}
+	return err == nil
+}
+
+// tellOfGit lets the supervisor keep git's index true to what waits. If it fails, git
+// goes on all the same.
+func (r *request) tellOfGit(op drafts.Op, lock entry) {
+	if r.config.Supervisor == nil || !strings.HasSuffix(lock.name, ".lock") {
+		return
+	}
+	concerned := lock.name == "index.lock"
+	if op == drafts.MoveRef {
+		concerned = lock.name == "HEAD.lock" || strings.Contains(lock.path, "/refs/heads/")
+	}
+	if concerned {
+		_ = r.pass(op, lock, drafts.Message{}, -1)
+	}
+}
