@@ -58,6 +58,7 @@ func (c *Cmd) decision(p approve.Plan) Decision {
 }
 
 func (c *Cmd) startGated(s *sandbox.Session, with sandbox.Command) (*approve.Run, error) {
+	with.Agent = "gate"
 	command := approve.Command{Request: c.request(), With: with}
 	if c.Confirm != nil {
 		command.Confirm = func(ctx context.Context, p approve.Plan) (bool, error) { return c.Confirm(ctx, c.decision(p)), nil }

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/deadbolt-sandbox/deadbolt"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
@@ -41,6 +42,7 @@ var jsonOutputs = []struct {
 	{"gate --dry-run --json", reflect.TypeFor[deadbolt.Decision]()},
 	{"why --json", reflect.TypeFor[explain.Answers]()},
 	{"log --json, one a line", reflect.TypeFor[state.Entry]()},
+	{"history --json, one a line", reflect.TypeFor[changes.Entry]()},
 	{"status --json", reflect.TypeFor[explain.Status]()},
 	{"doctor --json", reflect.TypeFor[doctor.Report]()},
 	{"cache --json", reflect.TypeFor[cacheListing]()},

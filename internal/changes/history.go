@@ -39,14 +39,6 @@ func (s *Store) History(limit int) (list []Entry, skipped int, err error) {
 	return list, skipped, err
 }
 
-// Selection says which changes are meant. Without a number, they are those of the
-// last command that changed anything.
-type Selection struct {
-	Number int
-	Since  bool     // and all later commands
-	Paths  []string // absolute; only these and what is in them
-}
-
 func (s Selection) covers(path string) bool {
 	return len(s.Paths) == 0 || slices.ContainsFunc(s.Paths, func(top string) bool { return policy.Within(path, top) })
 }

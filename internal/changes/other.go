@@ -28,5 +28,23 @@ func (*Recording) Denied() {}
 // Settle does nothing.
 func (*Recording) Settle(engine.Exit, bool) {}
 
+// Discard does nothing.
+func (*Recording) Discard() {}
+
 // Close does nothing.
 func (*Recording) Close() {}
+
+// Measure finds no history.
+func Measure(project.Site, bool) []Usage { return nil }
+
+// Clear does nothing.
+func Clear(Usage) error { return nil }
+
+// Store holds nothing.
+type Store struct{}
+
+// Open returns nil.
+func Open(project.Site, *policy.Policy) *Store { return nil }
+
+// UndoTitle returns "".
+func (*Store) UndoTitle(Selection) string { return "" }

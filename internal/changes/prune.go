@@ -219,12 +219,6 @@ func (s *Store) ledger() (l ledger) {
 	return l
 }
 
-// Usage is the size of one project's history.
-type Usage struct {
-	ID, Project, Path string
-	Bytes             int64
-}
-
 // Measure returns the size of the site's history or, with every, of all projects'.
 func Measure(site project.Site, every bool) []Usage {
 	stores := []*Store{{dir: Dir(site)}}

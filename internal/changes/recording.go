@@ -253,6 +253,33 @@ func (r *Recording) Close() {
 	r.finish()
 }
 
+// Discard removes the entry of a command that never started.
+func (r *Recording) Discard() {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.journal.Close() // it may be nil
+	if r.file == nil {
+		return
+	}
+	r.timer.Stop()
+	if r.before != nil {
+		r.dropSnapshot()
+	}
+	os.Remove(r.journal.Name())
+	os.Remove(r.file.Name())
+	unlock(r.file)
+	r.file = nil
+	_ = r.store.withLedger(func(l *ledger) error { // otherwise its number stays unused
+		if l.Used -= entryCost; l.Last == r.entry.Number {
+			l.Last--
+		}
+		return nil
+	})
+}
+
 func (r *Recording) finish() {
 	s, e := r.store, &r.entry
 	packed, noted := size(r.journal), r.follower.close()

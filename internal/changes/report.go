@@ -49,6 +49,16 @@ func (u *Undo) Leaves() bool {
 // Title names the commands that are taken back.
 func (u *Undo) Title() string { return title(u.targets) }
 
+// UndoTitle is the Title of an undo that has not been planned, or "" if there is none.
+func (s *Store) UndoTitle(which Selection) string {
+	u := Undo{which: which}
+	history, _, err := s.entries()
+	if err != nil || u.chooseTargets(s, history) != nil {
+		return ""
+	}
+	return u.Title()
+}
+
 // Preview lists the steps. Many alike in one folder share a line.
 func (u *Undo) Preview() string {
 	var lines []listed
@@ -79,7 +89,7 @@ func (u *Undo) Left() string {
 	}
 	text := u.list(lines, true)
 	if forceable {
-		text += "To restore what has been changed since, too: " + u.commandLine() + " --force" + u.pathArguments() + "\n"
+		text += "To restore what has been changed since, too: " + report.Escape(u.commandLine(true)) + "\n"
 	}
 	for _, e := range u.targets {
 		if e.Incomplete {
@@ -89,21 +99,22 @@ func (u *Undo) Left() string {
 	return text
 }
 
-func (u *Undo) commandLine() string {
+// commandLine returns the command that means this undo whatever runs later.
+func (u *Undo) commandLine(force bool) string {
+	line := fmt.Sprint("deadbolt undo --since ", u.targets[0].Number)
 	if last := u.targets[len(u.targets)-1]; len(last.Continues) == len(u.targets)-1 {
-		return fmt.Sprint("deadbolt undo ", last.Number)
+		line = fmt.Sprint("deadbolt undo ", last.Number)
 	}
-	return fmt.Sprint("deadbolt undo --since ", u.targets[0].Number)
-}
-
-func (u *Undo) pathArguments() (text string) {
+	if force {
+		line += " --force"
+	}
 	for i, p := range u.which.Paths {
 		if i == 0 {
-			text = " --"
+			line += " --"
 		}
-		text += " " + report.Quote(p)
+		line += " " + report.Quote(p)
 	}
-	return text
+	return line
 }
 
 // listed is a line about a path, or about count files in a folder.

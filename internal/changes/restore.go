@@ -30,13 +30,12 @@ type restorer struct {
 	failed   bool
 }
 
-// Apply carries out the plan, and returns its number in the history. text is its
-// command line, and progress is told how many of how many steps are done. Report
-// says afterwards what has been left.
-func (u *Undo) Apply(text string, progress func(done, all int)) (number int, err error) {
+// Apply carries out the plan, and returns its number in the history. progress is told
+// how many of how many steps are done. Left says afterwards what was not restored.
+func (u *Undo) Apply(progress func(done, all int)) (number int, err error) {
 	u.planAgain()
 	recording, err := u.store.begin(entry{
-		Entry: Entry{Command: text, Method: ByUndo, Undoes: numbersOf(u.targets)},
+		Entry: Entry{Command: u.commandLine(u.force), Method: ByUndo, Undoes: numbersOf(u.targets)},
 		Roots: convert[[]byte](u.roots), Paths: convert[[]byte](u.which.Paths), Continues: numbersOf(u.repairs),
 	}, func(string) {})
 	if err != nil {

@@ -267,13 +267,8 @@ type comparison struct {
 // compare ignores the paths that changed after notPast, unless that is zero.
 func (r *Recording) compare(notPast int64) {
 	c := comparison{Recording: r, tree: &tree{roots: r.entry.roots(), need: toLook}}
-	defer func() {
-		c.tree.close()
-		r.before.data.Close()
-		r.before = nil
-		os.Remove(r.store.file(r.entry.Number, indexSuffix))
-		os.Remove(r.store.file(r.entry.Number, dataSuffix))
-	}()
+	defer r.dropSnapshot()
+	defer c.tree.close()
 	// A supervisor that was killed may have been in the middle of this.
 	if size(r.journal) > pack.Start {
 		_ = r.journal.Truncate(pack.Start)
@@ -316,6 +311,13 @@ func (r *Recording) compare(notPast int64) {
 			c.append(pack.Record{Op: pack.Create, Path: path}, nil)
 		}
 	}
+}
+
+func (r *Recording) dropSnapshot() {
+	r.before.data.Close()
+	r.before = nil
+	os.Remove(r.store.file(r.entry.Number, indexSuffix))
+	os.Remove(r.store.file(r.entry.Number, dataSuffix))
 }
 
 // differences returns sorted paths. One that has been replaced is both gone and made.

@@ -51,46 +51,6 @@ func Open(s project.Site, p *policy.Policy) *Store { return &Store{dir: Dir(s), 
 // Dir returns the folder of a project's history.
 func Dir(s project.Site) string { return filepath.Join(s.State, "history", s.ID()) }
 
-// Method says how a command's changes were found.
-type Method string
-
-// The methods.
-const (
-	ByGuard    Method = "guard"
-	BySnapshot Method = "snapshot"
-	ByUndo     Method = "undo" // the command is an undo
-)
-
-// Entry is one command in the history.
-type Entry struct {
-	Version int       `json:"version"`
-	Number  int       `json:"number"`
-	Time    time.Time `json:"time"`
-	Command string    `json:"command"`
-	Agent   string    `json:"agent,omitempty"`
-	Method  Method    `json:"method"`
-
-	// Status is the exit status, or 128 and a signal. It is nil while the command
-	// runs, and if its supervisor was killed.
-	Status  *int `json:"status"`
-	Running bool `json:"running,omitempty"` // it, or a process that it left behind
-	Denials int  `json:"denials"`
-
-	// Incomplete says that some of what the command destroyed was not saved, or is no longer.
-	Incomplete bool  `json:"incomplete,omitempty"`
-	Undoes     []int `json:"undoes,omitempty"`
-
-	Counts
-}
-
-// Counts is a command's net effect.
-type Counts struct {
-	Added   int `json:"added"`
-	Changed int `json:"changed"`
-	Removed int `json:"removed"`
-	Folders int `json:"folders"` // added, removed, or with another mode
-}
-
 // entry is an Entry as it is stored.
 type entry struct {
 	Entry

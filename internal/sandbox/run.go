@@ -32,6 +32,9 @@ type Command struct {
 	// Explanations and ignoreViolations go by it.
 	Text string
 
+	// Agent says in the history who asked for the command: an agent, or a session.
+	Agent string
+
 	// Interactive makes the command this process's foreground job: it shares the
 	// terminal and gets the signals. Questions go to the terminal unless Ask is set.
 	Interactive bool
@@ -58,6 +61,7 @@ type Run struct {
 	hints    *hint.Command
 	report   report.Collector
 	memory   memory
+	history  history
 	proxy    *proxy.Proxy
 	terminal *terminal.Terminal
 	follower *terminal.Follower
@@ -86,10 +90,12 @@ func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
 		r.follower.Ready()
 	}
 	if err == nil {
+		r.history.attach(&r.spec, c)
 		r.process, err = startEngine(r.spec)
 	}
 	close(r.started)
 	if err != nil {
+		r.history.discard()
 		r.close()
 		return nil, err
 	}
@@ -197,6 +203,7 @@ func sameFolder(pwd, dir string) bool {
 
 func (r *Run) denied(d report.Denial) {
 	r.memory.denied(d)
+	r.history.denied(d)
 	if r.command.OnDenial != nil {
 		r.command.OnDenial(d)
 	}
@@ -222,6 +229,7 @@ func (r *Run) Wait() (engine.Exit, error) {
 	if err := r.memory.failure(); err != nil {
 		r.report.Notice(err.Error())
 	}
+	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)
 	return exit, err
 }

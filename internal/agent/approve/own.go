@@ -4,12 +4,15 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
 // self returns the path of this program if it is deadbolt's command line, and
@@ -27,7 +30,7 @@ func self() string {
 // holds and wherever the agent has gone.
 func ownScript(binary string, args []string, dir string, s project.Site, flags settings.Flags) string {
 	words := []string{binary, args[0]}
-	if slices.Contains([]string{"status", "why", "mode"}, args[0]) {
+	if slices.Contains([]string{"status", "why", "mode", "diff", "undo"}, args[0]) {
 		words = append(words, flagArgs(flags)...)
 	}
 	paths := false
@@ -37,13 +40,46 @@ func ownScript(binary string, args []string, dir string, s project.Site, flags s
 		case paths || args[0] == "why" && meansPath(arg, dir):
 			arg = dir + "/" + arg
 		}
-		paths = paths || args[0] != "why" && slices.Contains([]string{"write", "read", "socket"}, arg)
+		paths = paths || precedesPaths(args[0], arg)
 		words = append(words, arg)
 	}
 	for i, word := range words {
 		words[i] = quote(word)
 	}
-	return "(cd " + quote(s.Project) + " && exec " + strings.Join(words, " ") + ")"
+	script := "exec " + strings.Join(words, " ")
+	if args[0] == "diff" {
+		script = "export PAGER= && " + script // a pager could be a program that a command has planted
+	}
+	return "(cd " + quote(s.Project) + " && " + script + ")"
+}
+
+// precedesPaths reports whether the arguments after arg are paths.
+func precedesPaths(command, arg string) bool {
+	switch command {
+	case "why":
+		return false
+	case "diff", "undo":
+		return arg == "--"
+	}
+	return slices.Contains([]string{"write", "read", "socket"}, arg)
+}
+
+// undoAtStake names what `deadbolt undo` with these arguments would take back.
+func undoAtStake(s *sandbox.Session, args []string) string {
+	var which changes.Selection
+	for _, arg := range args {
+		value, since := strings.CutPrefix(arg, "--since")
+		if arg == "--" && which.Number == 0 {
+			return "" // which command is meant depends on the paths
+		} else if n, err := strconv.Atoi(strings.TrimPrefix(value, "=")); err == nil && which.Number == 0 {
+			which.Number = n
+		}
+		which.Since = which.Since || since
+	}
+	if title := changes.Open(s.Site, s.Policy).UndoTitle(which); title != "" {
+		return "; it takes back " + title
+	}
+	return ""
 }
 
 // quote is for text that any shell must run, so it does without bash's $'…'.

@@ -100,6 +100,9 @@ func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError)
 			// The prompt lists what the command would, so that it need not ask again.
 			p.Reason += grantsAtStake(s.Settings)
 			p.Own = append(p.Own, "--yes")
+		} else if p.Own[0] == "undo" {
+			p.Reason += undoAtStake(s, p.Own[1:])
+			p.Own = slices.Insert(p.Own, 1, "--yes")
 		}
 		p.Script = ownScript(request.Self, p.Own, p.Dir, s.Site, r.Flags)
 	case p.Route == permission.RouteExcluded:

@@ -117,7 +117,7 @@ func (l *Launch) runConfined(ctx context.Context) (engine.Exit, error) {
 	// A question or a denial on the terminal would land in the agent's own screen.
 	var denials Relay
 	run, err := s.Start(ctx, sandbox.Command{
-		Args: []string{l.confined.start}, Text: l.Agent.Name, Env: l.Env,
+		Args: []string{l.confined.start}, Text: l.Agent.Name, Agent: l.Agent.Name, Env: l.Env,
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Interactive: true,
 		Ask: func(context.Context, sandbox.Question) sandbox.Answer { return sandbox.Refuse },
 		OnDenial: func(d report.Denial) {
@@ -179,7 +179,7 @@ func (l *Launch) leaveConfined(ctx context.Context, s *sandbox.Session, r remote
 	env := Env(l.Options.Env).Without(l.Agent.Secrets...)
 	run, err := approve.Start(ctx, s, approve.Command{
 		Request: approve.Request{Script: text, Dir: r.Dir, Env: env, Flags: l.Options.Flags},
-		With:    sandbox.Command{Files: r.Files[:3], Explain: r.Files[2]},
+		With:    sandbox.Command{Files: r.Files[:3], Explain: r.Files[2], Agent: l.Agent.Name},
 	})
 	if err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func (l *Launch) Start(ctx context.Context, s *sandbox.Session, r remote.Request
 	if c.Files == nil {
 		c.Files = r.Files
 	}
-	c.Dir, c.Env = r.Dir, l.CommandEnv(s, r.Env)
+	c.Dir, c.Env, c.Agent = r.Dir, l.CommandEnv(s, r.Env), l.Agent.Name
 	run, err := s.Start(ctx, c)
 	if err != nil {
 		return nil, err

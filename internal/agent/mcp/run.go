@@ -43,7 +43,7 @@ func (s *server) run(j *job) (*result, error) {
 	dir := s.startDir(loaded, &notices)
 	run, err := approve.Start(j.ctx, loaded, approve.Command{
 		Request: approve.Request{Script: j.input.Command, Dir: dir, Escape: j.input.Escape, Flags: s.options.Flags},
-		With:    sandbox.Command{Files: files, Explain: &notices, OnDenial: r.add, Ask: s.hostAsker(j)},
+		With:    sandbox.Command{Files: files, Explain: &notices, OnDenial: r.add, Ask: s.hostAsker(j), Agent: "mcp"},
 		Confirm: j.confirm, Prelude: prelude,
 	})
 	var exit engine.Exit

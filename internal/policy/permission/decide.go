@@ -90,7 +90,10 @@ func (j judge) refusal(route Route, own ownUse) (reason, fix string) {
 // act chooses between Ask and Allow, and notes in d what decided.
 func (j judge) act(d *Decision, own ownUse) (Action, string) {
 	if own.changes && d.Route != RouteEscape {
-		if listed(own.name, "status why log doctor") {
+		if own.name == "undo" {
+			return Ask, "`deadbolt undo` replaces files with older ones"
+		}
+		if listed(own.name, "status why log doctor history diff") {
 			return Ask, "`deadbolt " + own.name + "` could read files that the sandbox hides"
 		}
 		return Ask, "`deadbolt " + own.name + "` can change what the sandbox allows"

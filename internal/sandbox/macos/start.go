@@ -67,6 +67,9 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 		return nil, err
 	}
 	p.log = sys.startLog(p.watcher.group(), in.Tag, newExplainer(in.Policy, spec).report)
+	if spec.Journal != nil {
+		spec.Journal(false)
+	}
 	if err := p.launch(text, in.Self, spec, environment(spec, listener.Addr().String(), token, suffix)); err != nil {
 		return nil, err
 	}

@@ -4,11 +4,13 @@ package pid1
 
 import (
 	"errors"
+	"os"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
@@ -16,12 +18,13 @@ import (
 // command is one command, for as long as any process that it started lives.
 type command struct {
 	// These may be used by any goroutine.
-	ID      protocol.CommandID
-	in      *sandbox
-	journal int // -1 if its changes are not recorded
-	reports reports
+	ID       protocol.CommandID
+	in       *sandbox
+	recorder *pack.Recorder // nil if its changes are not recorded
+	reports  reports
 
-	files, numbers []int // its descriptors, until it has started
+	journal        *os.File // which the recorder writes
+	files, numbers []int    // its descriptors, until it has started
 	pid            int
 	resources      engine.Resources
 	atExit         []func()
@@ -42,10 +45,10 @@ func (s *sandbox) exec(order received) error {
 	if e == nil || len(e.Descriptors) != len(order.fds) {
 		return errors.New("receive the command: unexpected message")
 	}
-	c := &command{ID: order.Command, in: s, journal: -1, resources: e.Resources, heard: map[syscall.Signal]time.Time{}}
+	c := &command{ID: order.Command, in: s, resources: e.Resources, heard: map[syscall.Signal]time.Time{}}
 	for i, number := range e.Descriptors {
 		if number == protocol.Journal {
-			c.journal = order.fds[i]
+			c.recordIn(os.NewFile(uintptr(order.fds[i]), "journal"))
 		} else {
 			c.files, c.numbers = append(c.files, order.fds[i]), append(c.numbers, number)
 		}
@@ -170,7 +173,7 @@ func (c *command) remove() {
 	for _, forget := range s.forget {
 		forget(c.ID)
 	}
-	if c.journal >= 0 {
-		unix.Close(c.journal)
+	if c.journal != nil {
+		c.journal.Close()
 	}
 }

@@ -49,7 +49,7 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 		Files: p.Files, Network: p.Network, Home: p.Home,
 		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
 		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
-		Deny: s.deny, Notice: s.notice,
+		Deny: s.deny, Notice: s.notice, Recorder: s.recorders(),
 	})
 	g.Register(server)
 	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)

@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+// history is one command's entry in the project's history.
+type history struct {
+	recording atomic.Pointer[changes.Recording]
+}
+
+// attach has the engine begin the entry when it starts the spec's command.
+func (h *history) attach(spec *engine.Spec, c Command) {
+	if spec.Policy.SRT {
+		return // srt's settings could not switch it off
+	}
+	site, p, notice := spec.Site, spec.Policy, spec.Notice
+	spec.Journal = func(guarded bool) *os.File {
+		h.discard() // the engine is trying again
+		r := changes.Begin(site, p, changes.Command{Text: storedText(c, site, p), Agent: c.Agent, Guarded: guarded, Notice: notice})
+		h.recording.Store(r)
+		return r.Journal()
+	}
+}
+
+// discard drops the entry of a command that did not start.
+func (h *history) discard() { h.recording.Swap(nil).Discard() }
+
+func (h *history) denied(d report.Denial) {
+	if !d.Minor {
+		h.recording.Load().Denied()
+	}
+}
+
+// ended takes the result of p.Wait, and may give a last notice. The entry stays open
+// for as long as any process of the command lives.
+func (h *history) ended(p engine.Process, exit engine.Exit, err error) {
+	r := h.recording.Load()
+	if err != nil {
+		exit = engine.Exit{Code: 125}
+	}
+	select {
+	case <-p.Gone():
+		r.Settle(exit, false)
+		r.Close()
+	default:
+		r.Settle(exit, true)
+		go func() {
+			<-p.Gone()
+			r.Close()
+		}()
+	}
+}
+
+// storedText returns the command as its author would type it, without secrets.
+func storedText(c Command, s project.Site, p *policy.Policy) string {
+	text, args := c.Text, c.Args
+	isScript := len(args) == 4 && args[1] == "-c" && args[2] == "--" && strings.HasSuffix(filepath.Base(args[0]), "sh")
+	switch {
+	case text != "":
+	case isScript:
+		text = args[3]
+	default:
+		words := make([]string, len(args))
+		for i, arg := range args {
+			words[i] = report.Quote(arg)
+		}
+		text = strings.Join(words, " ")
+	}
+	s.Env = slices.Concat(s.Env, c.Env)
+	var secrets []string
+	for _, masked := range p.Credentials.Variables {
+		secrets = append(secrets, s.Getenv(masked.Name))
+	}
+	for _, withheld := range p.Env.Withhold {
+		secrets = append(secrets, s.Getenv(withheld.Value))
+	}
+	return state.RedactCommand(text, s.Env, secrets)
+}
