@@ -122,7 +122,7 @@ func (s search) walker(globs []policy.PathRule) *walker {
 }
 
 func (w *walker) imply(r policy.PathRule, path string) {
-	r.Base, r.Glob = path, ""
+	r.Base, r.Glob, r.Found = path, "", true
 	w.implied = append(w.implied, r)
 }
 

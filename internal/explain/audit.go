@@ -34,7 +34,7 @@ func New(s *sandbox.Session) (*Audit, error) {
 	a := &Audit{session: s, enforced: map[policy.PathRule]bool{}}
 	can := policy.Guarded() // with no engine, say what the rules mean
 	if a.engine, a.engineErr = s.Describe(); a.engineErr == nil {
-		can = sandbox.Abilities(a.engine)
+		can = a.engine.Abilities
 	}
 	a.paths = s.Judge(can)
 	files := s.Policy.Files

@@ -92,8 +92,8 @@ func pathLosses(before, after Files) (losses []Loss) {
 			}
 			loss.Text, loss.Read = p+" is no longer writable", false
 		}
-		builtIn := v.Rule != nil && v.Rule.Source.Scope == ScopeBuiltIn
-		loss.FoundOnDisk = builtIn && !slices.ContainsFunc(revoked, func(r PathRule) bool { return r.Source.Scope != ScopeBuiltIn && Within(p, r.Base) })
+		followsFiles := v.Rule != nil && (v.Rule.Found || v.Rule.Source.Scope == ScopeBuiltIn)
+		loss.FoundOnDisk = followsFiles && !slices.ContainsFunc(revoked, func(r PathRule) bool { return r.Source.Scope != ScopeBuiltIn && Within(p, r.Base) })
 		losses = append(losses, loss)
 	}
 	return losses

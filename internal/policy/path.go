@@ -34,6 +34,9 @@ type PathRule struct {
 
 	// EveryRoot marks a pattern that is to be repeated under each writable folder.
 	EveryRoot bool
+
+	// Found marks a rule that was made for something that a pattern's search came upon.
+	Found bool
 }
 
 func (r PathRule) String() string { return path.Join(r.Base, r.Glob) }

@@ -30,7 +30,7 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 		_, ok := r.spec.Replace[path]
 		return ok
 	}
-	for _, d := range r.hints.Explain(r.spec.Policy, replaced) {
+	for _, d := range r.hints.Explain(r.enforced, replaced) {
 		r.report.AddOnce(d)
 	}
 	explainPlatform(r, exit, hint.Words(r.command.written()))
@@ -47,7 +47,7 @@ func (s *Session) hintsFor(c Command) *hint.Command {
 	}
 	h.Mounts = sync.OnceValue(func() bool {
 		info, err := s.Describe()
-		return err == nil && Abilities(info).ReplacesFiles
+		return err == nil && info.Abilities.ReplacesFiles
 	})
 	return h
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"runtime"
-	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -68,19 +67,6 @@ func withoutNamespaces(info engine.Info) bool {
 	return info.Name == "landlock" || info.Name == "seatbelt"
 }
 
-// Abilities says how the engine that info describes enforces rules about paths.
-func Abilities(info engine.Info) policy.Abilities {
-	switch {
-	case info.Name == "seatbelt":
-		return policy.Seatbelt()
-	case !info.Guard:
-		return policy.Abilities{ReplacesFiles: true}
-	}
-	can := policy.Guarded()
-	can.ReplacesFiles = !withoutNamespaces(info)
-	return can
-}
-
 // prepareTLS makes the run's authority, and has the command trust it.
 func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 	settings := config.Policy.Inspect
@@ -92,7 +78,6 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	files := &r.spec.Policy.Files
 	trust, err := inspect.LoadTrust(settings.ExtraCAs, r.session.Site.Getenv, func(text string) { r.report.Notice(report.Escape(text)) })
 	if err != nil {
 		return err
@@ -107,8 +92,6 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 		return fmt.Errorf("write the trusted certificates: %w", err)
 	}
 	r.spec.Env = engine.MergeEnv(r.spec.Env, env)
-	rule := policy.PathRule{Base: dir, Role: policy.RolePrivate, Source: policy.Source{Key: "trusted certificates"}}
-	files.AllowRead = append(slices.Clip(files.AllowRead), rule)
-	files.DenyWrite = append(slices.Clip(files.DenyWrite), rule)
+	r.prepared.Certificates = dir
 	return nil
 }

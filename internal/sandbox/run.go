@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/scratch"
@@ -57,6 +59,9 @@ type Run struct {
 	session *Session
 	command Command
 	spec    engine.Spec
+
+	prepared config.Prepared
+	enforced *policy.Policy // the final policy, once an engine has been chosen
 
 	hints    *hint.Command
 	report   report.Collector
@@ -119,9 +124,8 @@ func (r *Run) close() {
 // prepare fills in the spec and starts what serves it.
 func (r *Run) prepare() error {
 	s, c := r.session, r.command
-	own := *s.Policy
 	r.spec = engine.Spec{
-		Policy: &own, Site: s.Site, Trace: c.Trace,
+		Policy: s.Policy, Site: s.Site, Trace: c.Trace, Final: r.final,
 		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
 	}
 	if c.Interactive {
@@ -149,6 +153,11 @@ func (r *Run) prepare() error {
 	return r.prepareNetwork(inspect)
 }
 
+func (r *Run) final(can policy.Abilities) *policy.Policy {
+	r.enforced = r.session.Final(can, r.prepared)
+	return r.enforced
+}
+
 func (r *Run) prepareDir() error {
 	s := r.session
 	r.spec.Dir = s.Site.Project
@@ -161,7 +170,7 @@ func (r *Run) prepareDir() error {
 			return fmt.Errorf("find the working directory: %w", err)
 		}
 	}
-	if v := policy.NewMatcher(s.Policy.Files, false).Read(r.spec.Dir); !v.Allowed() && !s.Policy.SRT {
+	if v := s.Policy.Matcher().Read(r.spec.Dir); !v.Allowed() && !s.Policy.SRT {
 		d := report.ForPath(report.KindRead, r.spec.Dir, s.Site.Home, v)
 		return fmt.Errorf("cannot work in %s, which is hidden: %s (%s); start elsewhere, or list it under allowRead",
 			report.Escape(d.Target), report.Escape(d.Rule), report.Escape(d.Source))
@@ -182,8 +191,7 @@ func (r *Run) prepareEnv() error {
 	if err != nil {
 		return err
 	}
-	p.Files.DenyRead = slices.Concat(p.Files.DenyRead, tools.Hide)
-	r.spec.Replace = tools.Replace
+	r.prepared.Tools, r.spec.Replace = tools, maps.Clone(tools.Replace)
 	added := append(tools.Env, engine.Marker+"=1")
 	if !sameFolder(forTools.Getenv("PWD"), r.spec.Dir) {
 		added = append(added, "PWD="+r.spec.Dir)

@@ -37,8 +37,12 @@ type Running struct {
 
 // Spec is what a sandbox is built from, and a command to run in it.
 type Spec struct {
-	Policy *policy.Policy // complete: built-in rules added, links resolved
-	Site   project.Site
+	Site project.Site
+
+	// Policy serves to choose an engine. The one that is chosen puts in its place
+	// what Final returns for its abilities, and enforces that. It adds no rule.
+	Policy *policy.Policy
+	Final  func(policy.Abilities) *policy.Policy
 
 	// Replace maps the path of an existing file to the content that the
 	// command sees in its place.
@@ -166,4 +170,6 @@ type Info struct {
 	Name   string   // "namespaces", "bubblewrap", "landlock" or "seatbelt"
 	Guard  bool     // writes are checked name by name
 	Weaker []string // each promise that holds only in part here, and why
+
+	Abilities policy.Abilities
 }

@@ -29,7 +29,7 @@ func (s *Session) Update(spec engine.Spec) error {
 		defer s.placing.Unlock()
 		held := new(placeholder.Set)
 		defer s.keep(held)
-		_, _, err := s.enforce(withNetwork(spec, features), features, held)
+		_, _, err := s.enforce(finalSpec(spec, features), features, held)
 		return err
 	})
 }
@@ -38,7 +38,7 @@ func (s *Session) Update(spec engine.Spec) error {
 func (s *Session) enforce(spec *engine.Spec, features plan.Features, held *placeholder.Set) (*plan.Plan, diskState, error) {
 	withoutTerminal := *spec
 	withoutTerminal.Files = nil
-	planned, err := plan.Build(&withoutTerminal, features, held)
+	planned, err := makePlan(&withoutTerminal, features, held)
 	if err != nil {
 		return nil, diskState{}, err
 	}

@@ -15,10 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/netfiles"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
@@ -53,19 +51,6 @@ func weakerNetwork(n policy.Network, f plan.Features) []string {
 		notes = append(notes, "bubblewrap: programs built on musl or an old glibc can look up no names, and need the proxy variables")
 	}
 	return append(notes, n.WaysOut()...)
-}
-
-// withNetwork returns spec with the files that the sandbox's network needs changed.
-func withNetwork(spec engine.Spec, f plan.Features) *engine.Spec {
-	if f.Engine == plan.LandlockOnly {
-		return &spec
-	}
-	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(project.AccountHome(), spec.Site.Home), f.Gateway) // ssh ignores $HOME
-	spec.Policy = revealSockets(spec.Policy)
-	if spec.Policy.Network.LocalBinding.Value && !f.Gateway {
-		spec.Notice("allowLocalBinding has no effect here: " + whyNoGateway(f))
-	}
-	return &spec
 }
 
 // proxyEnv returns the variables that point a command at its proxy.

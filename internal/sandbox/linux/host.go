@@ -14,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	_ "github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1" // this program is also init
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/planner"
 )
 
 // Start opens a sandbox on the first engine that works, and runs spec's command
@@ -22,7 +23,7 @@ func Start(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	err := eachEngine(spec.Policy, func(features plan.Features) (err error) {
 		features = featuresFor(&spec, features)
-		started, err = startSettled(func() (*process, error) { return runOnce(withNetwork(spec, features), features) })
+		started, err = startSettled(func() (*process, error) { return runOnce(finalSpec(spec, features), features) })
 		return err
 	})
 	if err != nil {
@@ -45,9 +46,9 @@ func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 	p := b.add(spec)
 	err := b.open(spec, features, func() (*plan.Plan, error) {
 		if len(spec.Args) == 0 {
-			return plan.Trial(features), nil
+			return planner.Trial(features), nil
 		}
-		return plan.Build(spec, features, b.hold())
+		return makePlan(spec, features, b.hold())
 	})
 	if err == nil {
 		err = p.exec()
@@ -91,7 +92,7 @@ func trial(p *policy.Policy, s project.Site, features plan.Features) error {
 func Describe(p *policy.Policy, s project.Site) (engine.Info, error) {
 	var info engine.Info
 	err := eachEngine(p, func(features plan.Features) error {
-		info = engine.Info{Name: string(features.Engine), Guard: features.Guard, Weaker: weaker(p, features)}
+		info = engine.Info{Name: string(features.Engine), Guard: features.Guard, Abilities: abilities(features), Weaker: weaker(p, features)}
 		return trial(p, s, features)
 	})
 	if err != nil {

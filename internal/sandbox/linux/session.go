@@ -59,7 +59,7 @@ func (s *Session) Exec(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	spec.Job = engine.JobDetached
 	err := s.withEngine(&spec, func(features plan.Features) (err error) {
-		started, err = startSettled(func() (*process, error) { return s.exec(withNetwork(spec, features), features) })
+		started, err = startSettled(func() (*process, error) { return s.exec(finalSpec(spec, features), features) })
 		return err
 	})
 	if err != nil {

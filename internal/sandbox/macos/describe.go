@@ -49,7 +49,7 @@ func (sys system) describe(p *policy.Policy) (engine.Info, error) {
 		}
 		return engine.Info{}, applyError(said.String(), engine.Exit{})
 	}
-	return engine.Info{Name: engineName, Weaker: weaker(p)}, nil
+	return engine.Info{Name: engineName, Weaker: weaker(p), Abilities: policy.Seatbelt()}, nil
 }
 
 func weaker(p *policy.Policy) []string {

@@ -69,6 +69,7 @@ func bedIn(sys system, dir, script string) *bed {
 			Notice: func(line string) { b.notices = append(b.notices, line) },
 		},
 	}
+	b.spec.Final = func(policy.Abilities) *policy.Policy { return b.spec.Policy }
 	return b
 }
 

@@ -43,6 +43,7 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 	token := rand.Text()
 	spec.Network.Serve(listener, token)
 
+	spec.Policy = spec.Final(policy.Seatbelt())
 	suffix := "deadbolt." + spec.Site.ID()
 	in := profile.Input{
 		Policy:    adapt(spec.Policy, suffix, slices.Sorted(maps.Keys(spec.Replace))),

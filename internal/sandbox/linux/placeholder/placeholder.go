@@ -233,15 +233,17 @@ func (s *Set) Release() {
 	*s = Set{}
 }
 
-// Sweep removes path if it is a placeholder that no run holds.
-func Sweep(path string, shape Shape) {
+// Sweep removes path if it is a placeholder that no run holds, and reports whether it was.
+func Sweep(path string, shape Shape) bool {
 	var st unix.Stat_t
 	if unix.Lstat(path, &st) != nil || !marked(&st) {
-		return
+		return false
 	}
-	if taken, err := take(path, lease.TrySole, &st); err == nil {
+	taken, err := take(path, lease.TrySole, &st)
+	if err == nil {
 		(&Set{held: []held{{path, shape, taken, true}}}).Release()
 	}
+	return err == nil
 }
 
 func (h held) remove() {
@@ -264,6 +266,9 @@ func (h held) remove() {
 		_ = unix.Fchmod(fd, st.Mode&0o7777&^unix.S_ISVTX)
 	}
 }
+
+// Len counts the placeholders that have been taken.
+func (s *Set) Len() int { return len(s.held) }
 
 // Empty reports whether the set holds nothing.
 func (s *Set) Empty() bool { return len(s.held) == 0 }

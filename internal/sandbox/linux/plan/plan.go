@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package plan turns a policy into the list of steps that builds one sandbox.
-// A plan is plain data: the supervisor makes it and init carries it out.
+// Package plan holds the list of steps that builds one sandbox. A plan is plain
+// data: package planner makes it, and init carries it out.
 package plan
 
 import (
@@ -23,6 +23,9 @@ const (
 // ProxyPort is where the proxy listens inside. It lies above the ephemeral
 // range and away from the ports that development servers use.
 const ProxyPort = 61080
+
+// BasicDevices are in every sandbox.
+var BasicDevices = [...]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 // A sandbox's process IDs start at a multiple of PIDBlock. Some hosts have only FewPIDs.
 const (

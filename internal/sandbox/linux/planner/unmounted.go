@@ -1,6 +1,6 @@
 //go:build linux
 
-package plan
+package planner
 
 import (
 	"fmt"
@@ -9,20 +9,17 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // withoutMounts plans for the landlock engine. The mounts that other engines
 // would make say where rights begin and end; what only a mount could do, fails.
-func (b *builder) withoutMounts(devices []string) (Landlock, error) {
-	var tree Tree
+func (b *builder) withoutMounts(devices []string) (plan.Landlock, error) {
+	var tree plan.Tree
 	for _, path := range slices.Sorted(maps.Keys(b.mounts))[1:] {
 		m := *b.mounts[path]
-		if m.Kind == Replaced {
-			m.Kind = Hidden
-			b.spec.Notice(path + " is hidden: the landlock engine cannot show it with its secrets taken out")
-		}
 		if err := b.needsNoMount(m); err != nil {
-			return Landlock{}, err
+			return plan.Landlock{}, err
 		}
 		tree.Mounts = append(tree.Mounts, m)
 	}
@@ -38,14 +35,14 @@ func (b *builder) withoutMounts(devices []string) (Landlock, error) {
 }
 
 // needsNoMount refuses a restriction inside a folder that Landlock grants whole.
-func (b *builder) needsNoMount(m Mount) error {
-	if m.Kind == Writable {
+func (b *builder) needsNoMount(m plan.Mount) error {
+	if m.Kind == plan.Writable {
 		return nil
 	}
 	for dir := m.Path; dir != "/"; {
 		above := b.enclosing(policy.Parent(dir))
 		dir = above.Path
-		closed := m.Kind == Hidden && (above.Kind == Writable || kernels(m.Path)) || b.private(above)
+		closed := m.Kind == plan.Hidden && (above.Kind == plan.Writable || isKernelTree(m.Path)) || b.private(above)
 		// Other projects' temp folders hold no more than the rest of a writable /tmp.
 		if closed && filepath.Base(m.Path) != filepath.Base(policy.Parent(b.spec.Site.Temp)) {
 			return fmt.Errorf("the landlock engine cannot make %s %s, since it lies in a folder that is granted whole; move it, or narrow that grant",

@@ -1,17 +1,18 @@
 //go:build linux
 
-package plan
+package planner
 
 import (
 	"maps"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // rights derives the Landlock rules from the mounts.
-func (b *builder) rights(tree Tree) Landlock {
-	l := Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
+func (b *builder) rights(tree plan.Tree) plan.Landlock {
+	l := plan.Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
 
 	// A mount falls off a file that the host replaces, and cannot be put on one
 	// that does not exist yet. Landlock only grants, so for those the folders on
@@ -24,7 +25,7 @@ func (b *builder) rights(tree Tree) Landlock {
 		}
 	}
 	for _, dir := range slices.Sorted(maps.Keys(split)) {
-		if b.enclosing(dir).Kind != Hidden {
+		if b.enclosing(dir).Kind != plan.Hidden {
 			l.Split = append(l.Split, dir)
 		}
 	}
@@ -32,13 +33,13 @@ func (b *builder) rights(tree Tree) Landlock {
 	slices.Sort(l.Excluded)
 
 	root := *b.mounts["/"]
-	for _, m := range append([]Mount{root}, tree.Mounts...) {
-		if m.Kind == Writable && b.private(&m) {
+	for _, m := range append([]plan.Mount{root}, tree.Mounts...) {
+		if m.Kind == plan.Writable && b.private(&m) {
 			l.Native = append(l.Native, m.Path)
-		} else if m.Kind == Writable {
+		} else if m.Kind == plan.Writable {
 			l.Guarded = append(l.Guarded, m.Path)
 		}
-		if m.Kind != Hidden && m.Type != Link && !split[m.Path] {
+		if m.Kind != plan.Hidden && m.Type != plan.Link && !split[m.Path] {
 			l.Readable = append(l.Readable, m.Path)
 		}
 	}

@@ -1,6 +1,6 @@
 //go:build linux
 
-package plan
+package planner
 
 import (
 	"maps"
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // coverShared handles the folders that the sandbox has its own of and that can
@@ -25,7 +26,7 @@ func (b *builder) coverShared(points []string) error {
 			rest, ok := strings.CutPrefix(p, cover+"/")
 			name, _, _ := strings.Cut(rest, "/")
 			if top := filepath.Join(cover, name); ok && b.mounts[top] == nil {
-				if err := b.mount(Mount{Kind: ReadOnly, Path: top}, &Mount{Kind: Hidden}); err != nil {
+				if err := b.mount(plan.Mount{Kind: plan.ReadOnly, Path: top}, &plan.Mount{Kind: plan.Hidden}); err != nil {
 					return err
 				}
 			}
@@ -44,32 +45,32 @@ func (b *builder) markCovered() {
 	}
 	if tmp {
 		temp := *b.enclosing(b.spec.Site.Temp)
-		b.mounts["/tmp"] = &Mount{Kind: temp.Kind, Path: "/tmp", Type: Folder, Source: temp.Source, Identity: temp.Identity, Covered: true}
+		b.mounts["/tmp"] = &plan.Mount{Kind: temp.Kind, Path: "/tmp", Type: plan.Folder, Source: temp.Source, Identity: temp.Identity, Covered: true}
 	}
 }
 
 // addStubs gives each mount and readable link a way through the hidden folder that it lies in.
 func (b *builder) addStubs() {
-	stubs := map[*Mount]map[string]Stub{}
+	stubs := map[*plan.Mount]map[string]plan.Stub{}
 	listed := map[string]bool{}
 	for _, path := range slices.AppendSeq(slices.Clone(b.links), maps.Keys(b.mounts)) {
 		above := b.enclosing(policy.Parent(path))
-		if above.Kind != Hidden {
+		if above.Kind != plan.Hidden {
 			continue
 		}
 		if stubs[above] == nil {
-			stubs[above] = map[string]Stub{}
+			stubs[above] = map[string]plan.Stub{}
 		}
 		set := stubs[above]
 		// Deadbolt's own folders have an entry for every project, which no program asks for.
 		own := b.matcher.Read(above.Path).Rule.Role == policy.RoleOwn
 		if m := b.mounts[path]; m != nil {
-			set[path] = Stub{Path: path, Type: m.Type, Point: true}
+			set[path] = plan.Stub{Path: path, Type: m.Type, Point: true}
 		}
 		for dir := policy.Parent(path); !listed[dir] && policy.Within(dir, above.Path); dir = policy.Parent(dir) {
 			listed[dir] = true
 			if dir != above.Path {
-				set[dir] = Stub{Path: dir, Type: Folder, Search: true}
+				set[dir] = plan.Stub{Path: dir, Type: plan.Folder, Search: true}
 			}
 			if own {
 				continue
@@ -90,18 +91,27 @@ func (b *builder) addStubs() {
 	}
 }
 
-func listing(dir string) []Stub {
+func listing(dir string) []plan.Stub {
 	entries, _ := os.ReadDir(dir) // without a listing the names are absent, which hides them too
-	stubs := make([]Stub, len(entries))
+	stubs := make([]plan.Stub, len(entries))
 	for i, e := range entries {
 		stubs[i].Path = filepath.Join(dir, e.Name())
 		if e.IsDir() {
-			stubs[i].Type = Folder
+			stubs[i].Type = plan.Folder
 		} else if e.Type() == os.ModeSymlink {
 			if target, err := os.Readlink(stubs[i].Path); err == nil {
-				stubs[i].Type, stubs[i].Target = Link, target
+				stubs[i].Type, stubs[i].Target = plan.Link, target
 			}
 		}
 	}
 	return stubs
+}
+
+const shm = "/dev/shm"
+
+// isKernelTree reports whether p is in /proc or /dev, which the sandbox has its own
+// of. The files in /dev/shm are ordinary ones.
+func isKernelTree(p string) bool {
+	inShm := p != shm && policy.Within(p, shm)
+	return !inShm && (policy.Within(p, "/proc") || policy.Within(p, "/dev"))
 }

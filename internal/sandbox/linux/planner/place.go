@@ -1,6 +1,6 @@
 //go:build linux
 
-package plan
+package planner
 
 import (
 	"errors"
@@ -15,8 +15,8 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // place adds the mount, if any, that p needs.
@@ -24,58 +24,58 @@ func (b *builder) place(p string) error {
 	above := b.enclosing(p)
 	if content, ok := b.spec.Replace[p]; ok {
 		b.exclude(p, above, false)
-		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+		return b.mount(plan.Mount{Kind: plan.Replaced, Path: p, Content: content}, above)
 	}
 	if content, ok := b.spec.Adapt[p]; ok {
-		return b.mount(Mount{Kind: Replaced, Path: p, Content: content}, above)
+		return b.mount(plan.Mount{Kind: plan.Replaced, Path: p, Content: content}, above)
 	}
 	verdict := b.matcher.Write(p)
 	want := b.kind(p, verdict)
 	switch {
-	case want == above.Kind || want != Hidden && kernels(p):
+	case want == above.Kind || want != plan.Hidden && isKernelTree(p):
 		return nil
-	case p == "/" && want == Hidden:
+	case p == "/" && want == plan.Hidden:
 		return fmt.Errorf("%s: hiding / would hide the command too; deny the folders that matter, such as ~", verdict.Rule.Source)
 	case p == "/":
 		above.Kind = want
 		return nil
-	case want == Writable:
+	case want == plan.Writable:
 		return b.open(p, verdict.Rule, above)
-	case want == Hidden && above.Kind == Writable && !b.features.Guard && b.matcher.Sealed(p):
+	case want == plan.Hidden && above.Kind == plan.Writable && !b.features.Guard && b.matcher.Sealed(p):
 		// It must not come into being either.
-		return b.hold(Mount{Kind: Hidden, Path: p}, verdict.Rule, above)
-	case want == Hidden:
-		err := b.mount(Mount{Kind: Hidden, Path: p}, above)
-		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == Folder)
+		return b.hold(plan.Mount{Kind: plan.Hidden, Path: p}, verdict.Rule, above)
+	case want == plan.Hidden:
+		err := b.mount(plan.Mount{Kind: plan.Hidden, Path: p}, above)
+		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == plan.Folder)
 		return err
-	case above.Kind == Writable:
+	case above.Kind == plan.Writable:
 		return b.close(p, verdict.Rule, above)
 	}
-	return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+	return b.mount(plan.Mount{Kind: plan.ReadOnly, Path: p}, above)
 }
 
-func (b *builder) kind(p string, v policy.Verdict) Kind {
+func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
 	switch {
 	case v.Allowed():
-		return Writable
+		return plan.Writable
 	case v.Cause == policy.CauseHidden:
-		return Hidden
+		return plan.Hidden
 	case v.Cause == policy.CauseOutside && (b.opened[p] || policy.Below(p, b.opened)):
-		return Writable
+		return plan.Writable
 	}
-	return ReadOnly
+	return plan.ReadOnly
 }
 
 // exclude has Landlock hide p too. That fixes the readable entries of each folder
 // above p, so it cannot be done below one in which the command makes files.
-func (b *builder) exclude(p string, above *Mount, folder bool) {
-	if above.Kind != ReadOnly || kernels(p) {
+func (b *builder) exclude(p string, above *plan.Mount, folder bool) {
+	if above.Kind != plan.ReadOnly || isKernelTree(p) {
 		return
 	}
-	for above.Kind != Writable && above.Path != "/" {
+	for above.Kind != plan.Writable && above.Path != "/" {
 		above = b.enclosing(policy.Parent(above.Path))
 	}
-	if above.Kind != Writable {
+	if above.Kind != plan.Writable {
 		b.hidden[p] = folder
 	}
 }
@@ -83,36 +83,43 @@ func (b *builder) exclude(p string, above *Mount, folder bool) {
 func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
 
 // mount adds m if its path exists.
-func (b *builder) mount(m Mount, above *Mount) error {
+func (b *builder) mount(m plan.Mount, above *plan.Mount) error {
 	var st unix.Stat_t
 	switch err := unix.Lstat(m.Path, &st); {
 	case missing(err):
 		return nil
-	case errors.Is(err, fs.ErrPermission) && (above.Kind != Writable || !ownsWay(m.Path)):
+	case errors.Is(err, fs.ErrPermission) && (above.Kind != plan.Writable || !ownsWay(m.Path)):
 		return nil // out of the command's reach too
 	case err != nil:
 		return &fs.PathError{Op: "lstat", Path: m.Path, Err: err}
-	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
-		m.Type = Folder
-	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
-		if above.Kind == Hidden {
+	}
+	b.add(m, above, &st)
+	return nil
+}
+
+// add adds m, for the file that st describes.
+func (b *builder) add(m plan.Mount, above *plan.Mount, st *unix.Stat_t) {
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFDIR:
+		m.Type = plan.Folder
+	case unix.S_IFLNK:
+		if above.Kind == plan.Hidden {
 			b.links = append(b.links, m.Path)
 		}
-		if above.Kind != Writable {
-			return nil // only its target can be read or written
+		if above.Kind != plan.Writable {
+			return // only its target can be read or written
 		}
-		m.Kind, m.Type = ReadOnly, Link
+		m.Kind, m.Type = plan.ReadOnly, plan.Link
 	}
-	if m.Kind == ReadOnly || m.Kind == Writable {
-		m.Source, m.Identity, m.Covered = m.Path, Identity{st.Dev, st.Ino}, above.Kind == Hidden
+	if m.Kind == plan.ReadOnly || m.Kind == plan.Writable {
+		m.Source, m.Identity, m.Covered = m.Path, plan.Identity{Device: st.Dev, Inode: st.Ino}, above.Kind == plan.Hidden
 	}
 	b.mounts[m.Path] = &m
-	if above.Kind == Writable && (!b.features.Guard || b.private(above)) {
+	if above.Kind == plan.Writable && (!b.features.Guard || b.private(above)) {
 		for dir := policy.Parent(m.Path); len(dir) > len(above.Path); dir = policy.Parent(dir) {
 			b.pins[dir] = true
 		}
 	}
-	return nil
 }
 
 // existing returns p or the nearest of its ancestors that can be seen.
@@ -130,56 +137,64 @@ func ownsWay(p string) bool {
 	return int(st.Uid) == os.Geteuid()
 }
 
-func (b *builder) private(m *Mount) bool {
+func (b *builder) private(m *plan.Mount) bool {
 	return m.Source == b.spec.Site.Temp || m.Source == b.spec.Site.Cache
 }
 
-// open makes p writable, first making it if it does not exist.
-func (b *builder) open(p string, rule *policy.PathRule, above *Mount) error {
-	if rule == nil || rule.Role == policy.RoleListed || b.matcher.Lifted(p) {
-		shape := placeholder.Shape{File: !b.opened[p] && !fspath.MeansFolder(p)}
-		if err := b.held.Hold("/", p, shape); err != nil {
-			if rule == nil || rule.Role == policy.RoleListed { // nobody asked for the others
-				b.spec.Notice(report.Escape(fmt.Sprintf("%s stays unwritable: %v", p, err)))
-			}
-			return nil
-		}
+// open makes p writable, on a placeholder if it is granted and does not exist.
+func (b *builder) open(p string, rule *policy.PathRule, above *plan.Mount) error {
+	m := plan.Mount{Kind: plan.Writable, Path: p}
+	askedFor := rule == nil || rule.Role == policy.RoleListed
+	if !askedFor && !b.matcher.Lifted(p) {
+		return b.mount(m, above)
 	}
-	return b.mount(Mount{Kind: Writable, Path: p}, above)
+	if err := b.failed[p]; err != nil {
+		if askedFor {
+			b.notice("%s stays unwritable: %v", p, err)
+		}
+		return nil
+	}
+	b.mountOn(Placeholder{Path: p, Root: "/", Shape: placeholder.Shape{File: !b.opened[p] && !fspath.MeansFolder(p)}}, m, above)
+	return nil
 }
 
 // close makes p, which lies in a writable folder, read-only.
-func (b *builder) close(p string, rule *policy.PathRule, above *Mount) error {
+func (b *builder) close(p string, rule *policy.PathRule, above *plan.Mount) error {
 	if b.features.Guard && !b.private(above) {
 		if b.leftToGuard(p, rule) {
 			return nil
 		}
-		return b.mount(Mount{Kind: ReadOnly, Path: p}, above)
+		return b.mount(plan.Mount{Kind: plan.ReadOnly, Path: p}, above)
 	}
-	return b.hold(Mount{Kind: ReadOnly, Path: p}, rule, above)
+	return b.hold(plan.Mount{Kind: plan.ReadOnly, Path: p}, rule, above)
 }
 
 // hold adds m, on a placeholder if its path does not exist.
-func (b *builder) hold(m Mount, rule *policy.PathRule, above *Mount) error {
-	// The host's `git clean` can remove a placeholder that has just been made.
-	for range 20 {
-		err := b.held.Hold(above.Path, m.Path, closedShape(m.Path, rule))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return b.closeFolder(m, above, err)
-		}
-		if err := b.mount(m, above); err != nil || b.mounts[m.Path] != nil {
-			return err
+func (b *builder) hold(m plan.Mount, rule *policy.PathRule, above *plan.Mount) error {
+	if err := b.failed[m.Path]; err != nil {
+		return b.closeFolder(m, above, err)
+	}
+	b.mountOn(Placeholder{Path: m.Path, Root: above.Path, Shape: closedShape(m.Path, rule)}, m, above)
+	return nil
+}
+
+// mountOn adds m, and asks for a placeholder in case its path is missing or another run's.
+func (b *builder) mountOn(point Placeholder, m plan.Mount, above *plan.Mount) {
+	var st unix.Stat_t
+	if point.Missing = unix.Lstat(m.Path, &st) != nil; point.Missing {
+		st.Mode = unix.S_IFDIR
+		if point.Shape.File {
+			st.Mode = unix.S_IFREG
 		}
 	}
-	return b.closeFolder(m, above, &fs.PathError{Op: "make", Path: m.Path, Err: unix.ENOENT})
+	b.draft.Placeholders = append(b.draft.Placeholders, point)
+	b.add(m, above, &st)
 }
 
 // closeFolder stands in for m, whose placeholder could not be made. What stopped
 // us need not stop the command, which can change a folder's mode or free some
 // space. So the folder itself is closed.
-func (b *builder) closeFolder(m Mount, above *Mount, err error) error {
+func (b *builder) closeFolder(m plan.Mount, above *plan.Mount, err error) error {
 	dir, st := existing(m.Path)
 	if dir == m.Path {
 		return b.mount(m, above)
@@ -188,13 +203,13 @@ func (b *builder) closeFolder(m Mount, above *Mount, err error) error {
 		return nil
 	}
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-		b.spec.Notice(report.Escape(fmt.Sprintf("%s is read-only, since a name in it cannot be protected otherwise: %v", dir, err)))
+		b.notice("%s is read-only, since a name in it cannot be protected otherwise: %v", dir, err)
 	}
 	if dir == above.Path {
-		above.Kind = ReadOnly
+		above.Kind = plan.ReadOnly
 		return nil
 	}
-	return b.mount(Mount{Kind: ReadOnly, Path: dir}, above)
+	return b.mount(plan.Mount{Kind: plan.ReadOnly, Path: dir}, above)
 }
 
 // leftToGuard reports whether p gets no mount: it is missing or a link, git

@@ -1,6 +1,6 @@
 //go:build linux
 
-package plan
+package planner
 
 import (
 	"fmt"
@@ -12,15 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
-
-// BasicDevices are in every sandbox.
-var BasicDevices = [...]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 // devices returns the basic devices and the listed ones that this host has.
 // A listed folder, such as /dev/dri, stands for the devices in it.
 func devices(listed []policy.Entry) ([]string, error) {
-	paths := slices.Clone(BasicDevices[:])
+	paths := slices.Clone(plan.BasicDevices[:])
 	for _, entry := range listed {
 		matches, err := filepath.Glob(entry.Value)
 		if err != nil {
@@ -41,7 +39,7 @@ func devices(listed []policy.Entry) ([]string, error) {
 
 // ownDevice reports whether the sandbox has its own device of that name.
 func ownDevice(path string) bool {
-	return !kernels(path) || policy.Within(path, "/dev/pts") || path == "/dev/ptmx" || path == "/dev/console"
+	return !isKernelTree(path) || policy.Within(path, "/dev/pts") || path == "/dev/ptmx" || path == "/dev/console"
 }
 
 // console returns the path of the command's terminal. The sandbox has its own
