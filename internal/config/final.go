@@ -47,6 +47,7 @@ func (c *Config) Judge(can policy.Abilities) *policy.Judge {
 	}
 	return policy.NewJudge(c.Final(can, Prepared{Tools: tools}), policy.Disk{
 		Resolve: new(fspath.Resolver).Resolve, Type: fspath.Type, FoldsCase: fspath.FoldsCase(c.Site.Project),
+		Git: new(repo.Disk(c.Site.Home)),
 	})
 }
 
@@ -77,7 +78,7 @@ func hideReplaced(p *policy.Policy) {
 func protectDependentRepositories(p *policy.Policy) {
 	for _, root := range p.Files.Roots() {
 		if fspath.MeansFolder(root) {
-			p.Files.Protect = append(p.Files.Protect, repo.RulesBelow(root)...)
+			p.Files.Protect = append(p.Files.Protect, repo.RulesBelow(root, p.Files.Git)...)
 		}
 	}
 }

@@ -3,6 +3,8 @@ package policy
 import (
 	"io/fs"
 	"slices"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
 // Disk is all that a Judge needs to know about the file system.
@@ -12,6 +14,9 @@ type Disk struct {
 
 	// Type returns the type bits of what is at a resolved path, if anything is.
 	Type func(path string) (mode fs.FileMode, exists bool)
+
+	// Git reads repositories' files. Without it, only their names count.
+	Git *gitrules.Disk
 
 	FoldsCase bool
 }

@@ -49,6 +49,14 @@ type Files struct {
 	DenyRead   []PathRule
 	Protect    []PathRule // built-in protected names
 	Unprotect  []PathRule // built-in exceptions inside them
+
+	Git Git
+}
+
+// Git is what is needed to tell which files git obeys in a repository that no rule names.
+type Git struct {
+	Home      string
+	Inherited string // the user's own settings that bear on it, as the text of a config file
 }
 
 // Clip returns f with lists that can be appended to without changing f's.

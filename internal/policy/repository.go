@@ -22,15 +22,43 @@ func (j *Judge) withRepositories(p string, v Verdict, how Recognition) Verdict {
 		return v
 	}
 	part, depth := gitrules.Locate(folded, func(up int, dir string) bool { return j.isGitFolder(ancestor(p, up+1), dir) })
+	if part == gitrules.Ordinary && how != RecognisesByName {
+		return j.withObeyed(p, v)
+	}
 	if j.isInert(p, part, depth) {
 		return v
 	}
-	for up := range depth + 1 {
-		if j.Lifted(ancestor(p, up)) {
-			return v
+	if j.liftedUpTo(p, ancestor(p, depth)) {
+		return v
+	}
+	return Verdict{CauseProtected, new(GitRule(ancestor(p, depth), part))}
+}
+
+// withObeyed returns v, unless the config of a work tree around p makes p live.
+func (j *Judge) withObeyed(p string, v Verdict) Verdict {
+	for top := p; top != "/" && j.disk.Git != nil; {
+		if top = Parent(top); !j.exists(path.Join(top, ".git")) {
+			continue
+		}
+		for _, o := range j.disk.Git.Obeys(j.disk.Git.At(top), j.policy.Files.Git.Inherited) {
+			live, _ := j.disk.Resolve(o.Path)
+			if !Within(p, live) || Parent(p) == live && gitrules.IsInert(path.Base(p)) || j.liftedUpTo(p, live) {
+				continue
+			}
+			return Verdict{CauseProtected, &PathRule{Base: live, Role: RoleName, Source: Source{Key: o.Why()}}}
 		}
 	}
-	return Verdict{CauseProtected, gitRule(ancestor(p, depth), part)}
+	return v
+}
+
+// liftedUpTo reports whether an exact grant names p, top or a folder between them.
+func (j *Judge) liftedUpTo(p, top string) bool {
+	for ; p != top; p = Parent(p) {
+		if j.Lifted(p) {
+			return true
+		}
+	}
+	return j.Lifted(top)
 }
 
 func ancestor(p string, up int) string {
@@ -41,7 +69,17 @@ func ancestor(p string, up int) string {
 }
 
 func (j *Judge) isGitFolder(dir, folded string) bool {
-	return gitrules.IsFolder(folded, func(name string) bool { return j.isFile(path.Join(dir, name)) })
+	return gitrules.IsFolder(folded, func(name string) bool { return j.isFile(path.Join(dir, name)) && !j.isStrayHead(dir) })
+}
+
+// isStrayHead reports whether the HEAD in dir is some other file of that name.
+func (j *Judge) isStrayHead(dir string) bool {
+	head := path.Join(dir, "HEAD")
+	if mode, _ := j.disk.Type(head); j.disk.Git == nil || !mode.IsRegular() {
+		return false
+	}
+	content := j.disk.Git.Read(head)
+	return content != nil && !gitrules.MayBeHead(content) && !gitrules.HasStore(func(name string) bool { return j.exists(path.Join(dir, name)) })
 }
 
 func (j *Judge) isFile(p string) bool {
@@ -60,7 +98,7 @@ func (j *Judge) isInert(p string, part gitrules.Part, depth int) bool {
 	case gitrules.DotGit:
 		return j.exists(p) && !j.isFile(p)
 	case gitrules.Hooks:
-		return depth == 1 && gitrules.IsSample(path.Base(p))
+		return depth == 1 && gitrules.IsInert(path.Base(p))
 	default:
 		return false
 	}
@@ -76,18 +114,17 @@ func (j *Judge) wouldAdopt(dir string) bool {
 	})
 }
 
-func gitRule(p string, part gitrules.Part) *PathRule {
-	role, what := RoleGitPointer, "git pointer file"
+// GitRule protects one of git's own files.
+func GitRule(p string, part gitrules.Part) PathRule {
+	role, what := RoleGitPointer, part.String()
 	switch part {
-	case gitrules.Hooks:
-		role, what = RoleGitHooks, "git hooks"
-	case gitrules.Remotes:
-		role, what = RoleGitHooks, "git remotes"
+	case gitrules.Hooks, gitrules.Remotes:
+		role = RoleGitHooks
 	case gitrules.Config, gitrules.Overlay:
-		role, what = RoleGitConfig, "git config"
+		role = RoleGitConfig
 	case gitrules.Head:
 		what = "it would make a git folder of one that holds hooks or config"
 	default:
 	}
-	return &PathRule{Base: p, Role: role, Source: Source{Key: what}}
+	return PathRule{Base: p, Role: role, Source: Source{Key: what}}
 }

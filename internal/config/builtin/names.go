@@ -1,15 +1,12 @@
 package builtin
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 )
 
 // name is a group of paths that the host runs or obeys unasked.
@@ -84,6 +81,7 @@ func (b *builder) protectNames() {
 	}
 	// Writing .env is everyday work, so it is protected only where it is a way out.
 	usesGemini := slices.ContainsFunc(b.underHomes(".gemini"), b.paths.Exists)
+	b.protectUserGit()
 	searched := map[string]bool{}
 	for _, root := range b.roots() {
 		for _, n := range topNames {
@@ -124,40 +122,6 @@ func (b *builder) protectStartUp() {
 	for _, path := range files {
 		if filepath.IsAbs(path) {
 			b.protectName(path, "shell start-up file")
-		}
-	}
-}
-
-func (b *builder) protectRepoAt(top string) {
-	if dotGit := filepath.Join(top, ".git"); b.paths.Exists(dotGit) {
-		b.needed = append(b.needed, dotGit)
-		if r, ok := repo.At(top); ok {
-			b.protectRepo(r)
-		}
-	}
-}
-
-// protectRepo protects a repository's own files, and those elsewhere that its
-// configuration turns into live hooks or further configuration.
-func (b *builder) protectRepo(r repo.Repo) {
-	for _, rule := range r.Rules() {
-		b.protect(rule)
-		b.needed = append(b.needed, rule.Base)
-	}
-	hooks, includes := r.Indirect(b.site.Home, append(b.underHomes(".gitconfig"), b.underHomes(".config/git/config")...))
-	b.needed = append(append(b.needed, hooks...), includes...)
-	for _, path := range includes {
-		b.protectName(path, "included by git config")
-	}
-	for _, dir := range hooks {
-		b.protectName(dir, "git hooks, by core.hooksPath")
-	}
-	for _, dir := range append(hooks, filepath.Join(r.Common, "hooks")) {
-		entries, _ := os.ReadDir(dir) // the folder itself is protected in any case
-		for _, e := range entries {
-			if e.Type() == fs.ModeSymlink {
-				b.protectName(filepath.Join(dir, e.Name()), "a git hook links to it")
-			}
 		}
 	}
 }

@@ -35,6 +35,7 @@ func (b *builder) protectLikeSRT() {
 		b.files.Protect = append(b.files.Protect, deeper)
 	}
 	if r, ok := repo.Find(b.site.Project); ok {
+		b.protectUserGit()
 		b.protectRepo(r)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
@@ -138,8 +139,8 @@ func mainCheckout(dir string, dotGit fs.FileInfo) string {
 		return ""
 	}
 	data, err := readFile(filepath.Join(dir, ".git"), false)
-	gitDir, isPointer := strings.CutPrefix(strings.TrimSpace(string(data)), "gitdir: ")
-	if err != nil || !isPointer {
+	gitDir, _ := gitrules.Target(gitrules.DotGit, data)
+	if err != nil || gitDir == "" {
 		return ""
 	}
 	main, isLinked := strings.CutSuffix(filepath.Dir(absolute(gitDir, dir)), "/.git/worktrees")

@@ -7,47 +7,6 @@ import (
 	"strings"
 )
 
-// Part is what a name means to git.
-type Part uint8
-
-// The parts. All but DotGit have their meaning only directly in a git folder.
-const (
-	Ordinary  Part = iota
-	DotGit         // a git folder, or a file that points to one
-	Head           // makes its folder a git folder
-	Config         // the repository's config
-	Overlay        // a worktree's config
-	CommonDir      // points to the git folder that holds config and hooks
-	Hooks          // the folder of hooks
-	Remotes        // an old way to define remotes, one in each file
-)
-
-// Names returns every name that has a meaning directly in a git folder, but HEAD.
-func Names() []string {
-	return []string{"config", "config.worktree", "commondir", "hooks", "remotes", "branches"}
-}
-
-// PartOf classifies a name, which must be in lower case.
-func PartOf(name string) Part {
-	switch name {
-	case ".git":
-		return DotGit
-	case "head":
-		return Head
-	case "config":
-		return Config
-	case "config.worktree":
-		return Overlay
-	case "commondir":
-		return CommonDir
-	case "hooks":
-		return Hooks
-	case "remotes", "branches":
-		return Remotes
-	}
-	return Ordinary
-}
-
 // IsFolder reports whether the folder dir counts as a git folder, given a test
 // for whether it holds a file or a link under a name. Git also asks for
 // "objects" and "refs", but takes sockets for them, and binding a socket is not
@@ -60,14 +19,24 @@ func IsFolder(dir string, holds func(name string) bool) bool {
 // HEAD stands beside branches that may be named "config" or "hooks/new".
 func HoldsBranches(dir string) bool { return strings.Contains(dir+"/", "/refs/remotes/") }
 
-// IsSample reports whether git ignores a file of this name among the hooks.
-// Other names are no safer for being unknown to git: hooks source their neighbours.
-func IsSample(name string) bool { return strings.HasSuffix(name, ".sample") }
+// HasStore reports whether a folder has any of the other things that git looks
+// for beside a HEAD, given a test for whether a name exists in it.
+func HasStore(exists func(name string) bool) bool {
+	return exists("objects") || exists("refs") || exists("commondir")
+}
+
+// MayBeHead reports whether git, or another program that reads repositories,
+// could take a file that starts like this for a HEAD.
+func MayBeHead(content []byte) bool {
+	const sha1Digits = 40
+	text := strings.TrimLeft(string(content), " \t\r\n\xef\xbb\xbf")
+	return strings.HasPrefix(text, "ref:") || len(text) >= sha1Digits && strings.Trim(text[:sha1Digits], "0123456789abcdefABCDEF") == ""
+}
 
 // MaxPointer is the size of the largest pointer file that is checked.
 const MaxPointer = 8 << 10
 
-// Target returns the path in a DotGit or CommonDir file, or "" if git finds none
+// Target returns the path in a DotGit file or in one that holds only a path, or "" if git finds none
 // there. It is not ok if the content cannot be judged.
 func Target(part Part, content []byte) (target string, ok bool) {
 	target = strings.TrimRight(string(content), "\r\n")

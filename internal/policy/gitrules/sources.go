@@ -1,28 +1,28 @@
 package gitrules
 
 import (
+	"cmp"
 	"path"
 	"strconv"
 	"strings"
 )
 
-// Disk is the little that this package asks about files. Both functions return
-// nothing for what is missing or unreadable.
+// Disk is the little that this package asks about files. Its functions find
+// nothing where something is missing or unreadable.
 type Disk struct {
 	Read    func(file string) []byte
 	Folders func(dir string) []string // the paths of the folders in dir
+	Real    func(path string) string  // resolves links
 
-	// Home returns a user's home folder, or with "" the current one's.
-	Home func(user string) string
-
-	// Prefix is where git is installed.
-	Prefix string
+	Home   string
+	Prefix string // where git is installed, if not in /usr
 }
 
 // Sources is what a list of config files says about further files that git obeys.
 type Sources struct {
-	Hooks    []string // each core.hooksPath; a relative one counts from wherever a hook runs
-	Includes []string
+	Hooks     []string // each core.hooksPath; a relative one counts from wherever a hook runs
+	Includes  []string
+	Templates []string // folders whose hooks and config a new repository gets
 
 	relevant []entry // what Inherit hands on
 }
@@ -53,6 +53,8 @@ func (d Disk) follow(s *Sources, dir string, entries []entry, seen map[string]bo
 		case name == "":
 		case key == "core.hookspath":
 			s.Hooks = append(s.Hooks, name)
+		case key == "init.templatedir" && path.IsAbs(name):
+			s.Templates = append(s.Templates, name)
 		case key == "include.path", key == "includeif.*.path":
 			file := From(dir, name)
 			if clean := path.Clean(file); !seen[clean] && len(s.Includes) < maxIncludes {
@@ -77,16 +79,26 @@ func From(dir, name string) string {
 func (d Disk) expand(value string) string {
 	value = strings.TrimPrefix(value, ":(optional)")
 	if rest, ok := strings.CutPrefix(value, "%(prefix)/"); ok {
-		return From(d.Prefix+"/", rest)
+		return cmp.Or(d.Prefix, "/usr") + "/" + rest
 	}
 	if rest, ok := strings.CutPrefix(value, "~"); ok {
 		user, rest, _ := strings.Cut(rest, "/")
-		if home := d.Home(user); home != "" {
-			return home + "/" + rest
-		}
-		return ""
+		return d.homeOf(user) + "/" + rest
 	}
 	return value
+}
+
+// homeOf guesses for an account that is kept in a directory service, as on macOS.
+func (d Disk) homeOf(user string) string {
+	if user == "" {
+		return d.Home
+	}
+	for line := range strings.Lines(string(d.Read("/etc/passwd"))) {
+		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[0] == user {
+			return fields[5]
+		}
+	}
+	return From(path.Dir(d.Home), user)
 }
 
 // FollowEnv adds the settings that git takes from its environment.
@@ -105,6 +117,7 @@ func (d Disk) FollowEnv(s *Sources, getenv func(string) string) {
 	for i := 0; i < count && getenv("GIT_CONFIG_KEY_"+strconv.Itoa(i)) != ""; i++ {
 		add(getenv("GIT_CONFIG_KEY_"+strconv.Itoa(i)), getenv("GIT_CONFIG_VALUE_"+strconv.Itoa(i)))
 	}
+	add("init.templateDir", getenv("GIT_TEMPLATE_DIR"))
 	// This is how git hands its -c options to what it starts.
 	for _, word := range quotedWords(getenv("GIT_CONFIG_PARAMETERS")) {
 		key, value, ok := strings.Cut(word, "=")
@@ -156,6 +169,3 @@ func (s Sources) Inherit() string {
 	}
 	return b.String()
 }
-
-// InheritedHooks returns the Hooks of the Sources that gave the text.
-func InheritedHooks(text string) []string { return Values([]byte(text))["core.hookspath"] }

@@ -5,15 +5,13 @@ package repo
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
 // Repo locates a repository. Its paths have their links resolved.
@@ -42,18 +40,11 @@ func At(top string) (Repo, bool) {
 	if err != nil {
 		return Repo{}, false
 	}
-	r := Repo{Top: top, GitDir: fspath.Real(dotGit)}
-	if !info.IsDir() {
-		target, ok := strings.CutPrefix(readLine(dotGit), "gitdir: ")
-		if !ok {
-			return Repo{}, false
-		}
-		r.GitDir = relativeTo(top, target)
+	if !info.IsDir() && Disk("").Pointee(dotGit) == "" {
+		return Repo{}, false
 	}
-	r.Common = r.GitDir
-	if common := readLine(filepath.Join(r.GitDir, "commondir")); common != "" {
-		r.Common = relativeTo(r.GitDir, common)
-	}
+	w := Disk("").At(top)
+	r := Repo{Top: top, GitDir: w.GitDir, Common: w.Common}
 	if !isGitFolder(r.Common) {
 		return Repo{}, false
 	}
@@ -79,17 +70,15 @@ func (r Repo) leadsBack(dotGit string) bool {
 		return true
 	case r.GitDir != r.Common:
 		return policy.Parent(r.GitDir) == filepath.Join(r.Common, "worktrees") &&
-			relativeTo(r.GitDir, readLine(filepath.Join(r.GitDir, "gitdir"))) == dotGit
+			Disk("").Pointee(filepath.Join(r.GitDir, "gitdir")) == dotGit
 	}
 	// A submodule's git folder names its work tree in its config.
-	return workTreeOf(r.GitDir) == r.Top
+	return Disk("").NamedWorkTree(r.GitDir) == r.Top
 }
 
-func relativeTo(dir, p string) string {
-	if !filepath.IsAbs(p) {
-		p = dir + "/" + p
-	}
-	return fspath.Real(p)
+// WorkTree returns where the repository is.
+func (r Repo) WorkTree() gitrules.WorkTree {
+	return gitrules.WorkTree{Top: r.Top, GitDir: r.GitDir, Common: r.Common}
 }
 
 // isGitFolder goes by the protected parts first. A command can move HEAD or
@@ -104,25 +93,8 @@ func mayExist(dir, name string) bool {
 	return err == nil || errors.Is(err, fs.ErrPermission)
 }
 
-func readLine(path string) string {
-	return strings.TrimRight(string(readSmall(path)), "\r\n")
-}
-
-// readSmall returns nil for anything but a readable regular file, so that a
-// planted FIFO cannot hang the start.
+// readSmall returns nil for what cannot be read.
 func readSmall(path string) []byte {
-	const limit = 4 << 20
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	data, err := io.ReadAll(io.LimitReader(f, limit))
-	if err != nil {
-		return nil
-	}
+	data, _ := fspath.ReadSmall(path)
 	return data
 }

@@ -81,7 +81,7 @@ func adapt(p *policy.Policy, suffix string, masked []string) *policy.Policy {
 	host := profile.Host{UserDirSuffix: suffix, Masked: masked, Exists: new(fspath.Resolver).Exists}
 	if !p.SRT {
 		for _, root := range p.Files.Roots() {
-			host.Repositories = append(host.Repositories, repo.RulesBelow(root)...)
+			host.Repositories = append(host.Repositories, repo.RulesBelow(root, p.Files.Git)...)
 		}
 	}
 	return profile.Adapt(p, host)

@@ -7,18 +7,25 @@ import (
 	"unicode"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/sbpl"
 )
 
 // The policy names the files of the project's own repository. These protect
 // every other outside the private folders. Seatbelt cannot check what is written
 // to a config file, so they also keep a repository from being made.
-const (
-	gitFiles = `/\.git(/modules(/[^/]+)+|/worktrees/[^/]+)?/(hooks|config|config\.worktree|commondir)(/|$)`
+var gitFiles = `/\.git(/modules(/[^/]+)+|/worktrees/[^/]+)?/(` + gitNames() + `)(/|$)`
 
-	// A folder moved to one of these would bring its own hooks.
-	gitFolders = `/\.git(/(modules|worktrees)(/[^/]+)?)?$`
-)
+// A folder moved to one of these would bring its own hooks.
+const gitFolders = `/\.git(/(modules|worktrees)(/[^/]+)?)?$`
+
+func gitNames() string {
+	var names []string
+	for _, n := range gitrules.NamesIn(gitrules.Common) {
+		names = append(names, regexp.QuoteMeta(n.Name))
+	}
+	return strings.Join(names, "|")
+}
 
 func guardsRepositories(p *policy.Policy) bool {
 	return !p.SRT && !p.MacOS.NewRepositories.Value && !p.MacOS.NetworkOnly.Value

@@ -29,7 +29,7 @@ func (p place) takes(e entry, kind uint32) bool {
 	if kind == unix.S_IFDIR {
 		return p.depth == 0 && (!p.known || p.part == gitrules.Hooks)
 	}
-	return p.part == gitrules.Hooks && p.depth == 1 && gitrules.IsSample(e.name)
+	return p.part == gitrules.Hooks && p.depth == 1 && gitrules.IsInert(e.name)
 }
 
 func (p place) isConfig() bool { return p.part == gitrules.Config || p.part == gitrules.Overlay }

@@ -1,0 +1,57 @@
+package builtin
+
+import (
+	"path/filepath"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
+)
+
+// protectUserGit protects what git obeys in every repository, and notes the
+// settings that the guard needs for those that it meets later.
+func (b *builder) protectUserGit() {
+	usual := append(b.underHomes(".gitconfig"), b.underHomes(".config/git/config")...)
+	sources, files := repo.UserConfig(b.site.Home, b.site.Project, usual, b.site.Getenv)
+	b.files.Git = policy.Git{Home: b.site.Home, Inherited: sources.Inherit()}
+	for _, file := range files[len(usual):] {
+		b.protectName(file, "git config")
+	}
+	for _, file := range sources.Includes {
+		b.protectName(file, "included by git config")
+	}
+	for _, dir := range sources.Templates {
+		b.protectName(dir, "git hooks, in the template of new repositories")
+	}
+	b.needed = append(b.needed, sources.Includes...)
+	// The project may get its repository only later.
+	b.protectObeyed(gitrules.WorkTree{Top: b.site.Project})
+}
+
+func (b *builder) protectRepoAt(top string) {
+	dotGit := filepath.Join(top, ".git")
+	if !b.paths.Exists(dotGit) {
+		return
+	}
+	b.needed = append(b.needed, dotGit)
+	if r, ok := repo.At(top); ok {
+		b.protectRepo(r)
+	}
+}
+
+// protectRepo protects a repository's own files, and those elsewhere that its
+// configuration turns into live hooks or further configuration.
+func (b *builder) protectRepo(r repo.Repo) {
+	for _, rule := range r.Rules() {
+		b.protect(rule)
+		b.needed = append(b.needed, rule.Base)
+	}
+	b.protectObeyed(r.WorkTree())
+}
+
+func (b *builder) protectObeyed(w gitrules.WorkTree) {
+	for _, rule := range repo.ObeyedRules(w, b.files.Git) {
+		b.protect(rule)
+		b.needed = append(b.needed, rule.Base)
+	}
+}
