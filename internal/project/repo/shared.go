@@ -22,7 +22,7 @@ func Checkouts(dir, home string) (top, main string) {
 	if r.GitDir != r.Common {
 		var usual bool
 		if main, usual = strings.CutSuffix(r.Common, "/.git"); !usual {
-			main = cmp.Or(workTreeOf(r.Common), r.Common)
+			main = cmp.Or(Disk("").NamedWorkTree(r.Common), r.Common)
 		}
 	}
 	for _, folder := range [...]string{r.Top, main} {
