@@ -38,7 +38,7 @@ func load(t *testing.T, settings string, files map[string]string) (c *Config, ro
 func TestAnswersFollowTheEngine(t *testing.T) {
 	c, root := load(t, `{"sandbox":{"filesystem":{"denyWrite":["**/*.lock"],"allowWrite":["~/logs/*.log"]}}}`, map[string]string{
 		"home/project/old.lock": "", "home/logs/old.log": "", "home/project/src/hooks/use.js": "",
-		"home/project/nested/.git/HEAD": "", "home/project/bare/HEAD": "", "home/project/short": "->nested/.git",
+		"home/project/nested/.git/HEAD": "", "home/project/bare/HEAD": "ref: refs/heads/main\n", "home/project/short": "->nested/.git",
 	})
 	engines := []policy.Abilities{policy.Guarded(), {ReplacesFiles: true}, policy.Seatbelt()}
 	for name, want := range map[string]string{ // writable with the guard, without it, and under Seatbelt
