@@ -47,7 +47,7 @@ func (u *Undo) refusal(c *change, v policy.Verdict, matcher *policy.Matcher) str
 		return ""
 	case v.Cause == policy.CauseProtected && v.Rule.Role == policy.RoleGitConfig && c.before.saved.ok() && c.to == nil:
 		return "" // it is what git obeyed there before, and the guard has checked each change since
-	case v.Cause == policy.CauseProtected && (v.Rule.Role != policy.RoleGitHooks || !gitrules.IsSample(c.path)):
+	case v.Cause == policy.CauseProtected && (v.Rule.Role != policy.RoleGitHooks || !gitrules.IsInert(c.path)):
 		return "it is a protected name" + grant
 	case c.before.Kind() != c.now.Kind() && matcher.Pinned(c.path) != nil:
 		return "a protected name lies below it"
@@ -69,7 +69,7 @@ func (u *Undo) gitPart(p string) (part gitrules.Part, dir string) {
 	part, depth := gitrules.Locate(policy.Fold(p), func(up int, folded string) bool {
 		return gitrules.IsFolder(folded, func(name string) bool { return u.hadOrHas(path.Join(above(up), name)) })
 	})
-	if part == gitrules.Hooks && gitrules.IsSample(p) {
+	if part == gitrules.Hooks && gitrules.IsInert(p) {
 		part = gitrules.Ordinary
 	}
 	return part, above(depth)
@@ -138,7 +138,7 @@ func (u *Undo) wouldAdopt(c *change) (adopts bool) {
 			other := u.byPath[n.Path]
 			restored := other != nil && (other.action.acts() || other.action == done && other.before.saved.ok())
 			old := other == nil && now.Ctime <= u.start && !u.crossed && u.unmoved(policy.Parent(n.Path), dir)
-			adopts = adopts || !now.IsDir() && !gitrules.IsSample(n.Base) && !restored && !old
+			adopts = adopts || !now.IsDir() && !gitrules.IsInert(n.Base) && !restored && !old
 			return true
 		}, func(string) { adopts = true })
 	}
