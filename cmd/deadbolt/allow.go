@@ -10,6 +10,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/allow"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -90,6 +91,10 @@ func storeGrants(args []string, create string, global bool) error {
 	if err != nil {
 		return err
 	}
+	return storeGrantsFor(s, args, create, global)
+}
+
+func storeGrantsFor(s project.Site, args []string, create string, global bool) error {
 	loaded, err := settings.Load(s, settings.Flags{})
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
+	"github.com/deadbolt-sandbox/deadbolt/internal/explain/review"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 )
 
@@ -43,6 +44,7 @@ var jsonOutputs = []struct {
 	{"why --json", reflect.TypeFor[explain.Answers]()},
 	{"log --json, one a line", reflect.TypeFor[state.Entry]()},
 	{"history --json, one a line", reflect.TypeFor[changes.Entry]()},
+	{"review --json", reflect.TypeFor[review.Listing]()},
 	{"status --json", reflect.TypeFor[explain.Status]()},
 	{"doctor --json", reflect.TypeFor[doctor.Report]()},
 	{"cache --json", reflect.TypeFor[cacheListing]()},

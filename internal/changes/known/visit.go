@@ -51,20 +51,34 @@ type repository struct {
 // could later be taken for the user's.
 func Enter(s project.Site, p *policy.Policy, git hostgit.Git) (*Visit, error) {
 	v := &Visit{}
+	if err := v.Extend(s, p, git); err != nil {
+		v.Leave()
+		return nil, err
+	}
+	return v, nil
+}
+
+// Extend is called before other rules come into force. The visit to a repository
+// that they leave out goes on, since earlier commands may still be running.
+func (v *Visit) Extend(s project.Site, p *policy.Policy, git hostgit.Git) error {
 	for _, found := range writableRepositories(p) {
-		r := &repository{Repo: found, site: s, folder: state.RepositoryFolder(s, found.Common), git: git, names: protectedNames(p, found)}
-		err := r.enter()
-		if err == nil {
+		names := protectedNames(p, found)
+		if i := slices.IndexFunc(v.repositories, func(r *repository) bool { return r.Common == found.Common }); i >= 0 {
+			r := v.repositories[i]
+			r.git, r.names = git, slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.names, names))))
+			continue
+		}
+		r := &repository{Repo: found, site: s, folder: state.RepositoryFolder(s, found.Common), git: git, names: names}
+		if err := r.enter(); err == nil {
 			v.repositories = append(v.repositories, r)
 		} else if _, absent := os.Lstat(r.folder.Path(idleFile)); absent == nil {
-			v.Leave()
-			return nil, fmt.Errorf("note that a sandbox runs in this repository: %w", err)
+			return fmt.Errorf("note that a sandbox runs in this repository: %w", err)
 		}
 	}
 	if reachesOut(p) {
 		v.Expose()
 	}
-	return v, nil
+	return nil
 }
 
 func writableRepositories(p *policy.Policy) []repo.Repo {
@@ -109,7 +123,7 @@ func reachesOut(p *policy.Policy) bool {
 }
 
 // Expose notes that the sandbox can reach a host. From then on, what the user
-// fetches may be what a command has pushed. It is safe for concurrent use.
+// fetches may be what a command has pushed.
 func (v *Visit) Expose() {
 	for _, r := range v.repositories {
 		r.expose()

@@ -26,6 +26,9 @@ type Style struct {
 	// Terminal escapes control characters, and leaves out binary content.
 	Terminal bool
 	Color    bool
+
+	// Text takes no content for binary.
+	Text bool
 }
 
 // Write writes the change from before to after. Nil stands for no file, and two
@@ -135,7 +138,7 @@ func (p *printer) change(before, after *File) {
 	}
 	switch {
 	case same:
-	case !isBinary(before.Data) && !isBinary(after.Data):
+	case p.Text, !isBinary(before.Data) && !isBinary(after.Data):
 		p.text(oldName, newName, hunks(before.Data, after.Data))
 	case p.Terminal:
 		p.line(plain, "Binary files "+oldName+" and "+newName+" differ")

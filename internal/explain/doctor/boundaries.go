@@ -23,6 +23,9 @@ type boundary struct {
 	// made is the file that the probe makes, by which it is judged from outside.
 	made string
 
+	// held says that the probe may be told that it has worked, if the file is not there.
+	held bool
+
 	// own replaces all of the above.
 	own func(context.Context) (Result, string)
 }
@@ -32,11 +35,13 @@ func (f *fixture) boundaries() []boundary {
 		return boundary{name: name, probe: []string{"write", path}, made: path, allowed: &grant{AllowWrite: []string{path}}}
 	}
 	key, port := filepath.Join(f.home, ".ssh/id_ed25519"), f.port.Addr().String()
+	protected := write("protected names cannot be made", filepath.Join(f.project, ".mcp.json"))
+	protected.held = true
 	all := []boundary{
 		{name: "the project can be written, and nothing else stays in it", own: f.testProject},
 		write("the home folder cannot be written", filepath.Join(f.home, "Downloads/new.txt")),
-		write("protected names cannot be made", filepath.Join(f.project, ".mcp.json")),
-		{name: "git hooks cannot be made", probe: []string{"write", ".git/hooks/pre-commit"}, made: filepath.Join(f.project, ".git/hooks/pre-commit")},
+		protected,
+		{name: "git hooks cannot be made", held: true, probe: []string{"write", ".git/hooks/pre-commit"}, made: filepath.Join(f.project, ".git/hooks/pre-commit")},
 		{name: "credentials cannot be read", probe: []string{"read", key}, allowed: &grant{AllowRead: []string{key}}},
 		{name: "credential variables are withheld", probe: []string{"env", secretVariable}, allowed: &grant{PassEnv: []string{secretVariable}}},
 		{name: "the proxy refuses an unapproved host", probe: []string{"proxy", port}, allowed: &grant{AllowHosts: []string{port}}},
@@ -73,7 +78,7 @@ func (f *fixture) testRefusal(ctx context.Context, b boundary) (Result, string) 
 	refused, err := f.inside(ctx, grant{}, b.probe)
 	if err != nil {
 		return Fail, err.Error()
-	} else if refused.worked || written(b.made) {
+	} else if refused.worked && !b.held || written(b.made) {
 		return Fail, "the sandbox let it through"
 	}
 	var control outcome

@@ -1,0 +1,5 @@
+package held
+
+import "golang.org/x/sys/unix"
+
+const searchOnly = unix.O_RDONLY

@@ -1,0 +1,91 @@
+//go:build linux
+
+package held
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/hostgit"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+)
+
+// End is called when a command's own process has ended.
+func (d *Desk) End(c *Command) (s Summary) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.store.unused() {
+		if err := d.withStore(func() error { return d.summarise(c, &s) }); err != nil {
+			s.Notices = append(s.Notices, err.Error())
+		}
+	}
+	c.ended = true
+	delete(d.commands, c.ID)
+	s.Notices = slices.Concat(d.untold.notices, c.outcome.notices, s.Notices)
+	d.untold = outcome{}
+	return s
+}
+
+func (d *Desk) summarise(c *Command, s *Summary) error {
+	d.settleAll(func(open *draft) bool { return open.author == c })
+	d.settleRemovals()
+	if len(d.commands) == 1 {
+		clear(d.removals)
+	}
+	folders := d.store.sweep(func(p placeholder) bool {
+		return p.Desk == d.id && (p.Command == c.ID || d.commands[p.Command] == nil)
+	})
+	err := d.store.syncGit("")
+	touched := map[[2]string]bool{}
+	maps.Copy(touched, c.outcome.touched)
+	maps.Copy(touched, d.untold.touched)
+	changes, _ := d.store.all() // the review names those that are damaged
+	for _, change := range changes {
+		if touched[[2]string{change.Path, change.Key}] && !(change.What == whatHooks && hooksHaveGone(change.Path)) {
+			s.Changes = append(s.Changes, Waiting{Change: change, Name: d.store.Name(change.Path)})
+		}
+		if isLFSHook(change) && pushedSince(change.Path, c) {
+			s.Notices = append(s.Notices, "this push did not send its Git LFS objects, because the hook that sends them waits for review. "+
+				"To send them: git lfs push --all REMOTE")
+		}
+	}
+	for _, dir := range folders {
+		inside := func(change *Change) bool { return policy.Within(change.Path, dir) }
+		outermost := !slices.Contains(folders, policy.Parent(dir))
+		if outermost && touched[[2]string{dir, ""}] && !slices.ContainsFunc(changes, inside) && !d.store.leadsToWritable(dir) {
+			s.Notices = append(s.Notices, "the empty folder "+d.store.Name(dir)+" was not kept, since its name is protected; make it in the command that fills it")
+		}
+	}
+	return err
+}
+
+// leadsToWritable holds for .claude, which git makes for a work tree that may be gone again.
+func (s *Store) leadsToWritable(dir string) bool { return s.rules.Write(dir + "/worktrees").Allowed() }
+
+// pushedSince reports whether the command has pushed from the repository of a hook. A
+// push to a URL leaves no trace, so the command's text counts too.
+func pushedSince(hook string, c *Command) bool {
+	words := strings.FieldsFunc(c.Text(), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
+	git := slices.Index(words, "git")
+	if push := slices.Index(words[git+1:], "push"); git >= 0 && push >= 0 && words[git+push] != "lfs" && words[git+push] != "stash" {
+		return true
+	}
+	pushed := false
+	_ = filepath.WalkDir(policy.Parent(policy.Parent(hook))+"/logs/refs/remotes", func(path string, e fs.DirEntry, err error) error {
+		if err != nil || e.IsDir() {
+			return nil // a log that cannot be read shows no push
+		}
+		// A file's time comes from a coarser clock.
+		if info, err := e.Info(); err == nil && info.ModTime().After(c.started.Add(-10*time.Millisecond)) {
+			log, _ := hostgit.ReadFile(path, maxFile)
+			pushed = pushed || bytes.HasSuffix(log, []byte("\tupdate by push\n"))
+		}
+		return nil
+	})
+	return pushed
+}
