@@ -29,3 +29,8 @@ type Commands struct {
 	FailIfUnavailable Setting[bool]
 	DefaultMode       Setting[string] // permissions.defaultMode
 }
+
+// AllowsEdit reports whether an Edit(path) rule in Allow covers a clean absolute path.
+func (c *Commands) AllowsEdit(path string) bool {
+	return newPathSet(c.Editable, false).covering(path) != nil
+}

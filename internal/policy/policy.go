@@ -40,6 +40,12 @@ type Policy struct {
 // Matcher applies p's rules about paths as its engine does.
 func (p *Policy) Matcher() *Matcher { return NewMatcher(p.Files, p.Abilities.FoldsCase) }
 
+// Grants returns a function that reports whether a grant covers a path, whatever
+// else does. It ignores letter case, and so errs towards "a command can write it".
+func (p *Policy) Grants() func(path string) bool {
+	return NewMatcher(Files{AllowWrite: p.Files.AllowWrite}, true).Granted
+}
+
 // Env says which environment variables reach the command.
 type Env struct {
 	Pass     []Entry // passed although they look like credentials

@@ -3,6 +3,7 @@ package approve
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -12,7 +13,7 @@ import (
 // searchPath looks for programs that a sandboxed command cannot have planted.
 // PATH often holds folders of the project, such as node_modules/.bin.
 type searchPath struct {
-	files   *policy.Matcher
+	granted func(path string) bool
 	links   fspath.Resolver
 	folders []string
 }
@@ -21,9 +22,7 @@ func newSearchPath(p *policy.Policy, path string) *searchPath {
 	if path == "" {
 		path = "/usr/local/bin:/usr/bin:/bin"
 	}
-	// Folding case errs towards "writable", which is the safe side here.
-	writable := policy.Files{AllowWrite: p.Files.AllowWrite}
-	return &searchPath{files: policy.NewMatcher(writable, true), folders: filepath.SplitList(path)}
+	return &searchPath{granted: p.Grants(), folders: filepath.SplitList(path)}
 }
 
 // tainted reports whether the sandbox can change what the path leads to.
@@ -32,12 +31,7 @@ func (s *searchPath) tainted(path string) bool {
 		return true
 	}
 	resolved, links := s.links.Resolve(path)
-	for _, p := range append(links, resolved) {
-		if s.files.Write(p).Allowed() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(append(links, resolved), s.granted)
 }
 
 // clean returns PATH without the tainted folders.
@@ -89,7 +83,6 @@ func executable(path string) bool {
 }
 
 // editable wants the rules to cover both a path and where its links lead.
-func editable(rules []policy.PathRule, path string) bool {
-	granted := policy.NewMatcher(policy.Files{AllowWrite: rules}, false).Granted
-	return granted(filepath.Clean(path)) && granted(fspath.Real(path))
+func editable(rules *policy.Commands, path string) bool {
+	return rules.AllowsEdit(filepath.Clean(path)) && rules.AllowsEdit(fspath.Real(path))
 }

@@ -88,7 +88,7 @@ func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError)
 		p.Dir = fspath.Real(dir)
 	}
 	request := permission.Request{Script: r.Script, Escape: r.Escape, Background: r.Background, Self: self()}
-	request.Editable = func(name string) bool { return editable(s.Policy.Commands.Editable, absolute(name, p.Dir)) }
+	request.Editable = func(name string) bool { return editable(&s.Policy.Commands, absolute(name, p.Dir)) }
 	if unavailable != nil {
 		request.Unavailable, p.unavailable = unavailable.Cause, unavailable
 	}

@@ -83,7 +83,7 @@ func (s *server) startDir(loaded *sandbox.Session, notices io.Writer) string {
 	}
 	// The sandbox has its own /proc and /dev, where the path means something else.
 	private := policy.Within(resolved, "/proc") || policy.Within(resolved, "/dev") && !policy.Within(resolved, s.options.Project)
-	if err != nil || private || !policy.NewMatcher(loaded.Policy.Files, false).Read(resolved).Allowed() {
+	if err != nil || private || !loaded.Policy.Matcher().Read(resolved).Allowed() {
 		fmt.Fprintf(notices, "deadbolt: cannot go back into %s, so this ran in the project\n", report.Escape(s.dir))
 		s.dir = s.options.Project
 	}

@@ -24,7 +24,7 @@ var errNoBwrap = errors.New("bwrap is not installed")
 // findBwrap returns a bwrap that no sandboxed command could have put there.
 // The system's comes before $PATH, since AppArmor knows it by its path.
 func findBwrap(p *policy.Policy, searchPath string) (string, error) {
-	matcher := policy.NewMatcher(p.Files, false)
+	matcher := p.Matcher()
 	usable := func(path string) error {
 		resolved, links := new(fspath.Resolver).Resolve(path)
 		if slices.ContainsFunc(append(links, resolved), matcher.Granted) && !matcher.Granted("/") {
