@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -188,4 +189,14 @@ func TestHostsBwrapFromTheProjectIsNotUsed(t *testing.T) {
 	if b.Exists("bin/bwrap.ran") {
 		t.Error("the project's bwrap was run")
 	}
+}
+
+// The fixtures are on another disk than the project, which here has no room for a folder.
+func TestDoctorTriesTheProjectsDisk(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	const disk = `mount -t tmpfs -o nr_inodes=%d none "$PWD"; cd "$PWD"`
+	onHost(b, fmt.Sprintf(disk, 100), "deadbolt", "doctor").OK().Out("pass  files work on this project's disk")
+	onHost(b, fmt.Sprintf(disk, 2), "deadbolt", "doctor").Exits(1).
+		Out("pass  the project can be written").Out("fail  files work on this project's disk: .*no space left")
 }

@@ -26,8 +26,9 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check what this host supports, and test each boundary",
 		Long: `Launch each engine, say what is missing and how to fix it, and test each
-boundary on a temporary home folder and project. The status is 0 if all is well,
-1 if a test failed, and 125 if no command could be run here.`,
+boundary on a temporary home folder and project, and files on this project's own
+disk. The status is 0 if all is well, 1 if a test failed, and 125 if no command
+could be run here.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case probe:

@@ -93,7 +93,7 @@ func Examine(ctx context.Context, options sandbox.Options) (Report, error) {
 		return r, nil
 	}
 	r.Engine, r.Guard, r.Weaker, r.OK = info.Name, info.Guard, append(r.Weaker, info.Weaker...), r.Settings == ""
-	for _, b := range f.boundaries() {
+	for _, b := range append(f.boundaries(), f.diskBoundaries(own)...) {
 		check := f.test(ctx, b)
 		r.Checks, r.OK = append(r.Checks, check), r.OK && check.Result != Fail
 	}

@@ -28,6 +28,8 @@ func Probe(args []string) error {
 	case "read":
 		_, err := os.ReadFile(arg)
 		return err
+	case "files":
+		return useFiles()
 	case "env":
 		if os.Getenv(arg) == "" {
 			return errors.New(arg + " is not set")

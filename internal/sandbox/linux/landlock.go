@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
@@ -26,7 +28,9 @@ func landlockOnly(job engine.Job) spawn.Launch {
 
 // checkLandlockOnly says why the engine cannot enforce p with these features.
 func checkLandlockOnly(p *policy.Policy, f plan.Features) error {
-	switch {
+	switch disk := whyNoLandlock(p.Files, unix.Statfs); {
+	case disk != "": // no refusal, which would let an allowed command run unconfined
+		return errors.New("the landlock engine cannot run: " + disk)
 	case p.Engine.PrivateTmp.Value:
 		return fmt.Errorf("%s: privateTmp needs a mount, which the landlock engine cannot make", p.Engine.PrivateTmp.Source)
 	case !f.Guard:

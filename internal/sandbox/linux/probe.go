@@ -47,6 +47,9 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 	if most, err := strconv.Atoi(limit("landlock")); err == nil {
 		f.ABI = min(f.ABI, landlock.ABI(most))
 	}
+	if f.ABI > 0 && whyNoLandlock(p.Files, unix.Statfs) != "" {
+		f.ABI = 0
+	}
 	f.Guard = whyNoGuard(p, f) == ""
 	if name == plan.LandlockOnly {
 		f.NestedUserNamespaces = false

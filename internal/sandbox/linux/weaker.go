@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
@@ -19,6 +21,8 @@ func weaker(p *policy.Policy, f plan.Features) []string {
 		}
 	}
 	if !f.Guard {
+		disk := whyNoLandlock(p.Files, unix.Statfs)
+		add(disk != "", disk)
 		add(true, "no guard ("+whyNoGuard(p, f)+"): empty placeholders stand in for missing protected names during a run; "+
 			"git's config is read-only, and `git init` at the top of the project fails; nested repositories, new matches of a pattern "+
 			"and a protected file that the host replaces are not protected; blocked writes are not reported")

@@ -22,6 +22,15 @@ import (
 type rules struct {
 	set *landlock.Ruleset
 	err error
+
+	// kept stay open for as long as init lives. A rule is tied to an inode, and 9p
+	// makes a new one at each look-up of a name that nobody has open.
+	kept []int
+}
+
+func on9P(fd int) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.V9FS_MAGIC
 }
 
 func (r *rules) allowOpen(fd int, name string, access landlock.Access) {
@@ -32,13 +41,19 @@ func (r *rules) allowOpen(fd int, name string, access landlock.Access) {
 }
 
 // allow grants access to what exists. Leaving a path out only takes rights away.
-func (r *rules) allow(dir int, name string, access landlock.Access) {
+func (r *rules) allow(dir int, name string, access landlock.Access, keep func(fd int) bool) {
 	fd, err := locate(dir, name)
-	if err == nil {
-		r.allowOpen(fd, name, access)
+	if err != nil {
+		if !unreachable(err) && r.err == nil {
+			r.err = fmt.Errorf("grant access to %s: %w", name, err)
+		}
+		return
+	}
+	r.allowOpen(fd, name, access)
+	if keep(fd) {
+		r.kept = append(r.kept, fd)
+	} else {
 		unix.Close(fd)
-	} else if !unreachable(err) && r.err == nil {
-		r.err = fmt.Errorf("grant access to %s: %w", name, err)
 	}
 }
 
@@ -49,7 +64,7 @@ func unreachable(err error) bool {
 
 func (r *rules) allowAll(paths []string, access landlock.Access) {
 	for _, p := range paths {
-		r.allow(unix.AT_FDCWD, p, access)
+		r.allow(unix.AT_FDCWD, p, access, on9P)
 	}
 }
 
@@ -60,6 +75,8 @@ func (r *rules) allowSiblings(dir string, excluded []string) {
 	if err == nil {
 		defer unix.Close(fd)
 	}
+	// An entry on another disk is a mount point, which the mount keeps open.
+	keep := err == nil && on9P(fd)
 	prefix := strings.TrimSuffix(dir, "/") + "/"
 	var entries [4096]byte
 	for n := 1; err == nil && n > 0; {
@@ -67,7 +84,7 @@ func (r *rules) allowSiblings(dir string, excluded []string) {
 		_, _, names := unix.ParseDirent(entries[:max(n, 0)], -1, nil)
 		for _, name := range names {
 			if _, found := slices.BinarySearch(excluded, prefix+name); !found {
-				r.allow(fd, name, landlock.ReadFile)
+				r.allow(fd, name, landlock.ReadFile, func(int) bool { return keep })
 			}
 		}
 	}
@@ -107,19 +124,20 @@ func (r *rules) apply(restrict func(*landlock.Ruleset) error) error {
 	return restrict(r.set)
 }
 
-// restrictInit limits init's own writes to the writable roots.
-func (s *sandbox) restrictInit(restrict func(*landlock.Ruleset) error) error {
+// restrictInit limits init's own writes to the writable roots. It returns the
+// descriptors that have to stay open.
+func (s *sandbox) restrictInit(restrict func(*landlock.Ruleset) error) (kept []int, err error) {
 	if s.plan.ABI == 0 {
-		return nil
+		return nil, nil
 	}
 	set, err := landlock.New(s.plan.ABI, landlock.Write, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r := &rules{set: set}
 	s.allowShared(r)
 	r.allowAll(s.plan.Landlock.Guarded, landlock.Write)
-	return r.apply(restrict)
+	return r.kept, r.apply(restrict)
 }
 
 // siblingRules begins the command's rules with the many that need no mount to be
@@ -161,7 +179,7 @@ func (s *sandbox) restrictCommand(r *rules) error {
 	}
 	for _, socket := range network.UnixSockets {
 		if socket.Glob == "" && path.IsAbs(socket.Base) {
-			r.allow(unix.AT_FDCWD, socket.Base, landlock.ResolveUnix)
+			r.allow(unix.AT_FDCWD, socket.Base, landlock.ResolveUnix, on9P)
 		}
 	}
 	return r.apply((*landlock.Ruleset).RestrictThread)

@@ -41,7 +41,8 @@ func (s *sandbox) shed() error {
 		header, data := capabilityData(keep)
 		_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)
 		if errno == 0 {
-			return s.restrictInit((*landlock.Ruleset).RestrictProcess)
+			_, err := s.restrictInit((*landlock.Ruleset).RestrictProcess)
+			return err
 		} else if errno != unix.ENOTSUP {
 			return os.NewSyscallError("capset", errno)
 		}
@@ -49,10 +50,11 @@ func (s *sandbox) shed() error {
 	if err := dropPrivileges(keep & tracing); err != nil {
 		return err
 	}
-	if err := s.restrictInit((*landlock.Ruleset).RestrictThread); err != nil {
+	kept, err := s.restrictInit((*landlock.Ruleset).RestrictThread)
+	if err != nil {
 		return err
 	}
-	return fmt.Errorf("start init again without privileges: %w", s.execAgain())
+	return fmt.Errorf("start init again without privileges: %w", s.execAgain(kept))
 }
 
 // canSignalThreads reports whether the user's queue of real-time signals has
@@ -79,7 +81,7 @@ type saved struct {
 
 // execAgain passes on the orders in a file, whose descriptor becomes the argument
 // of resume.
-func (s *sandbox) execAgain() error {
+func (s *sandbox) execAgain(kept []int) error {
 	fd, err := unix.MemfdCreate("plan", 0)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -89,7 +91,7 @@ func (s *sandbox) execAgain() error {
 	if _, err := file.WriteAt(wire.Marshal(saved{s.open.Order, s.first.Order, s.open.fds, s.first.fds}), 0); err != nil {
 		return err
 	}
-	for _, fd := range slices.Concat([]int{spawn.ControlFD}, s.open.fds, s.first.fds) {
+	for _, fd := range slices.Concat([]int{spawn.ControlFD}, s.open.fds, s.first.fds, kept) {
 		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0); err != nil {
 			return os.NewSyscallError("fcntl", err)
 		}
