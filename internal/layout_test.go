@@ -25,7 +25,7 @@ var mayImport = map[string]string{
 	"project": "base policy report",
 	"proxy":   "base policy report project",
 	"config":  "base policy report project proxy/mask sandbox/linux/kernel",
-	"changes": "base policy report project sandbox/engine",
+	"changes": "base policy report project sandbox/engine config/settings/jsonc",
 
 	"base/terminal": "base sandbox/engine",
 
@@ -125,9 +125,12 @@ func selected(n ast.Node) string {
 // A rule that is added later is enforced, but unknown to why, status and the hooks.
 func TestOnlyConfigAddsRules(t *testing.T) {
 	lists := []string{"AllowWrite", "DenyWrite", "AllowRead", "DenyRead", "Protect", "Unprotect", "UnixSockets"}
+	copies := []string{ // these change a copy that no sandbox is built from
+		"sandbox/linux/pid1/guard/rules.go", // to sort the rules by how it looks them up
+		"changes/held/proposal.go",          // to judge a change by the folders that its command could write
+	}
 	for _, s := range sources(t) {
-		// The guard sorts a copy of the rules by how it looks them up.
-		if within(s.dir, "config", "policy", "sandbox/macos/profile") || s.name == "sandbox/linux/pid1/guard/rules.go" {
+		if within(s.dir, "config", "policy", "sandbox/macos/profile") || slices.Contains(copies, s.name) {
 			continue
 		}
 		for _, decl := range s.Decls {
