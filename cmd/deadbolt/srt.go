@@ -100,7 +100,7 @@ func (f *srtFlags) run(cmd *cobra.Command, args []string) (err error) {
 	} else {
 		text, args = strings.Join(args, " "), throughShell(args)
 	}
-	run, err := s.Start(cmd.Context(), sandbox.Command{
+	run, err := s.StartAlone(cmd.Context(), sandbox.Command{
 		Args: args, Text: text, Env: srtEnv(s), Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, namedDescriptors(args)...),
 		Interactive: true, Trace: f.debug, Explain: os.Stderr,
 		Ask: func(context.Context, sandbox.Question) sandbox.Answer { return sandbox.Refuse },

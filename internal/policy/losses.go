@@ -98,3 +98,31 @@ func pathLosses(before, after Files) (losses []Loss) {
 	}
 	return losses
 }
+
+// SameRules reports whether a and b say the same, wherever each is written.
+func SameRules[T Inspect | Credentials](a, b T) bool {
+	return sameButSources(reflect.ValueOf(a), reflect.ValueOf(b))
+}
+
+func sameButSources(a, b reflect.Value) bool {
+	var count int
+	var part func(reflect.Value, int) reflect.Value
+	switch kind := a.Kind(); {
+	case a.Type() == reflect.TypeFor[Source]():
+		return true
+	case kind == reflect.Struct:
+		count, part = a.NumField(), reflect.Value.Field
+	case kind == reflect.Slice && a.Len() == b.Len():
+		count, part = a.Len(), reflect.Value.Index
+	case kind == reflect.Pointer && !a.IsNil() && !b.IsNil():
+		return sameButSources(a.Elem(), b.Elem())
+	default:
+		return reflect.DeepEqual(a.Interface(), b.Interface())
+	}
+	for i := range count {
+		if !sameButSources(part(a, i), part(b, i)) {
+			return false
+		}
+	}
+	return true
+}

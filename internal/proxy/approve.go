@@ -38,6 +38,7 @@ func (p *Proxy) currentRules() *rules {
 			if err := p.SetRules(n); err != nil {
 				p.notice("kept the earlier network rules: " + err.Error())
 			}
+			p.cutRefused()
 		}
 	}
 	return p.rules.Load()

@@ -62,6 +62,7 @@ func (p *Proxy) dial(ctx context.Context, t policy.Target, via protocol) (net.Co
 	if err != nil {
 		return nil, p.failed(ctx, t, err)
 	}
+	p.upstreams.add(conn, t)
 	return conn, nil
 }
 

@@ -56,15 +56,15 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 	return addr, err
 }
 
-// names maps names to stand-ins and back. One is never reused, since programs
+// Names maps names to stand-ins and back. One is never reused, since programs
 // keep addresses for as long as they like.
-type names struct {
+type Names struct {
 	mu     sync.RWMutex
 	list   []string
 	number map[string]uint32
 }
 
-func (n *names) assign(name string) (netip.Addr, error) {
+func (n *Names) assign(name string) (netip.Addr, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	number, known := n.number[name]
@@ -84,7 +84,7 @@ func (n *names) assign(name string) (netip.Addr, error) {
 }
 
 // restore puts the name back in place of its stand-in.
-func (n *names) restore(t policy.Target) policy.Target {
+func (n *Names) restore(t policy.Target) policy.Target {
 	addr, literal := t.Addr()
 	if !literal || !addr.Is4() {
 		return t

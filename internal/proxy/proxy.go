@@ -4,6 +4,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -38,6 +39,9 @@ type Config struct {
 	Refresh func() (policy.Network, bool)
 
 	Inspect Inspect
+
+	// Names, unless nil, is shared with other proxies.
+	Names *Names
 
 	// Published is the folder in which the project's sandboxes mark the ports that
 	// they have on the host, and so open them to each other. No command may write it.
@@ -87,7 +91,8 @@ type Proxy struct {
 	rules     atomic.Pointer[rules]
 	refresh   sync.Mutex
 	questions questions
-	names     names
+	names     *Names
+	upstreams upstreams
 	recent    recentNames
 	own       ownAddresses
 	hostname  func() string
@@ -106,6 +111,7 @@ func New(cfg Config) (*Proxy, error) {
 	p := &Proxy{cfg: cfg, limits: limits{
 		connections: 4096, handshake: 10 * time.Second, dial: 30 * time.Second, drain: 2 * time.Second,
 	}}
+	p.names = cmp.Or(cfg.Names, new(Names))
 	if err := p.SetRules(cfg.Network); err != nil {
 		return nil, err
 	}

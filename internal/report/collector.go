@@ -23,6 +23,7 @@ type Collector struct {
 	Each   func(Denial)        // called for each distinct denial, one call at a time
 	Refine func(Denial) Denial // unless nil, improves each denial first
 	Muted  []string            // paths, patterns and hosts; see Muted
+	Late   Late
 
 	mu       sync.Mutex
 	counts   map[Key]int
@@ -30,6 +31,12 @@ type Collector struct {
 	minor    tally
 	notices  map[string]bool
 	finished bool
+}
+
+// Late takes what comes after Finish. Without it that is dropped.
+type Late struct {
+	Denial func(Denial)
+	Notice func(string)
 }
 
 // tally holds the denials of one sort.
@@ -74,7 +81,12 @@ func (c *Collector) Add(d Denial) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.finished || c.muted(d) {
+	if c.muted(d) {
+		return
+	} else if c.finished {
+		if c.Late.Denial != nil {
+			c.Late.Denial(d)
+		}
 		return
 	}
 	t := &c.major
@@ -116,6 +128,9 @@ func (c *Collector) AddOnce(d Denial) {
 func (c *Collector) Notice(line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.finished && c.Late.Notice != nil {
+		c.Late.Notice(line)
+	}
 	if c.finished || c.notices[line] || len(c.notices) == mostKept {
 		return
 	}
@@ -127,7 +142,7 @@ func (c *Collector) Notice(line string) {
 }
 
 // Finish prints what has been held back: the minor denials if they may matter,
-// and how often each came again. Nothing is printed or passed on afterwards.
+// and how often each came again. What comes afterwards goes to Late.
 func (c *Collector) Finish(withMinor bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -48,23 +49,34 @@ func (r *Run) askOnTerminal(ctx context.Context, q Question) Answer {
 	if <-r.started; r.process == nil {
 		return Refuse
 	}
-	text := "deadbolt: allow a connection to " + q.Target.String() + "?\n  y = for this run, a = always in this project, anything else refuses: "
-	if q.Request != "" {
-		text = "deadbolt: allow " + report.Escape(q.Request) + "?\n"
-		if q.Reason != "" {
-			text += "  " + report.Escape(q.Reason) + "\n"
-		}
-		text += "  y = this once, anything else refuses: "
+	answer, err := q.answer(r.terminal.Ask(ctx, r.process, q.text()))
+	if err != nil {
+		r.report.Notice(err.Error())
 	}
-	line, err := r.terminal.Ask(ctx, r.process, text)
+	return answer
+}
+
+func (q Question) text() string {
+	if q.Request == "" {
+		return "deadbolt: allow a connection to " + q.Target.String() + "?\n  y = for this run, a = always in this project, anything else refuses: "
+	}
+	text := "deadbolt: allow " + report.Escape(q.Request) + "?\n"
+	if q.Reason != "" {
+		text += "  " + report.Escape(q.Reason) + "\n"
+	}
+	return text + "  y = this once, anything else refuses: "
+}
+
+// answer reads what the user typed, or why nothing was.
+func (q Question) answer(line string, err error) (Answer, error) {
 	switch {
 	case errors.Is(err, terminal.ErrNobody), errors.Is(err, context.Canceled):
 	case err != nil:
-		r.report.Notice("no answer about " + q.Target.String() + ": " + err.Error())
+		return Refuse, fmt.Errorf("no answer about %s: %w", q.Target, err)
 	case line == "y" || line == "yes":
-		return AllowOnce
+		return AllowOnce, nil
 	case (line == "a" || line == "always") && q.Request == "":
-		return AllowAlways
+		return AllowAlways, nil
 	}
-	return Refuse
+	return Refuse, nil
 }

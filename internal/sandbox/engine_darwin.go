@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"net"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
@@ -10,3 +12,5 @@ import (
 func startEngine(spec engine.Spec) (engine.Process, error) { return macos.Start(spec) }
 
 func describeEngine(p *policy.Policy, _ project.Site) (engine.Info, error) { return macos.Describe(p) }
+
+func openEngine(func(net.PacketConn)) engine.Sandbox { return engine.Apart(startEngine) }

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"net"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
@@ -12,3 +14,5 @@ func startEngine(spec engine.Spec) (engine.Process, error) { return linux.Start(
 func describeEngine(p *policy.Policy, s project.Site) (engine.Info, error) {
 	return linux.Describe(p, s)
 }
+
+func openEngine(serveDNS func(net.PacketConn)) engine.Sandbox { return linux.Open(serveDNS) }

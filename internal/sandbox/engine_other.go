@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"net"
 	"runtime"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -19,3 +20,5 @@ func startEngine(engine.Spec) (engine.Process, error) { return nil, unsupported(
 func describeEngine(*policy.Policy, project.Site) (engine.Info, error) {
 	return engine.Info{}, unsupported()
 }
+
+func openEngine(func(net.PacketConn)) engine.Sandbox { return engine.Apart(startEngine) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"runtime"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -37,12 +38,13 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	if config.Secrets, err = r.maskCredentials(&settled.Credentials); err != nil {
 		return proxy.Inspect{}, err
 	}
-	if i := settled.Inspect; i.Terminate.Value &&
+	if i := settled.Inspect; i.Terminate.Value && len(r.command.Args) > 0 &&
 		(config.Secrets != nil || !i.Requests.Empty() || i.AllHosts.Value || i.ExtraCAs != nil || i.CACert.Value != "") {
 		if err := r.prepareTLS(&config); err != nil {
 			return proxy.Inspect{}, err
 		}
 	}
+	r.prepared.Certificates = r.keyring.trustFolders()
 	in := inspect.New(config)
 	return proxy.Inspect{Wants: in.Wants, Tunnel: in.Tunnel, Request: in.Request}, nil
 }
@@ -67,11 +69,11 @@ func withoutNamespaces(info engine.Info) bool {
 	return info.Name == "landlock" || info.Name == "seatbelt"
 }
 
-// prepareTLS makes the run's authority, and has the command trust it.
+// prepareTLS finds the sandbox's authority, and has the command trust it.
 func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 	settings := config.Policy.Inspect
 	if cert := settings.CACert; cert.Value == "" {
-		config.Authority, err = inspect.NewAuthority()
+		config.Authority, err = r.keyring.authority()
 	} else if config.Authority, err = inspect.LoadAuthority(cert.Value, settings.CAKey.Value); err != nil {
 		err = fmt.Errorf("%s: %s: %w", cert.Source, cert.Source.Key, err)
 	}
@@ -83,15 +85,15 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 		return err
 	}
 	config.Roots = trust.Roots()
-	dir, err := r.makeTrustFolder()
+	dir, err := r.keyring.newTrustFolder(r.session.Site)
 	if err != nil {
 		return fmt.Errorf("make a folder for the trusted certificates: %w", err)
 	}
+	r.onClose(func() { os.RemoveAll(dir) })
 	env, err := trust.Write(dir, config.Authority, project.Site{Env: r.spec.Env}.Getenv)
 	if err != nil {
 		return fmt.Errorf("write the trusted certificates: %w", err)
 	}
 	r.spec.Env = engine.MergeEnv(r.spec.Env, env)
-	r.prepared.Certificates = dir
 	return nil
 }

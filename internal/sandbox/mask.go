@@ -21,7 +21,7 @@ import (
 // maskCredentials gives the command its stand-ins. The real variables and
 // files are closed to it already, so whatever is skipped here stays so.
 func (r *Run) maskCredentials(c *policy.Credentials) ([]mask.Secret, error) {
-	var vault mask.Vault
+	vault := mask.Vault{Memory: &r.keyring.standIns}
 	env := r.command.Env
 	if env == nil {
 		env = r.session.Site.Env

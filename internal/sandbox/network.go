@@ -5,7 +5,9 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
 )
@@ -13,15 +15,16 @@ import (
 // prepareNetwork makes the run's proxy.
 func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	config := proxy.Config{
-		Network: r.hostRules(r.spec.Policy.Network), Env: r.session.Site.Env, CommandEnv: r.spec.Env,
-		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect,
+		Network: r.forProxy(r.spec.Policy.Network), Env: r.session.Site.Env, CommandEnv: r.spec.Env,
+		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect, Names: r.names,
 		Published: filepath.Join(r.session.Site.State, "ports", r.session.Site.ID()),
 	}
 	if r.canAsk() {
 		config.Ask = func(ctx context.Context, t policy.Target) bool { return r.ask(ctx, Question{Target: t}) }
 	}
 	if !r.spec.Policy.SRT {
-		config.Refresh = r.followChoices()
+		r.hosts = newHostRules(r.session.Settings, r.report.Notice)
+		config.Refresh = r.hosts.refresh
 	}
 	p, err := proxy.New(config)
 	if err != nil {
@@ -33,38 +36,56 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 }
 
 // SetHostRules replaces the host lists for the connections made from now on.
-func (r *Run) SetHostRules(n policy.Network) error { return r.proxy.SetRules(r.hostRules(n)) }
+func (r *Run) SetHostRules(n policy.Network) error { return r.proxy.SetRules(r.forProxy(n)) }
 
-// hostRules returns n as the proxy is to apply it. srt leaves the choice of
+// forProxy returns n as the proxy is to apply it. srt leaves the choice of
 // hosts to a proxy of the user's own, if the run started with one.
-func (r *Run) hostRules(n policy.Network) policy.Network {
+func (r *Run) forProxy(n policy.Network) policy.Network {
 	if own := r.spec.Policy.Network.HTTPProxyPort; r.spec.Policy.SRT && own.Value != 0 {
 		n.Allow = append(slices.Clip(n.Allow), policy.HostRule{Pattern: "*", Source: own.Source})
 	}
 	return n
 }
 
-// followChoices returns the proxy's Refresh, by which `deadbolt allow host` and
-// `revoke` in another terminal reach a running command. Reading the choices at
-// each connection costs a command without any nothing, and needs no watcher.
-func (r *Run) followChoices() func() (policy.Network, bool) {
-	first := r.session.Settings
-	current := first
-	return func() (policy.Network, bool) {
-		next, err := current.Reload()
-		if err != nil {
-			r.report.Notice("kept the earlier host rules: " + err.Error())
-			return policy.Network{}, false
-		}
-		if next == current {
-			return policy.Network{}, false
-		}
-		current = next
+// hostRules is how `deadbolt allow host` and `revoke` in another terminal reach a
+// running command. Reading the choices at each connection costs a command without
+// any nothing, and needs no watcher.
+type hostRules struct {
+	notice func(string)
+
+	mu      sync.Mutex
+	current *settings.Result
+	applied policy.Network
+}
+
+func newHostRules(loaded *settings.Result, notice func(string)) *hostRules {
+	return &hostRules{notice: notice, current: loaded, applied: loaded.Policy.Network}
+}
+
+// follow takes settings whose files have been read again, and reports whether their
+// hosts differ.
+func (h *hostRules) follow(loaded *settings.Result) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.current = loaded
+	return !reflect.DeepEqual(loaded.Policy.Network, h.applied)
+}
+
+// refresh is the proxy's Refresh.
+func (h *hostRules) refresh() (policy.Network, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next, err := h.current.Reload()
+	switch {
+	case err != nil:
+		h.notice("kept the earlier host rules: " + err.Error())
+	case next != h.current && !policy.SameRules(next.Policy.Inspect, h.current.Policy.Inspect):
 		// Newly trusted settings may grant a host only together with rules for its requests.
-		if !reflect.DeepEqual(next.Policy.Inspect, first.Policy.Inspect) {
-			r.report.Notice("kept the earlier host rules: new request rules need a new run")
-			return policy.Network{}, false
-		}
-		return next.Policy.Network, true
+		h.notice("kept the earlier host rules: new request rules need a new run")
+	default:
+		h.current = next
 	}
+	changed := !reflect.DeepEqual(h.current.Policy.Network, h.applied)
+	h.applied = h.current.Policy.Network
+	return h.applied, changed
 }

@@ -42,6 +42,12 @@ type Command struct {
 	Interactive bool
 	Trace       bool
 
+	// In, unless nil, is the session in which the command runs. There it may be given
+	// Attributes in the place of this process's, and a Terminal.
+	In         Place
+	Attributes *engine.Attributes
+	Terminal   *Terminal
+
 	Ask      func(context.Context, Question) Answer
 	OnDenial func(report.Denial) // once for each distinct denial
 	Explain  io.Writer           // gets notices and denials as text
@@ -54,7 +60,16 @@ func (c Command) written() []string {
 	return c.Args
 }
 
-// Run is a started command.
+// Process is a started command.
+type Process interface {
+	// Signal sends a signal to the command; SIGKILL also ends what it started.
+	Signal(syscall.Signal) error
+	// Wait returns when the command has ended and everything has been reported. It is
+	// called once.
+	Wait() (engine.Exit, error)
+}
+
+// Run is a command with what serves it.
 type Run struct {
 	session *Session
 	command Command
@@ -67,6 +82,9 @@ type Run struct {
 	report   report.Collector
 	memory   memory
 	history  history
+	keyring  *keyring
+	names    *proxy.Names
+	hosts    *hostRules
 	proxy    *proxy.Proxy
 	terminal *terminal.Terminal
 	follower *terminal.Follower
@@ -76,20 +94,38 @@ type Run struct {
 	cleanUp []func() // run in reverse
 }
 
-// Start runs c in a sandbox, which is killed when ctx ends.
-func (s *Session) Start(ctx context.Context, c Command) (*Run, error) {
+// Start runs c in a sandbox. If ctx ends first, it is killed with all that it started.
+func (s *Session) Start(ctx context.Context, c Command) (Process, error) {
 	if len(c.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	r := &Run{session: s, command: c, memory: newMemory(s.Site), started: make(chan struct{})}
+	if c.In != nil {
+		return Foreground(c, func(c Command) (Process, error) { return c.In.Exec(ctx, s, c) })
+	}
+	r, err := s.StartAlone(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (s *Session) newRun(c Command, k *keyring, names *proxy.Names) *Run {
+	r := &Run{session: s, command: c, keyring: k, names: names, memory: newMemory(s.Site), started: make(chan struct{})}
 	r.hints = s.hintsFor(c)
 	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
 	for _, line := range s.Notices {
 		r.report.Notice(line)
 	}
+	return r
+}
+
+// StartAlone runs c in a sandbox of its own, which ends with it.
+func (s *Session) StartAlone(ctx context.Context, c Command) (*Run, error) {
+	r := s.newRun(c, new(keyring), nil)
+	r.onClose(r.keyring.close)
 	err := r.prepare()
 	if r.follower != nil {
 		r.follower.Ready()
@@ -125,7 +161,7 @@ func (r *Run) close() {
 func (r *Run) prepare() error {
 	s, c := r.session, r.command
 	r.spec = engine.Spec{
-		Policy: s.Policy, Site: s.Site, Trace: c.Trace, Final: r.final,
+		Policy: s.Policy, Site: s.Site, Trace: c.Trace, Final: r.final, Origin: s.origin, Loaded: s.loaded,
 		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
 	}
 	if c.Interactive {
@@ -230,7 +266,13 @@ func (r *Run) Signal(sig syscall.Signal) error {
 func (r *Run) Wait() (engine.Exit, error) {
 	exit, err := r.process.Wait()
 	r.close()
-	failed := err != nil || exit.Code != 0 || exit.Signal != 0
+	r.conclude(exit, err)
+	return exit, err
+}
+
+// conclude reports on a command whose own process has ended.
+func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
+	failed = err != nil || exit.Code != 0 || exit.Signal != 0
 	if err == nil {
 		r.explainExit(exit, failed)
 	}
@@ -239,5 +281,5 @@ func (r *Run) Wait() (engine.Exit, error) {
 	}
 	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)
-	return exit, err
+	return failed
 }

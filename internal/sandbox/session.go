@@ -3,6 +3,9 @@
 package sandbox
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -22,7 +25,13 @@ type Options struct {
 
 // Session is a project with its policy. Any number of commands can run under
 // one, and none changes it.
-type Session struct{ config.Config }
+type Session struct {
+	config.Config
+
+	options config.Options // read the same settings again
+	origin  string         // is the same for those that differ only by when they were read
+	loaded  time.Time      // no later than the first read
+}
 
 // Load reads the settings. Unless the user answers a question, it changes
 // nothing on the disk.
@@ -31,19 +40,34 @@ func Load(o Options) (*Session, error) {
 	if o.Interactive {
 		options.Review = offerTrust
 	}
-	return newSession(config.Load(options))
+	return load(options)
 }
 
-// New completes settings that have been loaded.
-func New(s project.Site, loaded *settings.Result) (*Session, error) {
-	return newSession(config.New(s, loaded))
-}
-
-func newSession(c *config.Config, err error) (*Session, error) {
+func load(options config.Options) (*Session, error) {
+	loaded := time.Now()
+	c, err := config.Load(options)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{*c}, nil
+	site := c.Site
+	options.Project, options.Env, options.Review = site.Project, site.Env, nil
+	flags := options.Flags
+	flags.SandboxOnly, site.Env = false, nil
+	return &Session{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, site), loaded}, nil
+}
+
+// Options returns what Load was given, with the project and environment that it found.
+func (s *Session) Options() Options {
+	return Options{Project: s.options.Project, Env: s.options.Env, Flags: s.options.Flags, Agent: s.options.Agent}
+}
+
+// New completes settings that have been loaded. Its commands cannot run in a Place.
+func New(s project.Site, loaded *settings.Result) (*Session, error) {
+	c, err := config.New(s, loaded)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Config: *c}, nil
 }
 
 // Describe says which engine would run the commands, by trying it. The error

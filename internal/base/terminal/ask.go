@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -124,6 +125,9 @@ func (t *Terminal) write(ctx context.Context, text string) error {
 	return nil
 }
 
+// pollEvery is how soon a wait for the terminal notices that it is no longer wanted.
+const pollEvery = 50 * time.Millisecond
+
 type readiness bool
 
 const readable, writable readiness = true, false
@@ -145,7 +149,7 @@ func (t *Terminal) when(ctx context.Context, ready readiness, do func() (int, er
 		} else {
 			write.Set(t.fd)
 		}
-		if _, err := unix.Select(t.fd+1, &read, &write, nil, &unix.Timeval{Usec: 50_000}); err != nil && !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Select(t.fd+1, &read, &write, nil, new(unix.NsecToTimeval(int64(pollEvery)))); err != nil && !errors.Is(err, unix.EINTR) {
 			return 0, err
 		}
 	}

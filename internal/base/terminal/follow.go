@@ -31,13 +31,18 @@ func (t *Terminal) Catch(job engine.Job) *Follower {
 	// Each call costs a switch between threads, so they overlap with other set-up.
 	go func() {
 		defer close(f.caught)
-		for _, sig := range [...]syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT} {
-			if !signal.Ignored(sig) {
-				signal.Notify(f.signals, sig)
-			}
-		}
+		catch(f.signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT)
 	}()
 	return f
+}
+
+// catch leaves alone a signal that is ignored, as SIGHUP is under nohup.
+func catch(to chan<- os.Signal, signals ...syscall.Signal) {
+	for _, sig := range signals {
+		if !signal.Ignored(sig) {
+			signal.Notify(to, sig)
+		}
+	}
 }
 
 // Ready returns once no signal can be missed. Call it before Follow or Close.
@@ -99,12 +104,17 @@ func (f *Follower) mirror(p engine.Process, sig syscall.Signal) {
 		if sig != unix.SIGTTIN {
 			sig = unix.SIGTSTP
 		}
-		_ = unix.Kill(target, sig)
-		// With no shell to continue it, the kernel does not stop a group at all.
-		const toStop = 100 * time.Millisecond
-		time.Sleep(toStop)
+		stopAndWait(target, sig)
 	}
 	f.resume(p)
+}
+
+// stopAndWait stops this process, with its group if target is zero. With no shell to
+// continue it, the kernel does not stop a group at all.
+func stopAndWait(target int, sig syscall.Signal) {
+	const toStop = 100 * time.Millisecond
+	_ = unix.Kill(target, sig) // it cannot fail for this process
+	time.Sleep(toStop)
 }
 
 // Close is called once the command has ended. It takes the terminal back.

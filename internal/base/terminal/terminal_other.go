@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -34,3 +35,22 @@ func (*Follower) Follow(engine.Process)      {}
 func (*Follower) Close()                     {}
 
 func (*Terminal) Ask(context.Context, engine.Process, string) (string, error) { return "", ErrNobody }
+
+// PseudoTerminal is never wanted here.
+type PseudoTerminal struct {
+	Descriptors   []int
+	Rows, Columns uint16
+	Cooked        bool
+}
+
+// Bridge has no command to stand in for here.
+type Bridge struct{ Wanted PseudoTerminal }
+
+func NewBridge([]*os.File) (*Bridge, error)                 { return new(Bridge), nil }
+func (*Bridge) Attach(*os.File)                             {}
+func (*Bridge) Stopped()                                    {}
+func (*Bridge) Follow(func(syscall.Signal) error)           {}
+func (*Bridge) CanAsk() bool                                { return false }
+func (*Bridge) Ask(context.Context, string) (string, error) { return "", ErrNobody }
+func (*Bridge) Lines(w io.Writer) io.Writer                 { return w }
+func (*Bridge) Close()                                      {}

@@ -3,11 +3,13 @@
 package mask
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -24,7 +26,32 @@ type Secret struct {
 // Vault holds the secrets of one run. The zero value is empty. It is filled
 // before the command starts, and only read after that.
 type Vault struct {
+	Memory *Memory // unless nil, gives a secret the stand-in that it had in other vaults
+
 	secrets []Secret
+}
+
+// Memory lets the commands of a session see the same stand-ins, which they may
+// pass to each other. It is safe for concurrent use.
+type Memory struct {
+	mu       sync.Mutex
+	standIns map[remembered]string
+}
+
+type remembered struct{ name, value string }
+
+// recall returns the first stand-in that it was offered for a secret.
+func (m *Memory) recall(secret remembered, offered string) string {
+	if m == nil {
+		return offered
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.standIns == nil {
+		m.standIns = map[remembered]string{}
+	}
+	m.standIns[secret] = cmp.Or(m.standIns[secret], offered)
+	return m.standIns[secret]
 }
 
 // Secrets lists what has been masked so far.
@@ -116,7 +143,7 @@ func (v *Vault) keep(m *policy.Mask, value string, invent func(string) string) s
 			return s.StandIn
 		}
 	}
-	s := Secret{value, invent(value), m}
+	s := Secret{value, v.Memory.recall(remembered{m.Name, value}, invent(value)), m}
 	v.secrets = append(v.secrets, s)
 	return s.StandIn
 }

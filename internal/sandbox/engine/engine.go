@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -53,6 +54,11 @@ type Spec struct {
 	Adapt map[string][]byte
 
 	Trace bool // report blocked reads too
+
+	// In a Sandbox, the rules take the place of those that have the same Origin and
+	// were Loaded earlier. Commands of other origins keep theirs.
+	Origin string
+	Loaded time.Time
 
 	// Drafts, unless nil, is called for each guard that starts. The guard sends what
 	// is written to protected names through the file, which the engine closes. It

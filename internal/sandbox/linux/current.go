@@ -44,7 +44,7 @@ func (s *Session) enforce(spec *engine.Spec, features plan.Features, held *place
 	}
 	disk := diskState{mounts: stampMounts(planned)}
 	var outdated []*generation
-	for _, g := range s.live() {
+	for _, g := range s.superseded(spec) {
 		why := g.tighten(spec.Policy, planned, disk)
 		if why == "" {
 			continue

@@ -46,6 +46,8 @@ type generation struct {
 	*sandbox
 	id     int
 	policy *policy.Policy // the latest rules that it is known to enforce
+	origin string
+	loaded time.Time // when they were read
 	disk   diskState
 	held   map[string]bool // the placeholders that are kept for it
 }
@@ -123,7 +125,7 @@ func (s *Session) place(spec *engine.Spec, features plan.Features) (p *process, 
 	}
 	var chosen *generation
 	for _, g := range slices.Backward(s.live()) {
-		if g.serves(spec, planned, disk) {
+		if g.origin == spec.Origin && g.serves(spec, planned, disk) {
 			if p = g.add(spec); p != nil {
 				chosen = g
 				break
@@ -166,7 +168,7 @@ func (s *Session) keep(held *placeholder.Set) {
 
 func (s *Session) newGeneration(spec *engine.Spec, planned *plan.Plan, disk diskState) (*generation, *process, error) {
 	s.made++
-	g := &generation{sandbox: newSandbox(s), id: s.made, policy: spec.Policy, disk: diskState{disk.mounts, listSplit(planned)}, held: map[string]bool{}}
+	g := &generation{sandbox: newSandbox(s), id: s.made, policy: spec.Policy, origin: spec.Origin, loaded: spec.Loaded, disk: diskState{disk.mounts, listSplit(planned)}, held: map[string]bool{}}
 	p := g.add(spec)
 	var err error
 	if planned.Kept {
@@ -221,6 +223,15 @@ func (s *Session) live() []*generation {
 	defer s.mu.Unlock()
 	s.generations = slices.DeleteFunc(s.generations, func(g *generation) bool { return isClosed(g.done) })
 	return slices.Clone(s.generations)
+}
+
+// superseded returns the generations whose rules the spec's take the place of.
+func (s *Session) superseded(spec *engine.Spec) []*generation {
+	older := slices.DeleteFunc(s.live(), func(g *generation) bool { return g.origin != spec.Origin || g.loaded.After(spec.Loaded) })
+	for _, g := range older {
+		g.loaded = spec.Loaded
+	}
+	return older
 }
 
 // running returns the commands that have a process, oldest first.

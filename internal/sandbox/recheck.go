@@ -1,0 +1,96 @@
+package sandbox
+
+import (
+	"slices"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+)
+
+// A session's processes outlast the rules that they started under. So the settings
+// are read again before each command, and from time to time while any process lives.
+//
+// Flags belong to the command that was given them. Each process is therefore judged
+// by the present settings with its own command's flags: by its origin.
+
+const recheckEvery = time.Second
+
+// scheduleRecheck is called with l.mu held.
+func (l *Lasting) scheduleRecheck(delay time.Duration) {
+	if l.recheck != nil || len(l.members) == 0 {
+		return
+	}
+	l.recheck = time.AfterFunc(delay, func() {
+		start := time.Now()
+		if box, _ := l.live(); box != nil {
+			l.bringUpToDate(box, nil, l.Tell)
+		}
+		const shareOfProcessor = 50
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.recheck = nil
+		l.scheduleRecheck(max(recheckEvery, shareOfProcessor*time.Since(start)))
+	})
+}
+
+// bringUpToDate applies the present rules to what is running. loaded, unless nil, has
+// just been read for a command that is about to start, whose Exec does the engine's part.
+func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Session, notice func(string)) {
+	_, members := l.live()
+	present := map[string]*Session{}
+	if loaded != nil {
+		present[loaded.origin] = loaded
+	}
+	for _, m := range slices.Backward(members) {
+		s, known := present[m.session.origin]
+		if !known {
+			s = l.reload(box, m, notice)
+			present[m.session.origin] = s
+		}
+		if s != nil && s.loaded.After(m.session.loaded) {
+			m.follow(s, notice)
+		}
+	}
+}
+
+// reload reads the settings again as they were read for m, and has the engine enforce
+// them. It returns nil if they cannot be read. That is usual while the user edits
+// them, and until they are mended no command starts.
+func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Session {
+	s, err := load(m.session.options)
+	if err != nil {
+		return nil
+	}
+	r := s.newRun(Command{Env: m.command.Env}, &l.keyring, &l.names)
+	close(r.started)
+	defer r.close()
+	if err = r.prepare(); err == nil {
+		r.spec.Notice = notice
+		err = box.Update(r.spec)
+	}
+	if err != nil && len(l.Processes()) > 0 {
+		notice("could not apply the present settings to what is running (" + err.Error() + "); deadbolt stop ends it")
+	}
+	return s
+}
+
+// follow gives the command's proxy the hosts of newer settings. Its request rules and
+// masked credentials cannot be changed, so if those differ it is ended.
+func (m *member) follow(s *Session, notice func(string)) {
+	was, now := m.session.Policy, s.Policy
+	if policy.SameRules(was.Inspect, now.Inspect) && policy.SameRules(was.Credentials, now.Credentials) {
+		if m.hosts.follow(s.Settings) {
+			m.proxy.Refresh()
+		}
+		return
+	}
+	if m.process.Kill() != nil {
+		return
+	}
+	text := "the rules for requests or credentials have changed, so the session stopped what " + engine.Quoted([]string{m.spec.Text}) + " had started"
+	if notice(text); !m.returned() {
+		m.report.Notice(text)
+	}
+	<-m.process.Gone()
+}
