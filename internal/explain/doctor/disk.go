@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
 
@@ -20,7 +19,7 @@ import (
 // inside the sandbox, since a command that is running there could redirect them.
 func (f *fixture) diskBoundaries(own *sandbox.Session) []boundary {
 	dir := own.Site.Project
-	granted := policy.NewMatcher(own.Policy.Files, false).Write(filepath.Join(dir, scratchPrefix)).Allowed()
+	granted := own.Policy.Matcher().Write(filepath.Join(dir, scratchPrefix)).Allowed()
 	if dir == f.project || !granted || !fspath.Writable(dir) {
 		return nil
 	}
