@@ -130,7 +130,7 @@ func TestOnlyConfigAddsRules(t *testing.T) {
 		"changes/held/proposal.go",          // to judge a change by the folders that its command could write
 	}
 	for _, s := range sources(t) {
-		if within(s.dir, "config", "policy", "sandbox/macos/profile") || slices.Contains(copies, s.name) {
+		if within(s.dir, "config", "policy") || slices.Contains(copies, s.name) {
 			continue
 		}
 		for _, decl := range s.Decls {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
@@ -29,8 +30,12 @@ func (c *Config) Final(can policy.Abilities, prepared Prepared) *policy.Policy {
 		revealSockets(&p)
 	}
 	c.findMatches(&p)
-	if can.Repositories == policy.RecognisesNone {
+	likeSRTOnMacOS := can.MacOS && p.SRT
+	if can.Repositories != policy.RecognisesByContent && !likeSRTOnMacOS {
 		protectDependentRepositories(&p)
+	}
+	if can.MacOS {
+		builtin.ForMacOS(&p, c.Site.ID(), new(fspath.Resolver).Exists)
 	}
 	return &p
 }

@@ -11,6 +11,7 @@ type Abilities struct {
 
 	ReplacesFiles bool // it can show other content at a file's path
 	FoldsCase     bool // its rules ignore letter case, whatever the disk does
+	MacOS         bool // the settings in Policy.MacOS apply
 }
 
 // Recognition is how an engine knows a git folder that no rule names.
@@ -31,5 +32,5 @@ func Guarded() Abilities {
 
 // Seatbelt is the macOS sandbox.
 func Seatbelt() Abilities {
-	return Abilities{ChecksWrites: true, ChecksReads: true, Repositories: RecognisesByName, FoldsCase: true}
+	return Abilities{ChecksWrites: true, ChecksReads: true, Repositories: RecognisesByName, FoldsCase: true, MacOS: true}
 }

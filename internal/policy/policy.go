@@ -70,4 +70,14 @@ type MacOS struct {
 	Trustd          Setting[bool] // enableWeakerNetworkIsolation
 	NewRepositories Setting[bool]
 	NetworkOnly     Setting[bool] // limits: "network"
+
+	// UserDirSuffix names the command's own folder inside each of the per-user
+	// folders that confstr returns. It is set in a final policy.
+	UserDirSuffix string
+}
+
+// MacOSClosesRepositories reports whether Seatbelt is to protect the hooks and
+// config of every .git, new and nested ones too.
+func (p *Policy) MacOSClosesRepositories() bool {
+	return !p.SRT && !p.MacOS.NewRepositories.Value && !p.MacOS.NetworkOnly.Value
 }

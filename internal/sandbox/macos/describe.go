@@ -36,7 +36,7 @@ func (sys system) describe(p *policy.Policy) (engine.Info, error) {
 		return engine.Info{}, err
 	}
 	const idle = "/usr/bin/true"
-	text, err := compile(profile.Input{Policy: adapt(p, "deadbolt.probe", nil), Tag: "deadbolt.probe", ProxyPort: 1, Self: idle})
+	text, err := compile(profile.Input{Policy: profile.Adapt(p), Tag: "deadbolt.probe", ProxyPort: 1, Self: idle})
 	if err != nil {
 		return engine.Info{}, err
 	}

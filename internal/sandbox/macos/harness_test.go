@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -69,8 +71,15 @@ func bedIn(sys system, dir, script string) *bed {
 			Notice: func(line string) { b.notices = append(b.notices, line) },
 		},
 	}
-	b.spec.Final = func(policy.Abilities) *policy.Policy { return b.spec.Policy }
+	b.spec.Final = finalOf(&b.spec)
 	return b
+}
+
+func finalOf(spec *engine.Spec) func(policy.Abilities) *policy.Policy {
+	return func(can policy.Abilities) *policy.Policy {
+		c := config.Config{Site: spec.Site, Policy: spec.Policy}
+		return c.Final(can, config.Prepared{Tools: toolenv.Result{Replace: spec.Replace}})
+	}
 }
 
 func newBed(t *testing.T, script string) *bed {

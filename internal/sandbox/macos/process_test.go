@@ -24,7 +24,7 @@ func TestDaemonEndsWithItsOwnSandboxOnly(t *testing.T) {
 	bystander := readPID(t, other.out)
 
 	exit := wait(t, b.start(t))
-	if found, alive := b.find(t, readPID(t, b.out)); alive || len(exit.Leftover) != 1 || !strings.HasPrefix(exit.Leftover[0], "seatbelt") {
+	if found, alive := b.find(t, readPID(t, b.out)); alive || len(exit.Leftover) != 1 || !strings.HasPrefix(exit.Leftover[0], "macos") {
 		t.Errorf("left: %+v; reported: %q", found, exit.Leftover)
 	}
 	if _, alive := b.find(t, bystander); !alive {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/profile"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/sbpl"
@@ -44,9 +42,8 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 	spec.Network.Serve(listener, token)
 
 	spec.Policy = spec.Final(policy.Seatbelt())
-	suffix := "deadbolt." + spec.Site.ID()
 	in := profile.Input{
-		Policy:    adapt(spec.Policy, suffix, slices.Sorted(maps.Keys(spec.Replace))),
+		Policy:    profile.Adapt(spec.Policy),
 		Tag:       "deadbolt." + rand.Text(),
 		ProxyPort: netip.MustParseAddrPort(listener.Addr().String()).Port(),
 		Self:      fspath.Real(self),
@@ -71,20 +68,10 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 	if spec.Journal != nil {
 		spec.Journal(false)
 	}
-	if err := p.launch(text, in.Self, spec, environment(spec, listener.Addr().String(), token, suffix)); err != nil {
+	if err := p.launch(text, in.Self, spec, environment(spec, listener.Addr().String(), token)); err != nil {
 		return nil, err
 	}
 	return p, nil
-}
-
-func adapt(p *policy.Policy, suffix string, masked []string) *policy.Policy {
-	host := profile.Host{UserDirSuffix: suffix, Masked: masked, Exists: new(fspath.Resolver).Exists}
-	if !p.SRT {
-		for _, root := range p.Files.Roots() {
-			host.Repositories = append(host.Repositories, repo.RulesBelow(root, p.Files.Git)...)
-		}
-	}
-	return profile.Adapt(p, host)
 }
 
 func compile(in profile.Input) (string, error) {
@@ -121,9 +108,9 @@ func (sys system) streams(files []*os.File) (terminals, outputs []string) {
 	return terminals, outputs
 }
 
-func environment(spec engine.Spec, proxy, token, suffix string) []string {
+func environment(spec engine.Spec, proxy, token string) []string {
 	// mktemp, xcrun and Foundation ignore TMPDIR and ask confstr, which adds this suffix.
-	env := engine.MergeEnv(spec.Env, append(spec.Network.Env(proxy, token), "DIRHELPER_USER_DIR_SUFFIX="+suffix))
+	env := engine.MergeEnv(spec.Env, append(spec.Network.Env(proxy, token), "DIRHELPER_USER_DIR_SUFFIX="+spec.Policy.MacOS.UserDirSuffix))
 	for i, variable := range env {
 		// A JVM would reach the proxy as ::ffff:127.0.0.1, which Seatbelt does
 		// not take for localhost.

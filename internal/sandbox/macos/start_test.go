@@ -110,6 +110,7 @@ func TestRefusals(t *testing.T) {
 		sys, spec, p := b.sys, b.spec, *b.spec.Policy
 		edit(&sys, &p)
 		spec.Policy = &p
+		spec.Final = finalOf(&spec)
 		_, startErr := sys.start(spec)
 		_, describeErr := sys.describe(&p)
 		expectUnavailable(t, b, startErr, want)

@@ -51,7 +51,7 @@ func TestExplanations(t *testing.T) {
 		{"file-read-data", "/h/.ssh/id", onTrace, "a credential store (SSH keys)"},
 		{"forbidden-link-priv<file-write*>", "/h/a /p/a", onFailure, "hard link"},
 		{"network-outbound", "remote:*:5432", always, "deadbolt allow host localhost:5432"},
-		{"network-outbound", "/private/var/run/docker.sock", onFailure, "allowUnixSockets"},
+		{"network-outbound", "/private/var/run/docker.sock", onFailure, "deadbolt allow socket"},
 		{"network-outbound", "/private/var/run/mDNSResponder", onFailure, "HTTPS_PROXY"},
 		{"network-outbound", "/private/var/run/syslog", never, ""},
 		{"network-bind", "local:*:3000", onFailure, "listening on *:3000"},

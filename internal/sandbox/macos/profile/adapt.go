@@ -7,25 +7,11 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
-// Host is what Adapt needs to know besides the policy.
-type Host struct {
-	// UserDirSuffix names the command's own folder inside each of the per-user
-	// folders that confstr returns.
-	UserDirSuffix string
-
-	// Repositories protects the work trees and submodules that exist now.
-	Repositories []policy.PathRule
-
-	Masked []string // files whose content should be replaced, which Seatbelt cannot do
-	Exists func(path string) bool
-}
-
-// Adapt returns a copy of p with the rules that macOS adds, and with each path
-// under the name that the kernel checks.
-func Adapt(p *policy.Policy, host Host) *policy.Policy {
+// Adapt returns a copy of a final policy with each path under the name that the
+// kernel checks.
+func Adapt(p *policy.Policy) *policy.Policy {
 	adapted := *p
 	f := &adapted.Files
-	f.Protect = slices.Concat(f.Protect, host.Repositories)
 	for _, list := range []*[]policy.PathRule{
 		&f.AllowWrite, &f.DenyWrite, &f.AllowRead, &f.DenyRead, &f.Protect, &f.Unprotect, &adapted.Network.UnixSockets,
 	} {
@@ -35,21 +21,6 @@ func Adapt(p *policy.Policy, host Host) *policy.Policy {
 			r.Base = kernelName(r.Base, r.Glob != "")
 		}
 	}
-	for _, masked := range host.Masked {
-		f.DenyRead = append(f.DenyRead, policy.PathRule{
-			Base: kernelName(masked, false), Role: policy.RoleCredential, Final: true,
-			Source: policy.Source{Key: "macOS cannot mask a file, so it is hidden"},
-		})
-	}
-	if p.MacOS.NewRepositories.Value {
-		f.Protect = slices.DeleteFunc(f.Protect, func(r policy.PathRule) bool { return inFutureRepository(r, host.Exists) })
-	}
-	if p.MacOS.NetworkOnly.Value {
-		f.AllowWrite = append(f.AllowWrite, policy.PathRule{Base: "/", Role: policy.RoleProject, Source: p.MacOS.NetworkOnly.Source})
-	}
-	f.AllowWrite = append(f.AllowWrite, policy.PathRule{
-		Base: "/private/var/folders", Glob: "*/*/[0CT]/" + host.UserDirSuffix, Role: policy.RolePrivate,
-	})
 	return &adapted
 }
 

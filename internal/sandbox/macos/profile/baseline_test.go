@@ -19,7 +19,7 @@ func TestBuiltInRulesAreEnforced(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		p = Adapt(p, Host{UserDirSuffix: "deadbolt.id"})
+		p = final(p, false)
 		text, err := Compile(Input{Policy: p, Tag: "t", Self: "/self"})
 		if err != nil {
 			t.Fatal(err)

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"path"
 	"regexp"
 	"strings"
 	"unicode"
@@ -27,14 +26,10 @@ func gitNames() string {
 	return strings.Join(names, "|")
 }
 
-func guardsRepositories(p *policy.Policy) bool {
-	return !p.SRT && !p.MacOS.NewRepositories.Value && !p.MacOS.NetworkOnly.Value
-}
-
 // InRepository reports whether the profile for p refuses to write the path
 // because it is a part of some repository.
 func InRepository(p *policy.Policy, path string) bool {
-	return guardsRepositories(p) && isGitPath(path)
+	return p.MacOSClosesRepositories() && isGitPath(path)
 }
 
 func isGitPath(path string) bool {
@@ -64,17 +59,4 @@ func anyCase(re string) string {
 		}
 	}
 	return folded.String()
-}
-
-// inFutureRepository reports whether r protects a part of a .git that does not exist.
-func inFutureRepository(r policy.PathRule, exists func(string) bool) bool {
-	if r.Role != policy.RoleGitHooks && r.Role != policy.RoleGitConfig && r.Role != policy.RoleGitPointer {
-		return false
-	}
-	for dir := r.Base; dir != "/"; dir = policy.Parent(dir) {
-		if path.Base(dir) == ".git" {
-			return !exists(dir)
-		}
-	}
-	return false
 }

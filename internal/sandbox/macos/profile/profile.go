@@ -35,7 +35,7 @@ func Compile(in Input) (string, error) {
 		return "", err
 	}
 	files.write(w)
-	if guardsRepositories(in.Policy) {
+	if in.Policy.MacOSClosesRepositories() {
 		files.writeRepositories(w)
 	}
 	if err := writeDevices(w, in); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -64,10 +65,18 @@ func edited(edit func(*policy.Policy)) *policy.Policy {
 	return p
 }
 
+// final is what package config would make of p, with a masked ~/.npmrc.
+func final(p *policy.Policy, hasRepository bool) *policy.Policy {
+	own := *p
+	own.Abilities, own.Files = policy.Seatbelt(), p.Files.Clip()
+	own.Files.DenyRead = append(own.Files.DenyRead, policy.PathRule{Base: home + "/.npmrc", Role: policy.RoleCredential, Final: true})
+	builtin.ForMacOS(&own, "id", func(string) bool { return hasRepository })
+	return Adapt(&own)
+}
+
 func compileFor(p *policy.Policy, hasRepository bool) (string, error) {
-	host := Host{UserDirSuffix: "deadbolt.id", Masked: []string{home + "/.npmrc"}, Exists: func(string) bool { return hasRepository }}
 	return Compile(Input{
-		Policy: Adapt(p, host), Tag: "deadbolt.TAG", ProxyPort: 50000, Self: home + "/bin/deadbolt",
+		Policy: final(p, hasRepository), Tag: "deadbolt.TAG", ProxyPort: 50000, Self: home + "/bin/deadbolt",
 		Terminals: []string{"/dev/ttys003"}, Outputs: []string{home + "/out.log"},
 	})
 }
