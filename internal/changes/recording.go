@@ -89,7 +89,7 @@ func (s *Store) begin(e entry, notice func(string)) (*Recording, error) {
 	}
 	s.recoverKilled()
 	err := s.withLedger(func(l *ledger) error {
-		l.Last, l.Used, l.Project, l.MaxAge = l.Last+1, l.Used+entryCost, s.site.Project, s.policy.Undo.MaxAge()
+		l.Last, l.Used, l.Project, l.MaxAge = s.freeNumber(l.Last+1), l.Used+entryCost, s.site.Project, s.policy.Undo.MaxAge()
 		r.entry.Version, r.entry.Number, r.entry.Time = version, l.Last, time.Now().UTC()
 		return r.create(s.allowance(l, e.Method))
 	})
@@ -108,6 +108,14 @@ func (s *Store) begin(e entry, notice func(string)) (*Recording, error) {
 	r.wreck.roots, r.follower.each = e.roots(), r.wreck.see
 	r.timer = time.AfterFunc(heartbeat, r.tick)
 	return r, nil
+}
+
+// freeNumber passes over entries whose supervisors died before they had told the ledger.
+func (s *Store) freeNumber(number int) int {
+	for unix.Access(s.runningFile(number), unix.F_OK) == nil || unix.Access(s.file(number, entrySuffix), unix.F_OK) == nil {
+		number++
+	}
+	return number
 }
 
 // allowance gives a command half of what is free. So none can push older entries
@@ -323,7 +331,7 @@ func (s *Store) recoverEntry(number int, f *os.File) {
 	info, statErr := f.Stat()
 	if err != nil || statErr != nil {
 		// It has been closed just now, is about to be locked, or was never written.
-		if errors.Is(err, errUnreadable) && statErr == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute {
+		if errors.Is(err, errEmpty) && statErr == nil && time.Since(info.ModTime()) > time.Minute {
 			os.Remove(f.Name())
 		}
 		unlock(f)

@@ -106,7 +106,19 @@ func (s *Store) scan(t *tree, earlier map[string]*seenFile) index {
 	for _, dir := range later {
 		t.walk(dir, visit, unlisted)
 	}
+	for path, f := range found.Files {
+		if isPlaceholder(f.State) && matcher.Pinned(path) != nil {
+			delete(found.Files, path)
+			delete(found.Files, path+"/.gitignore")
+		}
+	}
 	return found
+}
+
+// isPlaceholder recognises the mark of a folder that a sandbox has made for a mount.
+// These come and go with the sandboxes, and are no command's doing.
+func isPlaceholder(s pack.State) bool {
+	return s.IsDir() && s.Mode&(unix.S_ISVTX|0o022) == unix.S_ISVTX
 }
 
 // snapshotRoots puts the project first, also where it lies in a root that is too large to scan.

@@ -108,12 +108,17 @@ func (s *Store) update(e *entry) error {
 	return errors.Join(e.writeTo(f), f.Close())
 }
 
-var errUnreadable = errors.New("it is damaged, or in a newer format")
+var (
+	errUnreadable = errors.New("it is damaged, or in a newer format")
+	errEmpty      = errors.New("the entry is being made, or its supervisor died at that moment")
+)
 
 func readEntry(file string) (*entry, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
+	} else if len(data) == 0 {
+		return nil, errEmpty
 	}
 	for _, line := range slices.Backward(bytes.Split(data, []byte("\n"))) {
 		var e entry
@@ -167,7 +172,7 @@ func (s *Store) entries() (list []*entry, skipped int, err error) {
 			list = append(list, e)
 		case errors.Is(err, errUnreadable):
 			skipped++
-		case !errors.Is(err, fs.ErrNotExist):
+		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errEmpty):
 			return nil, 0, fmt.Errorf("read the history: %w", err)
 		}
 	}
