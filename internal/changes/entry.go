@@ -1,6 +1,9 @@
 package changes
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Method says how a command's changes were found.
 type Method string
@@ -11,6 +14,18 @@ const (
 	BySnapshot Method = "snapshot"
 	ByUndo     Method = "undo" // the command is an undo
 )
+
+// maxSnapshot bounds the names that are compared before and after each command.
+const maxSnapshot = 100_000
+
+// SnapshotLimits says what is weaker with BySnapshot.
+func SnapshotLimits() []string {
+	return []string{
+		"whatever changes while a command runs counts as its own, your edits too",
+		"what a background process changes after its command has returned is missed",
+		fmt.Sprintf("each command walks the writable folders twice, up to %d names", maxSnapshot),
+	}
+}
 
 // Entry is one command in the history.
 type Entry struct {

@@ -23,9 +23,6 @@ import (
 )
 
 const (
-	// maxSnapshot bounds the names that are compared before and after each command.
-	maxSnapshot = 100_000
-
 	// A file that changed this shortly before it was seen can change again without
 	// its times showing it. Its content is compared.
 	clockTick = 20 * time.Millisecond

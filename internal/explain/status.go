@@ -3,6 +3,7 @@ package explain
 import (
 	"slices"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
@@ -15,6 +16,7 @@ type Status struct {
 	Version int    `json:"version"`
 	Project string `json:"project"`
 	Engine  Engine `json:"engine"`
+	Undo    Undo   `json:"undo"`
 
 	Mode           string   `json:"mode"`
 	EscapeHatch    bool     `json:"allowUnsandboxedCommands"`
@@ -37,6 +39,14 @@ type Engine struct {
 	Guard  bool     `json:"guard"`
 	Weaker []string `json:"weaker"`
 	Error  string   `json:"error,omitempty"`
+}
+
+// Undo says how commands' changes are recorded.
+type Undo struct {
+	Method     changes.Method `json:"method,omitempty"` // none if nothing is recorded
+	MaxSizeMB  int64          `json:"maxSizeMB"`
+	MaxAgeDays int            `json:"maxAgeDays"`
+	Weaker     []string       `json:"weaker"`
 }
 
 // File is a settings file that was read.
@@ -72,7 +82,7 @@ func (a *Audit) Status() Status {
 		Version: version, Project: s.Site.Project, home: s.Site.Home,
 		Mode: commands.Mode.Value.String(), EscapeHatch: !commands.NoEscape.Value,
 		AsksAboutHosts: !s.Policy.Network.Strict.Value && !s.Policy.SRT,
-		Files:          []File{}, Rules: a.rules(), BuiltIn: a.builtIn(),
+		Files:          []File{}, Rules: a.rules(), BuiltIn: a.builtIn(), Undo: a.undo(),
 		Withheld: append([]string{}, toolenv.Withheld(s.Site.Env, s.Policy)...),
 		Warnings: append([]string{}, s.Settings.Warnings...),
 	}
@@ -91,6 +101,19 @@ func (a *Audit) Status() Status {
 		status.Engine.Error = a.engineErr.Error()
 	}
 	return status
+}
+
+func (a *Audit) undo() Undo {
+	p := a.session.Policy
+	u := Undo{MaxSizeMB: p.Undo.MaxSize() >> 20, MaxAgeDays: int(p.Undo.MaxAge().Hours() / 24), Weaker: []string{}}
+	switch {
+	case p.Undo.Off.Value, p.SRT, a.engineErr != nil:
+	case a.engine.Guard:
+		u.Method = changes.ByGuard
+	default:
+		u.Method, u.Weaker = changes.BySnapshot, changes.SnapshotLimits()
+	}
+	return u
 }
 
 func (a *Audit) rules() []Rule {

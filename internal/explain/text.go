@@ -54,12 +54,24 @@ func (s Status) writeSummary(b *strings.Builder) {
 	}
 	row("Escape", report.Shorten(escape))
 	row("Hosts", "an unlisted host is "+pick(s.AsksAboutHosts, "asked about, or refused with nobody to ask", "refused"))
+	row("Undo", s.Undo.summary())
+	for _, weaker := range s.Undo.Weaker {
+		row("", weaker)
+	}
 	if len(s.Withheld) > 0 {
 		row("Withheld", strings.Join(s.Withheld, " "))
 	}
 	if slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Status == settings.Untrusted }) {
 		row("Trust", "some of the project's settings wait for: deadbolt trust")
 	}
+}
+
+func (u Undo) summary() string {
+	if u.Method == "" {
+		return "off: no command's changes are recorded"
+	}
+	text := fmt.Sprintf("changes are kept for %d day%s, up to %d MiB", u.MaxAgeDays, pick(u.MaxAgeDays == 1, "", "s"), u.MaxSizeMB)
+	return text + pick(len(u.Weaker) > 0, "; without the guard they are found by a snapshot:", "")
 }
 
 func (s Status) writeRules(b *strings.Builder) {
