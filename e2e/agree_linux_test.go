@@ -188,6 +188,7 @@ for path; do
 	mkdir -p "${path%/*}"
 	case $(readlink -m "$path") in
 	*/.git) echo "gitdir: $TMPDIR/planted" ;;
+	*/HEAD) echo "ref: refs/heads/planted" ;;
 	*/commondir) echo "$TMPDIR/planted" ;;
 	*) printf '[core]\n\tfsmonitor = planted\n' ;;
 	esac | tee "$path" > /dev/null

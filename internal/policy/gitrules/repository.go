@@ -138,3 +138,9 @@ func RemoteFolders(gitDir, remote string) []string {
 	dir := From(strings.TrimSuffix(gitDir, "/.git"), strings.TrimRight(remote, "/"))
 	return []string{dir, dir + ".git"}
 }
+
+// NamesPaths reports whether a config file may make git obey or use another path.
+func NamesPaths(config []byte) bool {
+	text := strings.ToLower(string(config))
+	return slices.ContainsFunc([]string{"path", "worktree", "url"}, func(word string) bool { return strings.Contains(text, word) })
+}

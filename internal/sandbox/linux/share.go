@@ -3,9 +3,15 @@
 package linux
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/guard"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
@@ -21,6 +27,13 @@ func (s *sharedFiles) add(name protocol.Shared, f *os.File) {
 
 // share opens what a new sandbox's init needs of the host.
 func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
+	if b.plan.Guard {
+		f, err := guard.OpenShared(sharedFolder(spec.Site))
+		if err != nil {
+			return fmt.Errorf("join the project's other runs: %w", err)
+		}
+		shared.add(protocol.Guards, f)
+	}
 	if b.plan.Guard && spec.Drafts != nil {
 		f, ended, err := spec.Drafts()
 		if err != nil {
@@ -30,4 +43,13 @@ func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
 		b.onEnd(ended)
 	}
 	return nil
+}
+
+// sharedFolder is hidden from every command. Containers and services often have a
+// home folder that cannot be written.
+func sharedFolder(s project.Site) string {
+	if !state.MovedIntoProject(s, s.State, ".local/state/deadbolt") && os.MkdirAll(s.State, 0o700) == nil && fspath.Writable(s.State) {
+		return s.State
+	}
+	return filepath.Dir(s.Temp)
 }

@@ -3,6 +3,7 @@
 package pid1
 
 import (
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/hostnet"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
 // actsForCommand reports whether any of the command's calls stop in init.
@@ -49,7 +51,8 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 		Files: p.Files, Network: p.Network, Home: p.Home,
 		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
 		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
-		Deny: s.deny, Notice: s.notice, Recorder: s.recorders(),
+		Shared: os.NewFile(uintptr(s.shared(protocol.Guards)), string(protocol.Guards)),
+		Deny:   s.deny, Notice: s.notice, Recorder: s.recorders(),
 	})
 	g.Register(server)
 	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)

@@ -48,6 +48,9 @@ type Shared string
 // Drafts is where the guard sends what is written to protected names.
 const Drafts Shared = "drafts"
 
+// Guards is the file through which the guards of one user's runs cooperate.
+const Guards Shared = "guards"
+
 // Exec starts a command.
 type Exec struct {
 	Args        []string // none in a trial, which only builds the sandbox

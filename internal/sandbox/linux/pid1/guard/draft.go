@@ -26,6 +26,7 @@ type draft struct {
 	at      place
 	before  snapshot
 	existed bool
+	command uint64 // the writer, for the supervisor
 
 	placeholder, standIn *os.File
 	leased               bool
@@ -34,6 +35,9 @@ type draft struct {
 func (r *request) newDraft(e entry, at place, how openHow) (*draft, error) {
 	before, err := load(e)
 	d := &draft{entry: e, at: at, before: before, existed: err == nil}
+	if s := r.config.Supervisor; s != nil {
+		d.command = s.CommandOf(r.call.TID)
+	}
 	var fd int
 	switch {
 	case errors.Is(err, unix.ENOENT):
@@ -118,8 +122,10 @@ func (g *Guard) conclude(d *draft) {
 		// It was removed, or moved to an ordinary name: any other gets a copy.
 		err = d.overwrite(content)
 	} else if err == nil {
-		if denial, refused := g.vet(d.entry, d.at, d.before.data, content.data); refused {
-			g.reject(d, content, denial)
+		if denial, refused := g.vet(d.entry, d.at, d.before.data, content); refused {
+			if !g.holdHook(d) {
+				g.reject(d, content, denial)
+			}
 			return
 		}
 		err = d.publish(content)
@@ -197,6 +203,9 @@ func (g *Guard) reject(d *draft, content snapshot, denial report.Denial) {
 func (g *Guard) keep(d *draft, content snapshot) (string, error) {
 	const most = 100
 	for n, suffix := 2, ".refused"; ; n, suffix = n+1, ".refused-"+strconv.Itoa(n) {
+		if d.at.part == gitrules.Hooks {
+			suffix += ".sample" // some hook managers run pre-commit.*
+		}
 		e := d.sibling(d.name + suffix)
 		if old, err := load(e); err == nil && len(old.data) <= gitrules.MaxConfig && string(old.data) == string(content.data) {
 			return e.path, nil

@@ -15,6 +15,7 @@ import (
 const (
 	harmless = "[user]\n\tname = A\n"
 	harmful  = "[core]\n\tfsmonitor = ./run\n"
+	head     = "ref: refs/heads/main\n"
 )
 
 // caughtUp makes a call, which the guard serves only after judging closed drafts.
@@ -22,7 +23,7 @@ func (b *bed) caughtUp() { b.must(put("/dev/null", "")) }
 
 func TestHooksAtAnyDepth(t *testing.T) {
 	b := newBed(t)
-	b.must(put("a/b/.git/hooks/pre-push", "host"), put("a/bare/HEAD", ""), os.Mkdir("a/bare/hooks", 0o755))
+	b.must(put("a/b/.git/hooks/pre-push", "host"), put("a/bare/HEAD", head), os.Mkdir("a/bare/hooks", 0o755))
 	b.confine(func() {
 		for _, hooks := range []string{"a/b/.git/hooks", "a/bare/hooks"} {
 			b.fails(unix.EACCES, routes(b, hooks+"/pre-commit")...)
@@ -50,8 +51,9 @@ func TestBecomingAGitFolder(t *testing.T) {
 		b.must(put("hooked/hooks/post-checkout", ""), put("configured/config", harmful), put("pointed/commondir", "../configured"),
 			os.Mkdir("linked", 0o755), os.Symlink("../configured/config", "linked/config"), os.Mkdir("top", 0o755))
 		for _, dir := range []string{"hooked", "configured", "pointed", "linked"} {
-			b.must(put("file", ""))
-			b.fails(unix.EACCES, put(dir+"/HEAD", ""), os.Rename("file", dir+"/HEAD"), os.Link("file", dir+"/HEAD"),
+			b.must(put("file", head))
+			_ = put(dir+"/HEAD", head) // refused when it is opened, or else when it is closed
+			b.fails(unix.EACCES, os.Rename("file", dir+"/HEAD"), os.Link("file", dir+"/HEAD"),
 				os.Symlink("refs/heads/main", dir+"/HEAD"), os.Rename(dir, "top/.git"), os.Symlink("../"+dir, "top/.git"))
 			b.absent(dir+"/HEAD", "top/.git")
 		}
@@ -65,7 +67,7 @@ func TestBecomingAGitFolder(t *testing.T) {
 		b.must(os.Chmod("hooked", 0o755))
 
 		// A descriptor or a second name from before gives no way in afterwards.
-		b.must(put("clean/config", harmless), os.Link("clean/config", "alias"), put("clean/HEAD", ""), put("alias", harmful))
+		b.must(put("clean/config", harmless), os.Link("clean/config", "alias"), put("clean/HEAD", head), put("alias", harmful))
 		b.holds("clean/config", harmless)
 
 		b.must(put("r/refs/remotes/origin/HEAD", ""), put("r/refs/remotes/origin/hooks/branch", ""))
@@ -148,7 +150,7 @@ func TestPointers(t *testing.T) {
 	away := "gitdir: " + b.temp + "\n"
 	b.must(put("old/.git", module), put(".git/HEAD", ""))
 	b.confine(func() {
-		b.must(put("sub/.git", module), put(".git/worktrees/w/HEAD", ""), put(".git/worktrees/w/commondir", "../..\n"))
+		b.must(put("sub/.git", module), put(".git/worktrees/w/HEAD", head), put(".git/worktrees/w/commondir", "../..\n"))
 		b.must(put("new/.git", away), put("old/.git", away), put(".git/commondir", "../sub"))
 		b.must(os.Symlink("sub", "link"), put("linked/.git", "gitdir: ../link\n"), put("file", away), os.Mkdir("moved", 0o755))
 		b.fails(unix.EACCES, os.Rename("file", "moved/.git"), os.Link("file", "moved/.git"), os.Symlink(b.temp, ".git/modules"))
@@ -175,5 +177,57 @@ func TestExactGrantLiftsAGitProtection(t *testing.T) {
 	b.confine(func() {
 		b.must(put("a/.git/hooks/pre-commit", ""), os.Chmod("a/.git/hooks/pre-commit", 0o755))
 		b.fails(unix.EACCES, put("a/.git/hooks/pre-push", ""))
+	})
+}
+
+func TestStrayHead(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		b.must(put("a/HEAD", "notes"), put("a/hooks/pre-commit", ""), put("a/config", "key: value"),
+			put("b/hooks/pre-commit", ""), put("b/HEAD", "notes"), put("b/new", "more"), os.Rename("b/new", "b/HEAD"))
+		b.holds("b/HEAD", "more")
+
+		b.must(put("a/HEAD", head))
+		b.holds("a/HEAD", "notes")
+		b.fails(unix.EACCES, os.Link("a/HEAD", "alias"), os.Rename("a", ".git"))
+		b.must(os.Mkdir("a/objects", 0o755))
+		b.fails(unix.EACCES, put("a/HEAD", head))
+
+		// While it is open, it could become a HEAD.
+		b.must(os.MkdirAll("c/hooks", 0o755))
+		file, err := os.Create("c/HEAD")
+		b.fails(unix.EACCES, put("c/hooks/pre-commit", ""))
+		b.must(err, file.Close())
+	})
+}
+
+func TestLaterLinksAndMovesCannotDivertAPointer(t *testing.T) {
+	b := newBed(t)
+	b.must(put("hosts/deep/.git", "gitdir: ../../store/hosts\n"), put("store/hosts/HEAD", head))
+	b.confine(func() {
+		b.must(put("own/.git", "gitdir: ../mine/git\n"), put("r/.git/config", "[remote \"origin\"]\nurl = ../remote\n"))
+		b.must(os.Mkdir("prepared", 0o755), os.RemoveAll("store"))
+		b.fails(unix.EACCES, os.Symlink(b.temp, "mine"), os.Symlink(b.temp, "store"), os.Symlink(b.temp, "remote"), os.Symlink(b.temp, "remote.git"))
+		b.must(os.Symlink(b.temp, "prepared/git"), os.Symlink(b.temp, "link"))
+		b.fails(unix.EACCES, os.Rename("link", "mine"))
+		b.fails(unix.EXDEV, os.Rename("prepared", "mine"))
+
+		// From its new place, the same text would lead to the temp folder.
+		b.must(put("x/y/.git", "gitdir: ../../temp\n"))
+		b.fails(unix.EXDEV, os.Rename("x/y", "y"))
+		b.must(os.RemoveAll("own"), os.Symlink(b.temp, "mine"))
+	})
+}
+
+func TestNestedRepositorysHooksPathAndIncludes(t *testing.T) {
+	b := newBed(t)
+	b.must(put("n/.git/config", "[core]\nhooksPath = tools/run\n[include]\npath = ../settings\n"), put("n/.git/HEAD", head))
+	b.confine(func() {
+		b.must(put("prepared/run/pre-commit", ""), put("prepared/tools/run/pre-commit", ""))
+		b.fails(unix.EXDEV, os.Rename("prepared", "n/tools"), os.Rename("n/.git", "prepared/.git"))
+		b.fails(unix.EACCES, os.Symlink("../prepared", "n/tools"), put("n/settings", harmful), put("n/tools/run/pre-commit", ""))
+		b.must(put("n/tools/other", ""), os.Rename("n", "m"))
+		b.fails(unix.EACCES, put("m/tools/run/pre-commit", ""), put("m/settings", harmful))
+		b.must(os.RemoveAll("m"), put("m/tools/run/pre-commit", ""))
 	})
 }

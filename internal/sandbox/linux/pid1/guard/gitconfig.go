@@ -5,6 +5,7 @@ package guard
 import (
 	"bytes"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -34,13 +35,17 @@ func (g *Guard) vetConfig(e entry, at place, old, next []byte) (report.Denial, b
 	dir := policy.Parent(e.path)
 	refusal := gitrules.Change{
 		Old: old, New: next, Original: history.original, Overlay: at.part == gitrules.Overlay,
+		Inherited:   []byte(g.config.Files.Git.Inherited),
 		MayContact:  func(d gitrules.Destination) bool { return g.mayPush(dir, d) },
 		MayCheckOut: func(worktree string) bool { return g.mayCheckOut(dir, worktree) },
 	}.Check()
 	if refusal == nil {
 		history.latest = next
 		g.remember(e.path, history)
-		return report.Denial{}, false
+		if len(gitrules.LocalPaths(dir, next)) == 0 {
+			return report.Denial{}, false
+		}
+		return g.track(reference{file: e.path})
 	}
 	d := g.gitDenial(e.path, refusal.String())
 	d.Remedy = report.Advise("make that change outside the sandbox")
@@ -69,12 +74,10 @@ func (g *Guard) mayPush(gitDir string, d gitrules.Destination) bool {
 		host, err := policy.ParseHost(d.Host)
 		return err == nil && policy.NewHosts(g.config.Network).Decide(policy.Target{Host: host, Port: d.Port}).Standing == policy.HostAllowed
 	}
-	from := gitDir
-	if path.Base(gitDir) == ".git" {
-		from = policy.Parent(gitDir)
-	}
-	target, fixed := g.fixedPath(from, d.Path)
-	return fixed && !strings.HasPrefix(d.Path, "~") && !gitrules.HoldsBranches(fold(target))
+	return !strings.HasPrefix(d.Path, "~") && !slices.ContainsFunc(gitrules.RemoteFolders(gitDir, d.Path), func(dir string) bool {
+		_, fixed := g.fixedPath("/", dir)
+		return !fixed
+	})
 }
 
 // mayCheckOut wants a work tree in which the command could write everything
@@ -83,6 +86,12 @@ func (g *Guard) mayCheckOut(gitDir, worktree string) bool {
 	target, fixed := g.fixedPath(gitDir, worktree)
 	if path.Base(gitDir) == ".git" && target == policy.Parent(gitDir) {
 		return fixed
+	}
+	w := gitrules.WorkTree{Top: target, GitDir: gitDir, Common: gitDir}
+	for _, o := range g.disk(move{}).Obeys(w, g.config.Files.Git.Inherited) {
+		if hooks := (move{}).follow(o.Path); o.Relative != "" && (len(g.hazards(hooks)) > 0 || g.wakes(hooks.end)) {
+			return false
+		}
 	}
 	inGit := policy.Within(target, gitDir) || strings.Contains(fold(target)+"/", "/.git/")
 	root, _ := g.rules.root(target)

@@ -4,8 +4,10 @@ package guard
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +26,9 @@ type Config struct {
 
 	Guarded []string // writable folders in which the command has no rights of its own
 	Native  []string // those in which it has
+
+	// Shared comes from OpenShared. It is nil only where no other guard can run.
+	Shared *os.File
 
 	Trace    bool // report blocked reads
 	Chroots  bool // the command may make user namespaces, and so change its root
@@ -47,6 +52,7 @@ type Guard struct {
 	config Config
 
 	prepared sync.Once
+	used     atomic.Bool
 	rules    *rules
 	ownFDs   int // /proc/self/fd
 
@@ -54,7 +60,9 @@ type Guard struct {
 	// action. That is enough while no rename changes what the rules say about a
 	// folder's contents, and no folder becomes a git folder. A call that may do
 	// either, or that depends on what kind of thing has a name, holds it alone.
-	tree sync.RWMutex
+	// The guards of the project's other runs take part in it.
+	tree treeLock
+	refs references
 
 	recent   recent
 	umask    umask
@@ -64,9 +72,19 @@ type Guard struct {
 }
 
 // New returns a guard. It does no work until the first call arrives.
-func New(c Config) *Guard { return &Guard{config: c} }
+func New(c Config) *Guard {
+	g := &Guard{config: c}
+	g.refs.ledger.file, g.refs.started = c.Shared, time.Now()
+	g.tree.file, g.tree.entered, g.tree.stale = c.Shared, g.catchUp, g.refs.stale
+	g.tree.start, g.tree.count = spanOf(c.Guarded)
+	g.tree.stuck = func() {
+		c.Notice(0, "writes are waiting for another run in this project; if that is suspended, resume it")
+	}
+	return g
+}
 
 func (g *Guard) prepare() {
+	g.used.Store(true)
 	g.rules = newRules(g.config)
 	// Without it no path can be named, and so none is found writable.
 	g.ownFDs, _ = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -74,6 +92,7 @@ func (g *Guard) prepare() {
 
 // Register makes the server hand the guard its calls.
 func (g *Guard) Register(s *notify.Server) {
+	g.readKnownConfigs()
 	for _, c := range g.calls() {
 		s.Handle(c.number, func(call *notify.Call) notify.Reply { return g.serve(call, c.handle) })
 	}
@@ -81,6 +100,9 @@ func (g *Guard) Register(s *notify.Server) {
 
 // Finish judges what the command left unfinished. Call it once no process is left.
 func (g *Guard) Finish() {
+	if !g.used.Load() {
+		return
+	}
 	g.tree.Lock()
 	defer g.tree.Unlock()
 	g.settleAll()

@@ -79,13 +79,18 @@ func (r *request) holds(e entry) bool {
 	}
 	_, guarded := r.rules.root(e.path)
 	at := r.placeOf(e)
-	return guarded && at.part == gitrules.Hooks && at.depth > 0 && !at.takes(e, unix.S_IFREG)
+	if !guarded || at.part != gitrules.Hooks || at.depth == 0 || at.takes(e, unix.S_IFREG) {
+		return false
+	}
+	_, hasTwin := r.twinOf(e, at) // it is drafted then, and held only if it differs
+	return !hasTwin
 }
 
 // mayBeHook spares most calls a look at the disk.
 func (r *request) mayBeHook(path string) bool {
 	inHooks := func(rule foldedRule) bool { return rule.Role == policy.RoleGitHooks && policy.Within(path, rule.Base) }
-	return strings.Contains(fold(path), "/hooks/") || slices.ContainsFunc(r.rules.repository, inHooks)
+	return strings.Contains(fold(path), "/hooks/") || slices.ContainsFunc(r.rules.repository, inHooks) ||
+		r.findObeyed(path, fold(path)).obeyed.Hooks
 }
 
 // holdsRemoval leaves out the hooks of a nested repository, which may be deleted.
@@ -187,6 +192,18 @@ func (g *Guard) holdConfig(e entry, old, next []byte, tid int) bool {
 	if _, err = file.Write(next); err == nil {
 		_, err = s.ask(drafts.Message{Header: drafts.Header{Op: drafts.Config, Command: s.CommandOf(tid)}, Path: e.path}, fd)
 	}
+	return err == nil
+}
+
+// holdHook reports whether the supervisor has taken a drafted hook that is no twin.
+func (g *Guard) holdHook(d *draft) bool {
+	s := g.config.Supervisor
+	if s == nil || d.at.part != gitrules.Hooks {
+		return false
+	}
+	d.unlease()
+	d.withdraw()
+	_, err := s.ask(drafts.Message{Header: drafts.Header{Op: drafts.Put, Command: d.command}, Path: d.path}, int(d.standIn.Fd()))
 	return err == nil
 }
 

@@ -144,15 +144,14 @@ func (r *request) admitAt(e entry, at place, kind uint32, n need) error {
 		}
 	}
 	switch {
+	case at.part == gitrules.DotGit && kind == unix.S_IFDIR && !at.known:
+		return r.admitDotGit(e, n)
 	case at.part == gitrules.Ordinary, at.takes(e, kind):
 		return nil
 	case at.part != gitrules.Head:
 		return r.refuse(e, n, r.gitDenial(e.path, at.what()))
 	case kind == unix.S_IFDIR:
 		return nil
-	}
-	if err := r.exclusive(); err != nil {
-		return err
 	}
 	return r.adopt(e.dir, policy.Parent(e.path))
 }
@@ -162,6 +161,11 @@ func (r *request) refusesLink(e entry) (report.Denial, bool) {
 	if rule := r.rules.through(e.path); rule != nil {
 		d := report.ForPath(report.KindWrite, e.path, r.config.Home, closedBy(rule))
 		d.Rule, d.Remedy = "a link here would stand in for "+rule.String()+": "+d.Rule, report.Advise("make it a folder")
+		return d, true
+	}
+	if ref, ok := r.divertedBy(e.path); ok {
+		d := r.gitDenial(e.path, "a link here would lead git astray, since "+ref.file+" names this path")
+		d.Remedy = report.Advise("make it a folder, or make the link outside the sandbox")
 		return d, true
 	}
 	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.toSibling && !r.rules.exact.Lifted(e.path) {
@@ -181,14 +185,21 @@ func (r *request) dismiss(e entry) (place, error) {
 	if err := r.judge(e, needPresent); err != nil {
 		return place{}, err
 	}
-	if isHead(e) && !r.alone {
-		// Another call may have just seen it there, and be about to make it anew
-		// without inspecting the folder.
-		return place{}, errAlone
+	if err := r.aloneForHead(e); err != nil {
+		return place{}, err
 	}
 	at := r.placeOf(e)
 	if at.known && !at.takes(e, unix.S_IFREG) {
 		return at, r.refuse(e, needPresent, r.gitDenial(e.path, at.what()))
 	}
 	return at, nil
+}
+
+// aloneForHead holds the tree alone for any change to a HEAD. Another call may
+// have just taken its folder for a git folder, or for none, and be about to act.
+func (r *request) aloneForHead(e entry) error {
+	if isHead(e) {
+		return r.exclusive()
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 )
 
@@ -64,6 +65,9 @@ func (r *request) symlink(o operand) error {
 	}
 	if r.holds(e) && !e.slash {
 		return r.pass(drafts.Symlink, e, drafts.Message{Other: target}, -1)
+	}
+	if err := r.searchBefore(e.path, target); err != nil {
+		return err
 	}
 	if err := r.admit(e, unix.S_IFLNK, needAbsent); err != nil {
 		return err
@@ -175,6 +179,15 @@ func (r *request) mayShare(source, e entry) error {
 	if _, guarded := r.rules.root(source.path); !guarded {
 		// Package managers and git fall back to a copy.
 		return cmp.Or(e.barred(), error(unix.EXDEV))
+	}
+	if err := r.aloneForHead(source); err != nil {
+		return err
+	}
+	if r.placeOf(source).part == gitrules.Head {
+		// Through the new name it could become a HEAD at any time.
+		if err := r.adopt(source.dir, policy.Parent(source.path)); err != nil {
+			return err
+		}
 	}
 	return r.mayAlter(source)
 }

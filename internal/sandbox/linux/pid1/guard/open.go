@@ -157,13 +157,20 @@ func (r *request) isOutput(n pathname, e entry) bool {
 var errWaits = errors.New("the open would wait")
 
 func (r *request) openAt(e entry, kind uint32, how openHow) (notify.Reply, error) {
+	if err := r.aloneForHead(e); err != nil {
+		return notify.Reply{}, err
+	}
 	at := r.placeOf(e)
+	drafted, err := r.isDrafted(e, at)
+	if err != nil {
+		return notify.Reply{}, err
+	}
 	// These opens cannot be put off or taken back if the caller has no room for the file.
-	irrevocable := at.isDrafted() || kind == unix.S_IFIFO || how.has(unix.O_TRUNC) && !how.writes()
+	irrevocable := drafted || kind == unix.S_IFIFO || how.has(unix.O_TRUNC) && !how.writes()
 	if irrevocable && r.call.TableFull() {
 		return notify.Reply{}, unix.EMFILE
 	}
-	if at.isDrafted() {
+	if drafted {
 		fd, err := r.openDraft(e, at, how)
 		return notify.File(fd, how.has(unix.O_CLOEXEC)), err
 	}

@@ -84,8 +84,9 @@ func (r *request) entryOf(fd int) (entry, uint32, error) {
 		return self, kind, err
 	}
 	w := walk{request: r, begun: true, start: unix.AT_FDCWD}
-	if e, _, err := w.to(self.path, false); err == nil && isAt(fd, e.dir, e.name) {
-		return e, kind, nil
+	e, _, err := w.to(self.path, false)
+	if errors.Is(err, errAlone) || err == nil && isAt(fd, e.dir, e.name) {
+		return e, kind, err
 	}
 	if path, ok := strings.CutSuffix(self.path, deleted); ok {
 		self.path = path

@@ -39,6 +39,9 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 		return r.holdRename(from, to, flags)
 	}
 	fromPlace, toPlace, err := r.judgeEnds(from, to, flags)
+	if err == nil {
+		err = r.followMove(from, to, exchange)
+	}
 	if err != nil {
 		return err
 	}
@@ -91,7 +94,7 @@ func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace plac
 // indifferent reports whether a rename is harmless whatever it moves.
 func (r *request) indifferent(from, to string) bool {
 	return r.rules.sameBelow(from, to) && r.rules.through(from) == nil && r.rules.through(to) == nil &&
-		gitZone(from) == gitZone(to) && !holdsGitFolders(to)
+		gitZone(from) == gitZone(to) && !holdsGitFolders(to) && !r.refs.onRoute(from) && !r.refs.onRoute(to)
 }
 
 // gitZone tells apart the folders in which HEAD does not make a git folder.
@@ -132,6 +135,9 @@ func (r *request) mayMove(from, to entry, at place) error {
 	kind, err := from.kind()
 	if err != nil {
 		return err
+	}
+	if at.part == gitrules.Head && !hasStore(to) && isStray(from) {
+		return nil
 	}
 	if kind != unix.S_IFDIR {
 		return r.admitAt(to, at, kind, needNothing)

@@ -35,7 +35,7 @@ func (r *request) noticeObeyed(path string) {
 			found = at
 		}
 	}
-	if found == "" || r.rules.lifted(path, found) {
+	if found == "" || r.rules.lifted(path, found) || r.findObeyed(path, fold(path)).obeyed.Hooks {
 		return
 	}
 	for name := range strings.SplitSeq(found[len(root):], "/") {

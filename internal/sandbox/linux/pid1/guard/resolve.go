@@ -238,7 +238,10 @@ func (w *walk) folder(text string) (f folder, err error) {
 		return f, err
 	}
 	now := time.Now()
-	if f.dir, f.path, err = w.lookUp(text); err == nil && usual && w.links == 0 {
+	if f.dir, f.path, err = w.lookUp(text); err == nil {
+		err = w.meet(f.path)
+	}
+	if err == nil && usual && w.links == 0 {
 		f.plain = w.rules.plain(f.path)
 		w.keep(text, f, now)
 	}
