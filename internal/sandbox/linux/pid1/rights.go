@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
@@ -23,14 +24,8 @@ type rules struct {
 	set *landlock.Ruleset
 	err error
 
-	// kept stay open for as long as init lives. A rule is tied to an inode, and 9p
-	// makes a new one at each look-up of a name that nobody has open.
-	kept []int
-}
-
-func on9P(fd int) bool {
-	var fs unix.Statfs_t
-	return unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.V9FS_MAGIC
+	uncached []string // see plan.Landlock
+	kept     []int    // the files there, which stay open for as long as init lives
 }
 
 func (r *rules) allowOpen(fd int, name string, access landlock.Access) {
@@ -40,17 +35,18 @@ func (r *rules) allowOpen(fd int, name string, access landlock.Access) {
 	}
 }
 
-// allow grants access to what exists. Leaving a path out only takes rights away.
-func (r *rules) allow(dir int, name string, access landlock.Access, keep func(fd int) bool) {
+// allow grants access to name in dir, whose path is whole, if it exists. Leaving a
+// path out only takes rights away.
+func (r *rules) allow(dir int, name, whole string, access landlock.Access) {
 	fd, err := locate(dir, name)
 	if err != nil {
 		if !unreachable(err) && r.err == nil {
-			r.err = fmt.Errorf("grant access to %s: %w", name, err)
+			r.err = fmt.Errorf("grant access to %s: %w", whole, err)
 		}
 		return
 	}
-	r.allowOpen(fd, name, access)
-	if keep(fd) {
+	r.allowOpen(fd, whole, access)
+	if slices.ContainsFunc(r.uncached, func(point string) bool { return policy.Within(whole, point) }) {
 		r.kept = append(r.kept, fd)
 	} else {
 		unix.Close(fd)
@@ -64,7 +60,7 @@ func unreachable(err error) bool {
 
 func (r *rules) allowAll(paths []string, access landlock.Access) {
 	for _, p := range paths {
-		r.allow(unix.AT_FDCWD, p, access, on9P)
+		r.allow(unix.AT_FDCWD, p, p, access)
 	}
 }
 
@@ -75,16 +71,15 @@ func (r *rules) allowSiblings(dir string, excluded []string) {
 	if err == nil {
 		defer unix.Close(fd)
 	}
-	// An entry on another disk is a mount point, which the mount keeps open.
-	keep := err == nil && on9P(fd)
 	prefix := strings.TrimSuffix(dir, "/") + "/"
 	var entries [4096]byte
 	for n := 1; err == nil && n > 0; {
 		n, err = unix.Getdents(fd, entries[:])
 		_, _, names := unix.ParseDirent(entries[:max(n, 0)], -1, nil)
 		for _, name := range names {
-			if _, found := slices.BinarySearch(excluded, prefix+name); !found {
-				r.allow(fd, name, landlock.ReadFile, func(int) bool { return keep })
+			whole := prefix + name
+			if _, found := slices.BinarySearch(excluded, whole); !found {
+				r.allow(fd, name, whole, landlock.ReadFile)
 			}
 		}
 	}
@@ -134,7 +129,7 @@ func (s *sandbox) restrictInit(restrict func(*landlock.Ruleset) error) (kept []i
 	if err != nil {
 		return nil, err
 	}
-	r := &rules{set: set}
+	r := &rules{set: set, uncached: s.plan.Landlock.Uncached}
 	s.allowShared(r)
 	r.allowAll(s.plan.Landlock.Guarded, landlock.Write)
 	return r.kept, r.apply(restrict)
@@ -153,7 +148,7 @@ func (s *sandbox) siblingRules() (*rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &rules{set: set}
+	r := &rules{set: set, uncached: s.plan.Landlock.Uncached}
 	for _, dir := range s.plan.Landlock.Split {
 		r.allowSiblings(dir, s.plan.Landlock.Excluded)
 	}
@@ -179,7 +174,7 @@ func (s *sandbox) restrictCommand(r *rules) error {
 	}
 	for _, socket := range network.UnixSockets {
 		if socket.Glob == "" && path.IsAbs(socket.Base) {
-			r.allow(unix.AT_FDCWD, socket.Base, landlock.ResolveUnix, on9P)
+			r.allow(unix.AT_FDCWD, socket.Base, socket.Base, landlock.ResolveUnix)
 		}
 	}
 	return r.apply((*landlock.Ruleset).RestrictThread)

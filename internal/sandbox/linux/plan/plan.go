@@ -152,4 +152,8 @@ type Landlock struct {
 	Readable []string
 	Split    []string
 	Excluded []string
+
+	// Uncached are the mount points below which a rule lasts only while its file is
+	// open. A rule is tied to an inode, and 9p makes a new one at each look-up.
+	Uncached []string
 }

@@ -7,12 +7,21 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/mountinfo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // rights derives the Landlock rules from the mounts.
 func (b *builder) rights(tree plan.Tree) plan.Landlock {
 	l := plan.Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
+
+	// statfs would not do: some 9p servers pass on the type of their own disk.
+	table, _ := mountinfo.Read() // a rule that is lost only takes rights away
+	for _, m := range table {
+		if m.Type == "9p" {
+			l.Uncached = append(l.Uncached, m.Point)
+		}
+	}
 
 	// A mount falls off a file that the host replaces, and cannot be put on one
 	// that does not exist yet. Landlock only grants, so for those the folders on
