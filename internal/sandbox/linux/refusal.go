@@ -29,6 +29,8 @@ func (r *refusal) Unwrap() error { return r.err }
 // kernel that lacks the feature. No shortage gives one of them.
 var refusingErrnos = [...]unix.Errno{unix.EPERM, unix.EACCES, unix.EROFS, unix.ENOSYS, unix.EINVAL, unix.EOPNOTSUPP}
 
+const processLimit = "the limit on processes is used up (ulimit -u, or the cgroup's pids.max)"
+
 // worked holds the engines that have built a sandbox in this process. The host
 // has then shown that it allows them, whatever a later failure looks like.
 var worked sync.Map
@@ -44,7 +46,7 @@ func classify(name plan.Engine, err error) error {
 			return errors.New("cannot make a sandbox: the limit on namespaces is used up (sysctl user.max_user_namespaces and its siblings)")
 		}
 	case failedWith(err, unix.EAGAIN):
-		return fmt.Errorf("start the sandbox: %w; the limit on processes is used up (ulimit -u, or the cgroup's pids.max)", err)
+		return fmt.Errorf("start the sandbox: %w; %s", err, processLimit)
 	default:
 		return fmt.Errorf("start the sandbox: %w", err)
 	}
@@ -69,7 +71,7 @@ func bwrapSaid(err error, phrase string) bool {
 // runtimeFailure shortens what Go's runtime prints when it ends init.
 func runtimeFailure(output string) error {
 	if strings.Contains(output, "failed to create new OS thread") {
-		return fmt.Errorf("the sandbox's init process could not start a thread: %w", unix.EAGAIN)
+		return errors.New("the sandbox's init process could not start a thread; " + processLimit)
 	}
 	message, _, _ := strings.Cut(output, "\n\n")
 	return errors.New(strings.TrimSpace(message))
