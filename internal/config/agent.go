@@ -11,8 +11,11 @@ import (
 // Agent is what a launcher adds to the rules for the agent that it runs. Paths are
 // absolute.
 type Agent struct {
-	// Protect is closed even inside a writable folder.
-	Protect []string
+	// ReadOnly is closed to writes even inside a writable folder.
+	ReadOnly []string
+
+	// Hide holds a login.
+	Hide []string
 
 	// Write is open although it is protected, or a credential store. The last name
 	// may be a pattern. Read is the same for reading.
@@ -24,8 +27,13 @@ type Agent struct {
 
 func addAgent(p *policy.Policy, a Agent) {
 	f := &p.Files
-	for _, path := range a.Protect {
+	for _, path := range a.ReadOnly {
 		f.Protect = append(f.Protect, policy.PathRule{Base: fspath.Real(path), Role: policy.RoleOwn, Source: policy.Source{Key: "the agent's own files"}})
+	}
+	for _, path := range a.Hide {
+		rule := agentRule(path)
+		rule.Role = policy.RoleCredential
+		f.DenyRead = append(f.DenyRead, rule)
 	}
 	for _, path := range a.Read {
 		f.AllowRead = append(f.AllowRead, agentRule(fspath.Real(path)))

@@ -37,7 +37,7 @@ func (r *run) checkSettings(ctx context.Context, file string) error {
 			continue
 		}
 		answer := message.Response.Response
-		if answer.Effective.env()[prefixVariable] == r.prefix {
+		if envOf(answer.Effective)[prefixVariable] == r.prefix {
 			return nil
 		}
 		for _, fault := range answer.Errors {

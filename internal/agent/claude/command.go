@@ -24,9 +24,9 @@ func (r *run) judgeCommand(e event, env launch.Env) (specific, error) {
 	if env.Get(prefixVariable) != r.prefix {
 		return refuse("nothing would confine this command: " + prefixVariable + " has been replaced, perhaps by managed settings"), nil
 	}
-	command, commandErr := member[string](e.Input, "command")
-	escape, escapeErr := member[bool](e.Input, "dangerouslyDisableSandbox")
-	background, backgroundErr := member[bool](e.Input, "run_in_background")
+	command, commandErr := launch.Member[string](e.Input, "command")
+	escape, escapeErr := launch.Member[bool](e.Input, "dangerouslyDisableSandbox")
+	background, backgroundErr := launch.Member[bool](e.Input, "run_in_background")
 	if err := errors.Join(commandErr, escapeErr, backgroundErr); err != nil {
 		return specific{}, fmt.Errorf("the input of %s: %w", e.Tool, err)
 	}
@@ -66,7 +66,7 @@ func (r *run) judgeCommand(e event, env launch.Env) (specific, error) {
 		return answer, nil
 	}
 	answer.Input = e.Input
-	answer.Input["command"] = encode(r.Tickets.Issue(e.ToolUse, command, plan))
+	answer.Input["command"] = launch.JSON(r.Tickets.Issue(e.ToolUse, command, plan))
 	return answer, nil
 }
 

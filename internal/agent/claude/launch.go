@@ -7,15 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -82,30 +78,6 @@ func findShell(env launch.Env) (string, error) {
 		}
 	}
 	return "", errors.New("found neither bash nor zsh, one of which Claude Code needs")
-}
-
-// makeTemp returns a temp folder for Claude Code alone, which can be closed to
-// commands even where the settings open /tmp. It is the same for each run,
-// since a resumed conversation refers to output that is kept there.
-func makeTemp(env launch.Env, name string) (string, error) {
-	root := "/tmp"
-	for _, name := range []string{"TMPDIR", "CLAUDE_CODE_TMPDIR"} {
-		if dir := env.Get(name); filepath.IsAbs(dir) {
-			root = dir
-		}
-	}
-	dir := filepath.Join(fspath.Real(root), name+"-"+strconv.Itoa(os.Getuid()))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	var stat unix.Stat_t
-	if err := unix.Lstat(dir, &stat); err != nil {
-		return "", fmt.Errorf("%s: %w", dir, err)
-	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR || int(stat.Uid) != os.Getuid() || stat.Mode&0o077 != 0 {
-		return "", fmt.Errorf("%s is not a private folder of yours: remove it, or set TMPDIR", report.Escape(dir))
-	}
-	return dir, nil
 }
 
 func configDir(s project.Site) string {

@@ -33,26 +33,26 @@ type hookCommand struct {
 // apply returns the settings for Claude Code. anchor is the folder to which
 // paths in the user's are relative.
 func (o overlay) apply(user object, anchor string) (object, error) {
-	env, envErr := user.child("env")
+	env, envErr := user.Child("env")
 	for name, value := range o.env {
-		env[name] = encode(value)
+		env[name] = launch.JSON(value)
 	}
 	hooks, hooksErr := o.hooks(user)
 	permissions, permissionsErr := o.permissions(user, anchor)
 
 	merged := maps.Clone(user)
-	merged["env"], merged["hooks"], merged["permissions"] = encode(env), encode(hooks), encode(permissions)
+	merged["env"], merged["hooks"], merged["permissions"] = launch.JSON(env), launch.JSON(hooks), launch.JSON(permissions)
 	// The user's sandbox settings go to deadbolt, which cannot run inside the
 	// built-in sandbox.
 	merged["sandbox"] = json.RawMessage(`{"enabled":false}`)
-	merged["disableAllHooks"] = encode(false)
+	merged["disableAllHooks"] = launch.JSON(false)
 	// Sessions in other processes would outlive the run's folder.
-	merged["disableAgentView"], merged["teammateMode"] = encode(true), encode("in-process")
+	merged["disableAgentView"], merged["teammateMode"] = launch.JSON(true), launch.JSON("in-process")
 	return merged, errors.Join(envErr, hooksErr, permissionsErr)
 }
 
 func (o overlay) hooks(user object) (object, error) {
-	hooks, err := user.child("hooks")
+	hooks, err := user.Child("hooks")
 	for _, h := range [...]struct{ event, matcher, onFailure string }{
 		{eventPreTool, "^(" + strings.Join(watchedTools(), "|") + ")$", "block"},
 		{eventSkillShell, "", "block"},
@@ -61,25 +61,25 @@ func (o overlay) hooks(user object) (object, error) {
 		{eventSubagentStart, "", "continue"},
 		{eventSlashCommand, "", "continue"},
 	} {
-		groups, groupsErr := member[[]json.RawMessage](hooks, h.event)
+		groups, groupsErr := launch.Member[[]json.RawMessage](hooks, h.event)
 		ours := hookGroup{h.matcher, []hookCommand{{"command", o.hook, []string{}, 60, h.onFailure}}}
-		hooks[h.event], err = encode(append(groups, encode(ours))), errors.Join(err, groupsErr)
+		hooks[h.event], err = launch.JSON(append(groups, launch.JSON(ours))), errors.Join(err, groupsErr)
 	}
 	return hooks, err
 }
 
 func (o overlay) permissions(user object, anchor string) (object, error) {
-	permissions, err := user.child("permissions")
+	permissions, err := user.Child("permissions")
 	if err != nil {
 		return nil, err
 	}
 	for list, extra := range map[string][]string{"allow": nil, "ask": o.ask, "deny": o.deny} {
-		rules, err := user.rules(list, anchor)
+		rules, err := rulesOf(user, list, anchor)
 		if err != nil {
 			return nil, err
 		}
 		if rules = append(rules, extra...); len(rules) > 0 {
-			permissions[list] = encode(rules)
+			permissions[list] = launch.JSON(rules)
 		}
 	}
 	return permissions, nil

@@ -3,11 +3,13 @@ package claude
 import (
 	"strings"
 	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 func applyTo(t *testing.T, user string) (object, error) {
 	t.Helper()
-	o, err := parseObject("test", []byte(user))
+	o, err := launch.ParseDocument("test", []byte(user))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +25,7 @@ func TestOverlay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := string(encode(merged))
+	text := string(launch.JSON(merged))
 	for _, want := range []string{
 		`"model":"m"`, `"disableAllHooks":false`, `"sandbox":{"enabled":false}`,
 		`"env":{"A":"b","CLAUDE_CODE_SHELL_PREFIX":"/shell"}`, `"Stop":[{"x":1}]`, `"PreToolUse":[{"y":2},{"matcher"`,

@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -26,8 +27,8 @@ type userSettings struct {
 // env returns the variables that the user's settings set, but for those that
 // would move deadbolt's folders from where its other commands find them.
 func (u userSettings) env() map[string]string {
-	values := u.home.env()
-	maps.Copy(values, u.flag.env())
+	values := envOf(u.home)
+	maps.Copy(values, envOf(u.flag))
 	maps.DeleteFunc(values, func(name, _ string) bool {
 		return name == "HOME" || name == "TMPDIR" || name == "CLAUDE_CONFIG_DIR" || strings.HasPrefix(name, "XDG_")
 	})
@@ -75,7 +76,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("--settings: %w", err)
 	}
-	file := r.WriteFile("settings.json", string(encode(merged)))
+	file := r.WriteFile("settings.json", string(launch.JSON(merged)))
 	if user.source != "" {
 		if err := r.checkSettings(ctx, file); err != nil {
 			return err
@@ -106,14 +107,14 @@ func (r *run) readUserSettings() (userSettings, error) {
 	}
 	var err error
 	if strings.HasPrefix(strings.TrimSpace(u.source), "{") {
-		u.flag, err = parseObject("--settings", []byte(u.source))
+		u.flag, err = launch.ParseDocument("--settings", []byte(u.source))
 		return u, err
 	}
 	if u.flag, err = readObject(u.source); err != nil {
 		return u, fmt.Errorf("--settings: %w", err)
 	}
 	if info, err := os.Stat(u.source); err != nil || !info.Mode().IsRegular() || strings.HasPrefix(u.source, "/dev/") {
-		u.source = string(encode(u.flag)) // a pipe can be read only once
+		u.source = string(launch.JSON(u.flag)) // a pipe can be read only once
 		return u, nil
 	}
 	u.source, err = filepath.Abs(u.source)
@@ -130,11 +131,7 @@ func (r *run) pin(user userSettings, own launch.Env) (err error) {
 	if r.shell, err = findShell(own); err != nil {
 		return err
 	}
-	tempName := "deadbolt-claude"
-	if r.Confined() {
-		tempName = "deadbolt-confined-claude" // it could plant links for an unconfined one
-	}
-	if r.temp, err = makeTemp(own, tempName); err != nil {
+	if r.temp, err = r.Temp(cmp.Or(own.Get("CLAUDE_CODE_TMPDIR"), own.Get("TMPDIR"))); err != nil {
 		return err
 	}
 	for name, value := range user.env() { // such as SSL_CERT_FILE, which libraries read for themselves
@@ -142,7 +139,7 @@ func (r *run) pin(user userSettings, own launch.Env) (err error) {
 			return fmt.Errorf("env.%s in your settings: %w", report.Escape(name), err)
 		}
 	}
-	r.Options.Env, r.Options.Agent.Protect = own, []string{r.temp}
+	r.Options.Env = own
 	r.Needs, r.Notes = r.needs(), launch.Under(r.config, "plans", "projects", "agent-memory")
 	// A Claude Code that a command starts must not take this run's for its own.
 	r.Private = []string{prefixVariable, "CLAUDE_CODE_TMPDIR", ripgrepVariable}
@@ -152,7 +149,7 @@ func (r *run) pin(user userSettings, own launch.Env) (err error) {
 	// All of these run outside the sandbox, or are sourced by what does.
 	flags.DenyWrite = slices.Concat(flags.DenyWrite, []string{r.shell}, launch.Under(r.config, "shell-snapshots", "session-env"))
 	if r.config != filepath.Join(r.Site.Home, ".claude") { // which is a protected name
-		r.Options.Agent.Protect = append(r.Options.Agent.Protect, r.config)
+		r.Options.Agent.ReadOnly = append(r.Options.Agent.ReadOnly, r.config)
 	}
 	if file := own.Get("CLAUDE_ENV_FILE"); file != "" {
 		flags.DenyWrite = append(flags.DenyWrite, file)
@@ -162,7 +159,7 @@ func (r *run) pin(user userSettings, own launch.Env) (err error) {
 	}
 	if len(r.args.allow)+len(r.args.deny) > 0 {
 		rules := map[string][]string{"allow": append([]string{}, r.args.allow...), "deny": append([]string{}, r.args.deny...)}
-		flags.Settings = append(flags.Settings, string(encode(object{"permissions": encode(rules)})))
+		flags.Settings = append(flags.Settings, string(launch.JSON(object{"permissions": launch.JSON(rules)})))
 	}
 	if slices.ContainsFunc([]object{user.home, user.flag}, func(o object) bool { return string(o["disableAllHooks"]) == "true" }) {
 		r.Notices = append(r.Notices, "your disableAllHooks is overridden, since deadbolt decides in a hook: your other hooks run too")

@@ -49,7 +49,7 @@ func (p *projectSettings) add(file string, o object, anchor string) {
 			p.programs = append(p.programs, key+" in "+file)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.env())) {
+	for _, name := range slices.Sorted(maps.Keys(envOf(o))) {
 		switch {
 		case steersShell(name):
 			p.steering = append(p.steering, name)
@@ -58,8 +58,8 @@ func (p *projectSettings) add(file string, o object, anchor string) {
 		}
 	}
 	// Lists of the wrong type have stopped the launch before this.
-	deny, _ := o.rules("deny", anchor)
-	ask, _ := o.rules("ask", anchor)
+	deny, _ := rulesOf(o, "deny", anchor)
+	ask, _ := rulesOf(o, "ask", anchor)
 	p.deny, p.ask = append(p.deny, deny...), append(p.ask, ask...)
 }
 

@@ -11,8 +11,8 @@ import (
 // would otherwise be a quiet way around every rule.
 var ownTools = map[string]launch.Tool{
 	"Read":         {Use: launch.Reads, Fields: []string{"file_path"}},
-	"Grep":         {Use: launch.Searches, Fields: []string{"path"}},
-	"Glob":         {Use: launch.Searches, Fields: []string{"path"}},
+	"Grep":         {Use: launch.Greps, Fields: []string{"path"}},
+	"Glob":         {Use: launch.Greps, Fields: []string{"path"}},
 	"Write":        {Use: launch.Writes, Fields: []string{"file_path"}},
 	"Edit":         {Use: launch.Writes, Fields: []string{"file_path"}},
 	"MultiEdit":    {Use: launch.Writes, Fields: []string{"file_path"}},
@@ -21,8 +21,8 @@ var ownTools = map[string]launch.Tool{
 }
 
 func (r *run) judgeTool(e event, tool launch.Tool, env launch.Env) (specific, error) {
-	if tool.Use == launch.Searches && env.Get(ripgrepVariable) == "0" && r.SearchIsConfined(env) {
-		tool.Use = launch.Reads
+	if confined := env.Get(ripgrepVariable) == "0" && r.SearchIsConfined(env); tool.Use == launch.Greps && !confined {
+		tool.Use = launch.Searches
 	}
 	r.openScratchpad(e.Session)
 	v, err := r.Judge(tool, launch.Input(e.Input), e.Dir)
@@ -42,7 +42,7 @@ func (r *run) judgeTool(e event, tool launch.Tool, env launch.Env) (specific, er
 
 // judgeWebSocket is for a Monitor with no command, which Claude Code opens itself.
 func (r *run) judgeWebSocket(e event) (specific, error) {
-	socket, err := e.Input.child("ws")
+	socket, err := e.Input.Child("ws")
 	if err != nil {
 		return specific{}, fmt.Errorf("the input of %s: %w", e.Tool, err)
 	}

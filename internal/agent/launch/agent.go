@@ -1,10 +1,14 @@
 package launch
 
 import (
+	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -12,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -25,6 +30,10 @@ type Agent struct {
 	// Tested is the version that the tests run. An older one is refused, since it
 	// may lack the seam or let a command through when that fails.
 	Tested string
+
+	// Manifest is the place of its package.json, from the folder of its program. It
+	// is set for an agent that takes seconds to print its version.
+	Manifest string
 
 	// Secrets names the variables that hold its login. No command gets them, inside
 	// the sandbox or outside, unless passEnv lists them.
@@ -47,16 +56,30 @@ func (a Agent) Find(ctx context.Context, env Env) (Installed, error) {
 		return Installed{}, &engine.ExecError{Name: a.Name, NotFound: true, Cause: "not found in PATH\n  to fix it: " + a.Install()}
 	}
 	found := Installed{Path: path}
+	if found.Version = a.packagedVersion(path); found.Version != "" {
+		return found, nil
+	}
 	// In the root folder, no project's configuration can have a say.
 	out, err := found.Query(ctx, "/", env, "", "--version")
 	if err != nil {
 		return found, fmt.Errorf("%s --version: %w", path, err)
 	}
-	if found.Version = string(regexp.MustCompile(`\d+\.\d+\.\d+`).Find(out)); found.Version == "" {
+	if found.Version = versionIn(out); found.Version == "" {
 		return found, fmt.Errorf("%s --version names no version, so it may not be %s\n  to fix it: %s", path, a.Title, a.Install())
 	}
 	return found, nil
 }
+
+func (a Agent) packagedVersion(program string) string {
+	var manifest struct{ Name, Version string }
+	data, err := os.ReadFile(filepath.Join(filepath.Dir(fspath.Real(program)), a.Manifest))
+	if err != nil || json.Unmarshal(data, &manifest) != nil || manifest.Name != a.Package {
+		return ""
+	}
+	return versionIn([]byte(manifest.Version))
+}
+
+func versionIn(text []byte) string { return string(regexp.MustCompile(`\d+\.\d+\.\d+`).Find(text)) }
 
 // Install is the command that installs or updates the agent.
 func (a Agent) Install() string { return "npm install --global " + a.Package }
@@ -82,4 +105,34 @@ func (p Installed) Query(ctx context.Context, dir string, env Env, input string,
 		err = fmt.Errorf("%w: %s", err, report.Escape(string(bytes.TrimSpace(exit.Stderr))))
 	}
 	return out, err
+}
+
+// Converse is Query for a server, which would drop its work at the end of its input.
+// That stays open until done has accepted a line of the output.
+func (p Installed) Converse(ctx context.Context, dir string, env Env, input string, done func(line []byte) bool, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, p.Path, args...)
+	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = dir, env, &stderr, time.Second
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { in.Close(); out.Close() })()
+	_, _ = io.WriteString(in, input) // a server that has ended shows below
+	answered := false
+	for lines := bufio.NewReader(out); !answered; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			break
+		}
+		answered = done(line)
+	}
+	in.Close()
+	if err := cmd.Wait(); !answered {
+		return errors.Join(errors.New("no answer: "+report.Escape(strings.TrimSpace(stderr.String()))), err)
+	}
+	return nil
 }

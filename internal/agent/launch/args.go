@@ -20,11 +20,32 @@ func options(args []string) []string {
 	return args
 }
 
+// cutFlag parts "--name=value" or "-nvalue".
+func cutFlag(arg string) (name, value string, attached bool) {
+	if len(arg) > 2 && arg[0] == '-' && arg[1] != '-' {
+		return arg[:2], strings.TrimPrefix(arg[2:], "="), true
+	}
+	return strings.Cut(arg, "=")
+}
+
+// AddOptions puts arguments after the user's own options.
+func (l *Launch) AddOptions(args ...string) {
+	l.Args = slices.Insert(slices.Clone(l.Args), len(options(l.Args)), args...)
+}
+
+// Has reports whether a flag is given, under any of its names.
+func (l *Launch) Has(names ...string) bool {
+	return slices.ContainsFunc(options(l.Args), func(arg string) bool {
+		name, _, _ := cutFlag(arg)
+		return slices.Contains(names, name)
+	})
+}
+
 // Refuse fails if the agent's arguments have one of the flags, or start with one
 // of the subcommands, that reasons lists.
 func (l *Launch) Refuse(reasons map[string]string) error {
 	for i, arg := range options(l.Args) {
-		name, _, _ := strings.Cut(arg, "=")
+		name, _, _ := cutFlag(arg)
 		if why := reasons[name]; why != "" && (i == 0 || strings.HasPrefix(name, "-")) {
 			return fmt.Errorf("%s cannot be used here: %s", name, why)
 		}
@@ -37,7 +58,7 @@ func (l *Launch) Values(names ...string) []string {
 	var values []string
 	args := options(l.Args)
 	for i, arg := range args {
-		name, value, attached := strings.Cut(arg, "=")
+		name, value, attached := cutFlag(arg)
 		switch {
 		case !slices.Contains(names, name):
 		case attached:
@@ -52,4 +73,23 @@ func (l *Launch) Values(names ...string) []string {
 // Subcommand reports whether the agent's first argument is one of names.
 func (l *Launch) Subcommand(names ...string) bool {
 	return len(l.Args) > 0 && slices.Contains(names, l.Args[0])
+}
+
+// Lists returns the values of a flag that takes any number of them.
+func (l *Launch) Lists(name string) []string {
+	var values []string
+	taking := false
+	for _, arg := range options(l.Args) {
+		if !strings.HasPrefix(arg, "-") {
+			if taking {
+				values = append(values, arg)
+			}
+			continue
+		}
+		flag, value, attached := cutFlag(arg)
+		if taking = flag == name; taking && attached {
+			values = append(values, value)
+		}
+	}
+	return values
 }

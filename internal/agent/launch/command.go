@@ -3,10 +3,10 @@ package launch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
@@ -61,29 +61,51 @@ func Explain(d permission.Decision) string {
 	return d.Reason
 }
 
+// withoutQuestion settles a plan for a seam that cannot ask.
+func (l *Launch) withoutQuestion(s *sandbox.Session, plan approve.Plan, text string) approve.Plan {
+	switch {
+	case plan.Action != permission.Ask:
+	case l.Prompts && plan.Default && (plan.Sandboxed || plan.Route == permission.RouteOff):
+		plan.Action = permission.Allow
+	default:
+		plan = unasked(plan, text, l.Agent.Title+" cannot ask for it here")
+		recordRefusal(s, text, plan)
+	}
+	return plan
+}
+
 // Script is a command as it reaches an agent's shell.
 type Script struct {
-	Text string // as the model or the user wrote it
+	Text  string // as the model or the user wrote it
+	Typed bool   // by the user, who need not be asked whether it may run in the sandbox
 
 	// Args returns the command line that runs a text in the agent's way.
 	Args func(text string) []string
 }
 
-// Gate decides about a script and runs it, for an agent whose seam is the shell
-// itself. No question can be put from there.
+// Gate decides about a script and runs it. No question can be put from an agent's
+// shell, so what needs one must bring a ticket.
 func (l *Launch) Gate(ctx context.Context, r remote.Request, script Script) (remote.Process, error) {
 	s, err := l.Load()
 	if err != nil {
 		return nil, err
 	}
-	plan, err := l.Decide(s, approve.Request{Script: script.Text, Dir: r.Dir, Env: r.Env})
-	if err != nil {
-		return nil, err
-	}
-	agentHasAsked := l.Prompts && plan.Default && (plan.Sandboxed || plan.Route == permission.RouteOff)
-	if plan.Action == permission.Ask && !agentHasAsked {
-		plan = unasked(plan, script.Text, l.Agent.Title+" cannot ask for it")
-		recordRefusal(s, script.Text, plan)
+	var plan approve.Plan
+	if id, labelled := TicketID(script.Text); labelled {
+		t, ok := l.Tickets.Redeem(id)
+		if !ok {
+			return Refused(r.Files[2], Spent)
+		} else if strings.TrimSpace(t.Command) != strings.TrimSpace(script.Text) {
+			return Refused(r.Files[2], Changed)
+		}
+		plan, script.Text = t.Plan, t.Original()
+	} else {
+		if plan, err = l.Decide(s, approve.Request{Script: script.Text, Dir: r.Dir, Env: r.Env}); err != nil {
+			return nil, err
+		}
+		if !script.Typed || !plan.Sandboxed {
+			plan = l.withoutQuestion(s, plan, script.Text)
+		}
 	}
 	switch {
 	case plan.Action == permission.Deny:
@@ -154,18 +176,18 @@ func (f followed) Wait() (engine.Exit, error) {
 
 // ShellCall reads the arguments of a shell, "[OPTION…] -c TEXT [ARG…]", as a script
 // for the real shell at path.
-func ShellCall(path string, args []string) (Script, error) {
+func ShellCall(path string, args []string) Script {
 	i := slices.IndexFunc(args, func(arg string) bool { return arg == "-c" || arg == "-lc" })
 	if i < 0 || i+1 == len(args) {
-		return Script{}, errors.New("expected -c and a command")
+		return program(append([]string{path}, args...))
 	}
 	return Script{Text: args[i+1], Args: func(text string) []string {
 		return slices.Concat([]string{path}, args[:i+1], []string{text}, args[i+2:])
-	}}, nil
+	}}
 }
 
-// Program returns a script that runs a command line as it is.
-func Program(args []string) Script {
+// program returns a script that runs a command line as it is.
+func program(args []string) Script {
 	text := shell.Join(args)
 	return Script{Text: text, Args: func(changed string) []string {
 		if changed == text {

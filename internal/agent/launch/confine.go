@@ -81,7 +81,7 @@ func (l *Launch) LoadForAgent() (*sandbox.Session, error) {
 	f.AllowRead, f.DenyRead = slices.Concat(f.AllowRead, extra.AllowRead), slices.Concat(f.DenyRead, extra.DenyRead)
 	f.AllowHosts = slices.Concat(needs.Hosts, hosts, extra.AllowHosts)
 	f.PassEnv = slices.Concat(l.Agent.Secrets, extra.PassEnv)
-	o.Agent.Socket = l.Path(client.Socket)
+	o.Agent.Socket, o.Agent.Hide = l.Path(client.Socket), nil
 	o.Agent.Write, o.Agent.Read = slices.Concat(needs.Folders, needs.Files), needs.Read
 	s, err := sandbox.Load(o)
 	if err == nil {

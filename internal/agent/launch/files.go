@@ -29,7 +29,7 @@ func (l *Launch) Files(s *sandbox.Session) Files { return Files{l, s, s.Judge(po
 
 func (f Files) judge(use Use, path string) Verdict {
 	switch use {
-	case Reads:
+	case Reads, Greps:
 		return f.Read(path)
 	case Searches:
 		return f.Search(path)

@@ -38,11 +38,15 @@ func (l *Launch) Handle(role client.Role, handler remote.Handler) string {
 	return l.Path(name)
 }
 
-// Shim makes a script that passes its arguments to link, and puts it first on the
-// agent's PATH. A link of that name would not do: a program that is found on PATH
-// is not told where.
+// Alias makes a script that passes its arguments to link, and returns its path.
+func (l *Launch) Alias(name, link string) string {
+	return l.WriteFile(name, "#!/bin/sh\nexec "+shell.Quote(link)+` "$@"`+"\n")
+}
+
+// Shim puts an Alias first on the agent's PATH. A link of that name would not do: a
+// program that is found on PATH is not told where.
 func (l *Launch) Shim(name, link string) string {
-	path := l.WriteFile(filepath.Join(shimFolder, name), "#!/bin/sh\nexec "+shell.Quote(link)+` "$@"`+"\n")
+	path := l.Alias(filepath.Join(shimFolder, name), link)
 	if dirs := filepath.SplitList(l.Path(shimFolder)); len(dirs) > 1 {
 		l.broken = errors.Join(l.broken, errors.New("deadbolt's state folder has a colon in its path, and so cannot be on PATH: set XDG_STATE_HOME to another"))
 	}

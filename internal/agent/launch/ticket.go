@@ -20,6 +20,7 @@ import (
 // arrives with such a comment, so knowing a ticket's name is of no use.
 const (
 	LabelStart  = "# deadbolt: OUTSIDE THE SANDBOX, "
+	labelInside = "# deadbolt: in the sandbox, " // for one that a rule asks about
 	labelTicket = " (ticket "
 )
 
@@ -40,6 +41,9 @@ func (t Ticket) Original() string {
 // TicketID returns the ticket that a command's first line names, if any.
 func TicketID(command string) (id string, found bool) {
 	rest, found := strings.CutPrefix(command, LabelStart)
+	if !found {
+		rest, found = strings.CutPrefix(command, labelInside)
+	}
 	line, _, _ := strings.Cut(rest, "\n")
 	_, id, _ = strings.Cut(line, labelTicket)
 	return strings.TrimSuffix(id, ")"), found
@@ -69,7 +73,11 @@ type Tickets struct {
 // Issue stores a ticket and returns the command that redeems it.
 func (t *Tickets) Issue(call, command string, plan approve.Plan) string {
 	id := rand.Text()
-	labelled := LabelStart + labelFor(plan.Route) + labelTicket + id + ")\n" + command
+	label := LabelStart + labelFor(plan.Route)
+	if plan.Sandboxed {
+		label = labelInside + "once you approve"
+	}
+	labelled := label + labelTicket + id + ")\n" + command
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byID == nil {
@@ -98,7 +106,8 @@ func (t *Tickets) Withdraw(calls ...string) {
 // withdraws any ticket that it names.
 func (t *Tickets) Replayed(command string) bool {
 	named := t.withdraw(func(id string, _ Ticket) bool { return strings.Contains(command, id) })
-	return named || strings.HasPrefix(strings.TrimSpace(command), LabelStart)
+	_, labelled := TicketID(strings.TrimSpace(command))
+	return named || labelled
 }
 
 func (t *Tickets) withdraw(match func(id string, ticket Ticket) bool) (found bool) {

@@ -3,6 +3,7 @@ package launch
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -25,9 +26,11 @@ const (
 
 // Verdict is the answer about one tool call.
 type Verdict struct {
-	Action Action
-	Reason string
-	Cause  policy.Cause // where a rule about writing has decided
+	Action Action       `json:"action"`
+	Reason string       `json:"reason"`
+	Input  Input        `json:"input,omitempty"` // in place of the call's own
+	Shown  string       `json:"shown"`           // the command, for a question
+	Cause  policy.Cause `json:"-"`               // where a rule about writing has decided
 }
 
 // Use is what a tool does with the places that it is given.
@@ -37,9 +40,11 @@ type Use uint8
 const (
 	Reads    Use = iota // a file, or the names in a folder
 	Searches            // all that is below a folder, by default the working directory
+	Greps               // the same, with the rg on PATH if ConfineSearch has put one there
 	Writes
 	Patches // the files that a patch names
 	Fetches // the URLs in a text
+	Runs    // a shell command
 )
 
 // Tool is one of an agent's own tools, which work outside the sandbox.
@@ -70,6 +75,12 @@ func (in Input) Strings(fields ...string) ([]string, error) {
 	return slices.DeleteFunc(all, func(s string) bool { return s == "" }), nil
 }
 
+func (in Input) with(field, text string) Input {
+	changed := maps.Clone(in)
+	changed[field] = JSON(text)
+	return changed
+}
+
 // Judge applies the sandbox's rules to a call of tool in the folder dir.
 func (l *Launch) Judge(tool Tool, in Input, dir string) (Verdict, error) {
 	values, err := in.Strings(tool.Fields...)
@@ -85,11 +96,12 @@ func (l *Launch) Judge(tool Tool, in Input, dir string) (Verdict, error) {
 		return judgeURLs(s, values)
 	case Patches:
 		values = patchedFiles(strings.Join(values, "\n"))
-	case Searches:
+	case Searches, Greps:
 		if len(values) == 0 {
 			values = []string{dir}
 		}
-	case Reads, Writes:
+		values = append(values, aboveWildcards(values)...)
+	case Reads, Writes, Runs:
 	}
 	files := l.Files(s)
 	var worst Verdict
@@ -104,6 +116,17 @@ func (l *Launch) Judge(tool Tool, in Input, dir string) (Verdict, error) {
 		}
 	}
 	return worst, nil
+}
+
+// aboveWildcards returns the folder that a search starts in, for each name that may be
+// a pattern.
+func aboveWildcards(names []string) (folders []string) {
+	for _, name := range names {
+		if i := strings.IndexAny(name, "*?[{(!"); i >= 0 {
+			folders = append(folders, filepath.Dir(name[:i]))
+		}
+	}
+	return folders
 }
 
 // readings returns the paths that agents take a name for. They differ in what they
@@ -132,12 +155,4 @@ func patchedFiles(patch string) (names []string) {
 		names = append(names, strings.TrimSpace(match[1]))
 	}
 	return names
-}
-
-// Unasked is v for an agent that cannot put a question.
-func (v Verdict) Unasked() Verdict {
-	if v.Action == Ask {
-		v.Action = Deny
-	}
-	return v
 }

@@ -8,9 +8,11 @@ import (
 // request is the part of a Messages request that the script looks at.
 type request struct {
 	Model    string
-	Tools    []struct{ Name string }
-	Messages []struct{ Content content }
+	Tools    []json.RawMessage
+	Messages []message
 }
+
+type message struct{ Content content }
 
 type block struct {
 	Type      string
@@ -35,7 +37,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 func (c content) text() string {
 	var b strings.Builder
 	for _, block := range c {
-		if block.Type == "text" {
+		if block.Type == "text" || block.Type == "input_text" {
 			b.WriteString(block.Text + "\n")
 		}
 	}

@@ -1,5 +1,5 @@
-// Package mockapi plays both of Claude Code's partners in a test: the model,
-// as a scripted Messages API on loopback, and the user who answers prompts.
+// Package mockapi plays an agent's partners in a test: the model, as a scripted API on
+// loopback, and for Claude Code the user who answers prompts.
 package mockapi
 
 import (
@@ -16,6 +16,9 @@ import (
 
 // Key is the dummy API key that Server.Env gives the client.
 const Key = "sk-ant-dummy-key-for-the-mock-server"
+
+// Farewell is the text of an answer without calls.
+const Farewell = "The script has ended."
 
 // Call is one use of a tool by the model.
 type Call struct {
@@ -63,6 +66,9 @@ func Start(t testing.TB, turns ...Turn) *Server {
 	s := &Server{turns: turns, names: map[string]string{}, results: map[string]Result{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/messages", s.serve)
+	mux.Handle("POST /v1/chat/completions", s.serveForeign(streamChat))
+	mux.Handle("POST /v1/responses", s.serveForeign(streamResponses))
+	mux.Handle("POST /v1beta/models/", s.serveForeign(streamGemini))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	s.URL = server.URL
@@ -109,14 +115,19 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	turn, ids := s.take(req)
+	w.Header().Set("Content-Type", "text/event-stream")
+	stream(w, req.Model, turn, ids)
+}
+
+func (s *Server) take(req request) (Turn, []string) {
 	turn, ids := s.next(req)
 	for _, call := range turn {
 		if call.Before != nil {
 			call.Before()
 		}
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	stream(w, req.Model, turn, ids)
+	return turn, ids
 }
 
 // next records what req says and takes a turn from the script. Requests without
@@ -160,7 +171,7 @@ func stream(w io.Writer, model string, turn Turn, ids []string) {
 	stop := "tool_use"
 	if len(turn) == 0 {
 		stop = "end_turn"
-		block(0, `{"type":"text","text":""}`, `{"type":"text_delta","text":"The script has ended."}`)
+		block(0, `{"type":"text","text":""}`, `{"type":"text_delta","text":"`+Farewell+`"}`)
 	}
 	for i, call := range turn {
 		block(i, fmt.Sprintf(`{"type":"tool_use","id":%s,"name":%s,"input":{}}`, quote(ids[i]), quote(call.Tool)),

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
@@ -35,6 +36,13 @@ const (
 	failed     = 125
 )
 
+// HookTimeout is the limit in seconds that an agent is given for the hook. Some go on
+// with the tool call after it, so the hook gives up well before.
+const (
+	HookTimeout  = 600
+	hookDeadline = 40 * time.Second
+)
+
 // Link returns the name of a link.
 func Link(agent string, role Role) string { return "deadbolt-" + agent + "-" + string(role) }
 
@@ -56,6 +64,12 @@ func init() {
 }
 
 func call(folder, name string, role Role) int {
+	if role == Hook {
+		time.AfterFunc(hookDeadline, func() {
+			_, _ = os.Stderr.WriteString("deadbolt: the launcher did not answer in time: try again\n")
+			os.Exit(HookBlocks)
+		})
+	}
 	exit, err := remote.Call(folder+Socket, append([]string{name}, os.Args[1:]...), []*os.File{os.Stdin, os.Stdout, os.Stderr})
 	if err != nil {
 		_, _ = os.Stderr.WriteString("deadbolt: " + err.Error() + "\n  to fix it: start the agent through deadbolt again\n")
