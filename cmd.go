@@ -4,13 +4,18 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 )
 
 // Cmd is a command to run in a sandbox. It cannot be reused.
@@ -33,6 +38,10 @@ type Cmd struct {
 	ExtraFiles     []*os.File
 
 	Config Config
+
+	// Session, if not nil, is where the command runs. What it leaves running then
+	// stays, and Wait returns when its own process has ended.
+	Session *Session
 
 	// Ask decides about a host that no rule covers, while the connection waits.
 	// If it is nil such a host is refused, unless Interactive finds a terminal.
@@ -96,22 +105,60 @@ func (c *Cmd) Start() error {
 	case c.gated && len(c.Args) > 0:
 		return errors.New("deadbolt: a Cmd from Gate takes no Args")
 	}
-	s, err := sandbox.Load(c.options())
-	if err != nil {
-		return err
-	}
 	command, err := c.command()
 	var run process
-	if err == nil && c.gated {
-		run, err = c.startGated(s, command)
-	} else if err == nil {
-		run, err = s.Start(c.ctx, command)
+	if err == nil {
+		run, err = c.start(command)
 	}
 	if err == nil {
 		c.run = run
 	}
 	c.streams.started(err == nil)
 	return publicError(err)
+}
+
+func (c *Cmd) start(command sandbox.Command) (process, error) {
+	options, in, err := c.placed()
+	if err != nil {
+		return nil, err
+	}
+	command.In = in
+	// The owner reads the settings, unless this process has to decide or ask by them.
+	if named, ok := in.(session.Named); ok && !c.gated && !c.mayAsk() {
+		options.Env = os.Environ()
+		return named.Start(c.ctx, options, command)
+	}
+	s, err := sandbox.Load(options)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.gated:
+		return c.startGated(s, command)
+	}
+	return s.Start(c.ctx, command)
+}
+
+// placed returns the options for the command's project, and its session if it has one.
+func (c *Cmd) placed() (o sandbox.Options, in sandbox.Place, err error) {
+	if o = c.options(); c.Session == nil {
+		return o, nil, nil
+	}
+	in, o.Project, err = c.Session.open(o.Project)
+	if own := c.Config.Project; err == nil && own != "" {
+		if own, err = filepath.Abs(own); err == nil && fspath.Real(own) != o.Project {
+			err = fmt.Errorf("deadbolt: the Session belongs to the project %s, not to %s", o.Project, own)
+		}
+	}
+	return o, in, err
+}
+
+func (c *Cmd) mayAsk() bool {
+	if !c.Interactive {
+		return false
+	}
+	t := terminal.Open()
+	defer t.Close()
+	return t.InForeground()
 }
 
 func (c *Cmd) command() (sandbox.Command, error) {
@@ -131,8 +178,8 @@ func (c *Cmd) command() (sandbox.Command, error) {
 	return command, err
 }
 
-// Wait returns when the command and all that it started have ended. If the
-// command failed, the error is an [*ExitError]; if the context ended it, the
+// Wait returns when the command and, unless it runs in a [Session], all that it
+// started have ended. If the command failed, the error is an [*ExitError]; if the context ended it, the
 // error also matches the context's.
 func (c *Cmd) Wait() error {
 	if c.run == nil || c.waited {
@@ -182,8 +229,8 @@ func (c *Cmd) CombinedOutput() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Signal sends a signal to the started command. [os.Kill] ends every process in
-// the sandbox.
+// Signal sends a signal to the started command. [os.Kill] also ends all that it
+// started.
 func (c *Cmd) Signal(sig os.Signal) error {
 	number, ok := sig.(syscall.Signal)
 	if c.run == nil || !ok || number <= 0 {

@@ -32,7 +32,10 @@ func (c *Cmd) Decide() (Decision, error) {
 	if !c.gated {
 		return Decision{}, errors.New("deadbolt: Decide needs a Cmd from Gate")
 	}
-	options := c.options()
+	options, _, err := c.placed()
+	if err != nil {
+		return Decision{}, err
+	}
 	options.Interactive = false
 	s, err := sandbox.Load(options)
 	if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 )
 
 // policyFlags are the flags that add to the settings.
@@ -41,14 +43,15 @@ func (f *policyFlags) settings() settings.Flags {
 // runFlags are the flags of the commands that run something.
 type runFlags struct {
 	policyFlags
-	report       string
-	quiet, trace bool
+	report, session string
+	quiet, trace    bool
 }
 
 func (f *runFlags) register(cmd *cobra.Command) {
 	f.policyFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
+	flags.StringVar(&f.session, "session", "", "run in this project's session `NAME`, where background processes last; the default is $"+session.NameVariable)
 	flags.StringVar(&f.report, "report", "", "write the denials to `FILE` as JSON lines")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no denials or notices")
 	flags.BoolVar(&f.trace, "trace", false, "report blocked reads too, and print every denial")
@@ -59,6 +62,9 @@ func (f *runFlags) register(cmd *cobra.Command) {
 func (f *runFlags) attach(c *deadbolt.Cmd) (finish func(error) error, err error) {
 	c.Config, c.Trace, c.Interactive = f.Config, f.trace, true
 	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, namedDescriptors(c.Args)
+	if name := cmp.Or(f.session, os.Getenv(session.NameVariable)); name != "" {
+		c.Session = &deadbolt.Session{Name: name}
+	}
 	if !f.quiet {
 		c.Explain = os.Stderr
 	}

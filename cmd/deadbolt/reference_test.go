@@ -24,6 +24,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/review"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 )
 
 // The schema is made from the key table, and the reference from the schema.
@@ -45,6 +46,7 @@ var jsonOutputs = []struct {
 	{"log --json, one a line", reflect.TypeFor[state.Entry]()},
 	{"history --json, one a line", reflect.TypeFor[changes.Entry]()},
 	{"review --json", reflect.TypeFor[review.Listing]()},
+	{"ps --json", reflect.TypeFor[session.Listing]()},
 	{"status --json", reflect.TypeFor[explain.Status]()},
 	{"doctor --json", reflect.TypeFor[doctor.Report]()},
 	{"cache --json", reflect.TypeFor[cacheListing]()},

@@ -23,3 +23,11 @@ func Size(bytes int64) string {
 	}
 	return strconv.FormatInt(bytes, 10) + unit
 }
+
+// Count writes a number with its noun.
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}

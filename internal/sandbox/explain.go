@@ -1,13 +1,13 @@
 package sandbox
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/hint"
 )
@@ -17,11 +17,11 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 	if n := len(exit.Leftover); n > 0 {
 		const most = 5
 		names := slices.Compact(slices.Clone(exit.Leftover))
-		noun := "process"
-		if n > 1 {
-			noun = "processes"
+		text := "stopped " + report.Count(n, "background process", "background processes") + " when the command ended: " + strings.Join(names[:min(len(names), most)], ", ")
+		if r.command.In == nil && !r.session.Policy.SRT {
+			text += "; to keep them, add --session NAME"
 		}
-		r.report.Notice(fmt.Sprintf("stopped %d background %s when the command ended: %s", n, noun, strings.Join(names[:min(len(names), most)], ", ")))
+		r.report.Notice(text)
 	}
 	if !failed {
 		return

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,6 +52,9 @@ var ErrClosed = errors.New("the session has ended")
 
 // Exec implements Place.
 func (l *Lasting) Exec(ctx context.Context, s *Session, c Command) (Process, error) {
+	if err := s.options.Flags.CheckRereadable(s.Site); err != nil {
+		return nil, err
+	}
 	box, id, err := l.admit(s)
 	if err != nil {
 		return nil, err
@@ -123,8 +127,10 @@ func (l *Lasting) live() (box engine.Sandbox, members []*member) {
 // Running is a process in a session.
 type Running struct {
 	engine.Running
-	Text       string // of the command that started it
-	Background bool   // that command has returned
+	CommandLine string // without secrets
+	Published   bool   // the host can reach its ports
+	Text        string // of the command that started it
+	Background  bool   // that command has returned
 }
 
 // Processes lists what is running, parents first.
@@ -135,7 +141,9 @@ func (l *Lasting) Processes() (all []Running) {
 	}
 	for _, p := range box.Processes() {
 		if i := slices.IndexFunc(members, func(m *member) bool { return m.spec.ID == p.Command }); i >= 0 {
-			all = append(all, Running{p, members[i].spec.Text, members[i].returned()})
+			m := members[i]
+			line := storedText(Command{Text: strings.Join(p.Args, " ") + " ", Env: m.command.Env}, m.session.Site, m.session.Policy)
+			all = append(all, Running{p, strings.TrimSpace(line), !p.OwnLoopback || m.hosts.publishes(), m.spec.Text, m.returned()})
 		}
 	}
 	return all

@@ -71,6 +71,12 @@ func (h *hostRules) follow(loaded *settings.Result) bool {
 	return !reflect.DeepEqual(loaded.Policy.Network, h.applied)
 }
 
+func (h *hostRules) publishes() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.current.Policy.Network.LocalBinding.Value
+}
+
 // refresh is the proxy's Refresh.
 func (h *hostRules) refresh() (policy.Network, bool) {
 	h.mu.Lock()

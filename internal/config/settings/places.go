@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 const (
@@ -92,6 +94,21 @@ func userPlace(s project.Site, dir, given, usual string) place {
 		p.scope = policy.ScopeProject
 	}
 	return p
+}
+
+// CheckRereadable fails if another process, or a later call of Load, could read
+// something else than this one.
+func (f Flags) CheckRereadable(s project.Site) error {
+	f.Dir = cmp.Or(f.Dir, s.Project)
+	for _, p := range namedPlaces(s, f) {
+		if p.inline != "" || p.path == os.DevNull {
+			continue
+		}
+		if info, err := os.Stat(p.path); isDescriptor(p.path) || err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("--settings %s: a session reads its settings again and again, so give a regular file, or the JSON itself", report.Quote(p.path))
+		}
+	}
+	return nil
 }
 
 func isDescriptor(path string) bool {

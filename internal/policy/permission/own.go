@@ -44,14 +44,14 @@ func (j judge) isOwn(c *call) bool {
 		return false
 	}
 	isSelf := c.words[0].text == "deadbolt" || c.words[0].text == j.req.Self
-	return isSelf && listed(c.words[1].text, "allow revoke trust mode status why log doctor history diff undo")
+	return isSelf && listed(c.words[1].text, "allow revoke trust mode status why log doctor ps stop history diff undo")
 }
 
 // onlyReports accepts a few flags by name, because another, such as
 // --settings, would make deadbolt read a file that the sandbox hides.
 func onlyReports(args []word) bool {
 	name := args[0].text
-	if !listed(name, "status why log mode history diff") {
+	if !listed(name, "status why log mode ps history diff") {
 		return false
 	}
 	return !slices.ContainsFunc(args[1:], func(w word) bool {

@@ -20,6 +20,11 @@ type Folder string
 // HeldFolder returns the folder for the project's held changes.
 func HeldFolder(s project.Site) Folder { return Folder(filepath.Join(dir(s), "held")) }
 
+// SessionsFolder returns the folder in which the project's sessions can be found.
+func SessionsFolder(s project.Site) (Folder, error) {
+	return Folder(filepath.Join(s.State, "sessions", s.ID())), outsideProject(s)
+}
+
 // RepositoryFolder returns the folder for what is known about a git folder. All the
 // projects that can write that git folder share it.
 func RepositoryFolder(s project.Site, gitDir string) Folder {

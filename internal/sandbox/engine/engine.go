@@ -34,6 +34,8 @@ type Running struct {
 	PID     int    // as commands see it
 	Args    []string
 	Ports   []uint16 // on which it listens
+
+	OwnLoopback bool // they are the sandbox's, and not the host's
 }
 
 // Spec is what a sandbox is built from, and a command to run in it.

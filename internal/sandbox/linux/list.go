@@ -11,6 +11,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
@@ -44,7 +45,7 @@ func (b *sandbox) processes() (all []engine.Running) {
 		if len(line) == 0 {
 			args = []string{t.Name}
 		}
-		all = append(all, engine.Running{Command: tag, PID: innerPID(t.ID), Args: args, Ports: portsOf(t.ID, listening)})
+		all = append(all, engine.Running{Command: tag, PID: innerPID(t.ID), Args: args, Ports: portsOf(t.ID, listening), OwnLoopback: b.plan.Engine != plan.LandlockOnly})
 	}
 	return all
 }

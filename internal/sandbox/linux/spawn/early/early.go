@@ -17,15 +17,30 @@ import (
 
 func init() {
 	var args []string
-	for line, start, i := spawn.ReadSmall("/proc/self/cmdline"), 0, 0; i < len(line) && len(args) < 2; i++ {
+	for line, start, i := spawn.ReadSmall("/proc/self/cmdline"), 0, 0; i < len(line); i++ {
 		if line[i] == 0 {
 			args, start = append(args, string(line[start:i])), i+1
 		}
 	}
-	if len(args) == 2 && (args[1] == "run" || args[1] == "gate" || args[1] == "srt") {
-		reserveThreads()
+	if len(args) < 2 || args[1] != "run" && args[1] != "gate" && args[1] != "srt" {
+		return
+	}
+	reserveThreads()
+	if args[1] == "srt" || !seemsToJoin(args) {
 		spawn.Ahead()
 	}
+}
+
+// seemsToJoin reports whether the command has a session. A wrong guess only costs time.
+func seemsToJoin(args []string) bool {
+	const flag = "--session"
+	for _, arg := range args {
+		if len(arg) >= len(flag) && arg[:len(flag)] == flag {
+			return true
+		}
+	}
+	name, _ := syscall.Getenv("DEADBOLT_SESSION")
+	return name != ""
 }
 
 // reserveThreads comes before init and the command take their share.

@@ -1,0 +1,140 @@
+//go:build linux || darwin
+
+package session
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
+)
+
+// ErrNotRunning means that a session has no owner, or that it was ending. Nothing
+// that was asked of it has been done.
+var ErrNotRunning = errors.New("is not running")
+
+// dial greets the owner. A request may follow at once, and then comes awaitWelcome.
+func (a address) dial(v verb) (*net.UnixConn, error) {
+	conn, err := remote.Dial(a.path(socketSuffix))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, a.errorf("%w", ErrNotRunning)
+	} else if err != nil {
+		return nil, a.errorf("cannot be reached: %w", err)
+	}
+	g := greeting{Verb: v}
+	content, _ := os.ReadFile(a.path(keySuffix)) // the owner is ending, or will refuse
+	copy(g.Key[:], content)
+	if g.Program, err = program(); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("read this program: %w", err)
+	}
+	_ = binary.Write(conn, binary.LittleEndian, g) // the answer says why not
+	return conn, nil
+}
+
+func (a address) awaitWelcome(conn *net.UnixConn) error {
+	var status [1]byte
+	if _, err := conn.Read(status[:]); errors.Is(err, os.ErrDeadlineExceeded) {
+		return a.errorf("does not answer; if its owner was stopped with Ctrl-Z, continue it")
+	} else if err != nil {
+		return a.errorf("%w", ErrNotRunning)
+	}
+	if status[0] == welcome {
+		return nil
+	}
+	const longest = 4096
+	reason, _ := io.ReadAll(io.LimitReader(conn, longest)) // unread input makes it end with an error
+	return a.errorf("%s", reason)
+}
+
+// ask returns the session as it is, or was before it stopped.
+func (a address) ask(v verb) (info Info, err error) {
+	conn, err := a.dial(v)
+	if err != nil {
+		return info, err
+	}
+	defer conn.Close()
+	const toWelcome = 10 * time.Second
+	_ = conn.SetReadDeadline(time.Now().Add(toWelcome)) // fails only once it is closed
+	if err := a.awaitWelcome(conn); err != nil {
+		return info, err
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	if err := json.NewDecoder(conn).Decode(&info); err != nil {
+		return info, a.errorf("broke off its answer: %w", err)
+	}
+	return info, nil
+}
+
+// checkOutside only spares a sandboxed caller a stranger message. The owner checks.
+func checkOutside(site project.Site, err error) error {
+	if err != nil && site.Getenv(engine.Marker) != "" {
+		return errors.New("sessions are out of reach inside a sandbox: run this as a command of its own, or in your own terminal")
+	}
+	return err
+}
+
+// Names lists the project's sessions, of which some may have died.
+func Names(site project.Site) (names []string, err error) {
+	folder, err := state.SessionsFolder(site)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(string(folder))
+	if errors.Is(err, fs.ErrNotExist) && site.Getenv(engine.Marker) == "" {
+		return nil, nil
+	}
+	for _, e := range entries {
+		if name, found := strings.CutSuffix(e.Name(), keySuffix); found {
+			names = append(names, name)
+		}
+	}
+	return names, checkOutside(site, err)
+}
+
+// List asks each of the project's sessions what runs in it.
+func List(site project.Site) (Listing, error) {
+	listing := Listing{Version: 1, Project: site.Project, Sessions: []Info{}}
+	names, err := Names(site)
+	for _, name := range names {
+		info, err := Describe(site, name)
+		if errors.Is(err, ErrNotRunning) {
+			continue
+		} else if err != nil {
+			info = Info{Name: name, Processes: []Process{}, Error: err.Error()}
+		}
+		listing.Sessions = append(listing.Sessions, info)
+	}
+	return listing, err
+}
+
+// Describe asks one session what runs in it.
+func Describe(site project.Site, name string) (Info, error) { return ask(site, name, list) }
+
+// Stop ends a session's processes, and returns what they were. A named session ends
+// with them. A launcher's serves its agent's next command afresh.
+func Stop(site project.Site, name string) (Info, error) { return ask(site, name, stop) }
+
+func ask(site project.Site, name string, v verb) (Info, error) {
+	a, err := locate(site, name)
+	if err != nil {
+		return Info{}, err
+	}
+	info, err := a.ask(v)
+	if errors.Is(err, ErrNotRunning) {
+		a.sweep()
+	}
+	return info, checkOutside(site, err)
+}
