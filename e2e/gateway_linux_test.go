@@ -139,13 +139,14 @@ func TestGatewayPublishesPorts(t *testing.T) {
 	private, stop := start("run")
 	outside().Fails()
 	stop.Close()
-	private.Stderr.Expect("set sandbox.network.allowLocalBinding")
+	private.Stderr.Expect("deadbolt allow listen")
 
 	_, stop = start("run", "--settings", localBinding)
 	outside().OK().Out("inside")
 	b.Run("probe", "dial", "tcp", testbed.OwnAddr+":"+port).Fails()
 	b.Deadbolt(append([]string{"run"}, dial...)...).OK().Out("inside")
-	b.Deadbolt("run", "--settings", localBinding, "probe", "serve", "tcp", ":"+port, "true").OK().Err("another program already has it")
+	b.Deadbolt("run", "--settings", localBinding, "probe", "serve", "tcp", ":"+port, "true").Fails().Err("address already in use").Err("a program outside this sandbox has it")
+	b.Deadbolt("run", "probe", "serve", "tcp", ":"+port, "true").OK() // an unpublished port clashes with nothing
 	project := b.Project
 	b.Project = b.Work + "/other"
 	b.Write("README", "")

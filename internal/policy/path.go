@@ -88,6 +88,12 @@ func (f Files) Roots() []string {
 	return slices.Compact(roots)
 }
 
+// Removable reports whether a command may remove the granted path itself.
+func (f Files) Removable(path string) bool {
+	isProject := func(r PathRule) bool { return r.Role == RoleProject && r.Base == path }
+	return slices.Contains(f.Roots(), path) && !slices.ContainsFunc(f.AllowWrite, isProject)
+}
+
 // Below reports whether a proper ancestor of p is in dirs.
 func Below(p string, dirs map[string]bool) bool {
 	for p != "/" {

@@ -47,6 +47,17 @@ func (p *Proxy) Publish(port uint16, dial func() (net.Conn, error)) (withdraw fu
 	}, nil
 }
 
+var errTaken = errors.New("another program already has it on the host; stop that one, or choose another port")
+
+// Taken implements engine.Router. Only a try gives the kernel's own answer.
+func (p *Proxy) Taken(port uint16) bool {
+	listeners, err := listenOnLoopback(port)
+	for _, l := range listeners {
+		_ = l.Close()
+	}
+	return errors.Is(err, errTaken)
+}
+
 // listenOnLoopback takes the port in both families, since "localhost" means either.
 func listenOnLoopback(port uint16) (listeners []net.Listener, err error) {
 	for _, addr := range [...]netip.Addr{loopback4(), netip.IPv6Loopback()} {
@@ -58,12 +69,14 @@ func listenOnLoopback(port uint16) (listeners []net.Listener, err error) {
 		case addr.Is6() && (errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT)):
 			continue
 		case errors.Is(err, syscall.EADDRINUSE):
-			err = errors.New("another program already has it on the host; stop that one, or choose another port")
+			err = errTaken
+		default:
+			err = errors.New(cause(err))
 		}
 		for _, l := range listeners {
 			_ = l.Close()
 		}
-		return nil, errors.New(cause(err))
+		return nil, err
 	}
 	return listeners, nil
 }

@@ -23,11 +23,11 @@ func (p Parser) gnupg() ([]Grant, error) {
 	if p.Settings != nil && p.tainted(home) {
 		return nil, fmt.Errorf("%s is in a writable folder, where a command could choose the programs that the agent starts", report.Escape(home))
 	}
-	program := p.outsideProgram("gpgconf")
-	if program == "" {
+	gpgconf := p.outsideProgram("gpgconf")
+	if gpgconf == "" {
 		return nil, errors.New("gpgconf is not installed outside the project")
 	}
-	gpgconf := func(args ...string) (string, error) {
+	run := func(program string, args ...string) (string, error) {
 		cmd := exec.Command(program, append([]string{"--homedir", home}, args...)...) //nolint:noctx // it waits for nothing
 		cmd.Dir, cmd.Env = "/", p.Site.Env
 		out, err := cmd.Output()
@@ -46,10 +46,14 @@ func (p Parser) gnupg() ([]Grant, error) {
 	if len(grants) == 0 {
 		return nil, fmt.Errorf("there is no keyring in %s", report.Escape(home))
 	}
+	if gpg := p.outsideProgram("gpg"); gpg != "" && p.Settings != nil {
+		// Before it verifies, gpg brings the trust database up to date, which a command cannot write.
+		_, _ = run(gpg, "--batch", "--check-trustdb") // signing works without
+	}
 	for name, daemon := range daemons {
-		socket, err := gpgconf("--list-dirs", name)
+		socket, err := run(gpgconf, "--list-dirs", name)
 		if err == nil && p.Settings != nil {
-			_, err = gpgconf("--launch", daemon)
+			_, err = run(gpgconf, "--launch", daemon)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("gpgconf could not start %s or name its socket: %w", daemon, err)

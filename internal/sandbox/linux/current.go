@@ -47,6 +47,9 @@ func (s *Session) enforce(spec *engine.Spec, features plan.Features, held *place
 	for _, g := range s.superseded(spec) {
 		why := g.tighten(spec.Policy, planned, disk)
 		if why == "" {
+			if planned.Network.LocalBinding.Value {
+				g.startPublishing()
+			}
 			continue
 		}
 		if running := g.running(); len(running) > 0 {

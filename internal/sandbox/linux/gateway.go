@@ -139,6 +139,10 @@ func (p *process) serveGateway(e protocol.Gateway, socket *os.File) error {
 		if err == nil {
 			unix.Close(fd)
 		}
+	case e.Bind != 0:
+		if l, ok := p.takeLine(socket); ok {
+			go p.answerBind(l, e.Bind)
+		}
 	case e.Publish != 0:
 		if l, ok := p.takeLine(socket); ok {
 			go p.publish(l, e.Publish)

@@ -85,6 +85,21 @@ func (p *process) serveProxyClient(l line) {
 	}
 }
 
+// answerBind says whether a port is taken on the host.
+func (p *process) answerBind(l line, port uint16) {
+	defer l.Close()
+	if p.spec.Router.Taken(port) {
+		_ = l.send(unix.EADDRINUSE) // without a word the call goes ahead
+	}
+}
+
+// startPublishing applies a grant of allowLocalBinding to the servers that are running.
+func (b *sandbox) startPublishing() {
+	if b.plan.Gateway && !b.plan.Network.LocalBinding.Value {
+		_ = b.ask(protocol.Order{Publish: true}) // fails only if init has gone
+	}
+}
+
 // publish serves a port on the host until init ends the line.
 func (p *process) publish(l line, port uint16) {
 	defer l.Close()

@@ -21,6 +21,7 @@ type process struct {
 	in    *sandbox
 	spec  *engine.Spec
 	stops chan syscall.Signal
+	shelf shelf
 
 	// These are closed in this order, though started may never be.
 	started, exited, gone chan struct{}
@@ -77,6 +78,8 @@ func (p *process) handle(e protocol.Event, files []*os.File) error {
 	switch {
 	case e.Gateway != nil && len(files) == 1:
 		return p.serveGateway(*e.Gateway, files[0])
+	case e.Reshape != nil && len(files) == 1:
+		p.reshape(*e.Reshape, files[0])
 	case e.Terminal && len(files) == 1:
 		master, _ := p.takeLine(files[0]) // without it the command finds its terminal gone
 		p.spec.OnTerminal(master.File)
@@ -94,6 +97,7 @@ func (p *process) handle(e protocol.Event, files []*os.File) error {
 	case e.Exit != nil:
 		p.exit = engine.Exit{Code: e.Exit.Code, Signal: e.Exit.Signal}
 		if e.Exit.Lingers {
+			p.shelf.clear(p.spec.Notice)
 			close(p.exited)
 		} else if p.in.session != nil { // otherwise Wait also covers the sandbox's end
 			p.in.remove(p)

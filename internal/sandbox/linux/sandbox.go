@@ -165,6 +165,7 @@ func (b *sandbox) add(spec *engine.Spec) *process {
 
 // remove forgets a command of which nothing is left.
 func (b *sandbox) remove(p *process) {
+	p.shelf.clear(p.spec.Notice)
 	b.mu.Lock()
 	if b.commands[p.id()] == p {
 		delete(b.commands, p.id())

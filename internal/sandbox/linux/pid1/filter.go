@@ -5,9 +5,11 @@ package pid1
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
@@ -70,6 +72,21 @@ func namespaceRefusals() []seccomp.Rule {
 		unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR, unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK,
 	} {
 		rules = append(rules, refuse(call, unix.EPERM, "the namespaces and mounts are final"))
+	}
+	return rules
+}
+
+// namespaceReports takes over the refusal of a new user namespace, to tell of it.
+func (s *sandbox) namespaceReports(server *notify.Server) (rules []seccomp.Rule) {
+	if p := s.plan; p.NestedUserNamespaces || p.Engine == plan.LandlockOnly || !s.actsForCommand() {
+		return nil
+	}
+	for _, call := range [...]uintptr{unix.SYS_CLONE, unix.SYS_UNSHARE} {
+		server.Handle(call, func(c *notify.Call) notify.Reply {
+			s.deny(c.TID, report.ForNamespace())
+			return notify.Fail(unix.EPERM)
+		})
+		rules = append(rules, seccomp.Rule{Call: call, When: []seccomp.Cond{seccomp.AnyBit(0, unix.CLONE_NEWUSER)}, Action: seccomp.Notify, Why: "is always refused"})
 	}
 	return rules
 }

@@ -52,9 +52,16 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
 		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
 		Shared: os.NewFile(uintptr(s.shared(protocol.Guards)), string(protocol.Guards)),
-		Deny:   s.deny, Notice: s.notice, Recorder: s.recorders(),
+		Deny:   s.deny, Notice: s.notice, Reshape: s.reshape, Recorder: s.recorders(),
 	})
 	g.Register(server)
 	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)
 	return g.Rules()
+}
+
+func (s *sandbox) reshape(tid int, path string, mode uint32) error {
+	if errno := s.askOnLine(protocol.Event{Command: s.commandOf(tid).ID, Reshape: &protocol.Reshape{Path: path, Mode: mode}}); errno != 0 {
+		return errno
+	}
+	return nil
 }

@@ -61,6 +61,7 @@ type sandbox struct {
 	timers       chan func() // run by the main goroutine
 	closing      bool
 	frozen       *freezer
+	publishAll   func()      // nil without the gateway
 	watch        *time.Timer // for the next look at the commands' resources
 
 	// What to do when the sandbox ends, when a command does, and when the last of

@@ -91,13 +91,16 @@ func (s *sandbox) kill(c *notify.Call, first int) notify.Reply {
 }
 
 // probe returns what kill(pid, 0) gives outside.
-func (s *sandbox) probe(pid int) unix.Errno {
+func (s *sandbox) probe(pid int) unix.Errno { return s.askOnLine(protocol.Event{Probe: pid}) }
+
+// askOnLine sends an event with a line, and returns the one word that answers it.
+func (s *sandbox) askOnLine(e protocol.Event) unix.Errno {
 	line, err := protocol.NewLine()
 	if err != nil {
 		return unix.EAGAIN
 	}
 	defer unix.Close(line[0])
-	s.send(protocol.Event{Probe: pid}, line[1])
+	s.send(e, line[1])
 	unix.Close(line[1])
 	for {
 		outcome, _, err := protocol.ReceiveWord(line[0])

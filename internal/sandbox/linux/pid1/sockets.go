@@ -31,18 +31,25 @@ func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 	}
 	config := tcp.Config{
 		ProxyPort: plan.ProxyPort, StubPort: dnsPort, Publish: p.Network.LocalBinding.Value, Lasting: p.Lasting, Siblings: p.Kept,
-		Send: s.send, Notice: s.notice, CommandOf: func(tid int) protocol.CommandID { return s.commandOf(tid).ID },
+		Send: s.send, Deny: s.deny, Notice: s.notice, CommandOf: func(tid int) protocol.CommandID { return s.commandOf(tid).ID },
 	}
 	if p.Engine == plan.Bubblewrap {
 		config.StubPort = highDNSPort
 	}
 	g := tcp.New(config)
-	s.forget = append(s.forget, g.Forget)
+	s.forget, s.publishAll = append(s.forget, g.Forget), g.PublishAll
 	server.Handle(unix.SYS_LISTEN, g.Listen)
-	return append(unixsock.Register(server, unixsock.Config{
+	rules := append(unixsock.Register(server, unixsock.Config{
 		Network: p.Network, Enforce: enforce, Siblings: p.Kept, Private: p.Landlock.Native,
 		Internet: g.Connect, Abstract: g.Abstract, Deny: s.deny,
 	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
+	if config.Publish {
+		server.Handle(unix.SYS_BIND, g.Bind)
+		// The C library binds a netlink socket in each name look-up.
+		notNetlink := []seccomp.Cond{seccomp.NotEqual(2, unix.SizeofSockaddrNetlink)}
+		rules = append(rules, seccomp.Rule{Call: unix.SYS_BIND, When: notNetlink, Action: seccomp.Notify, Why: "the port may be taken on the host"})
+	}
+	return rules
 }
 
 func socketRefusals() []seccomp.Rule {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -110,7 +111,7 @@ type restrictions struct {
 
 func (s *sandbox) prepareRestrictions() (r restrictions, err error) {
 	r.server = new(notify.Server)
-	if r.filter, err = seccomp.Compile(append(refusals(s.plan), s.intercept(r.server)...)); err != nil || s.plan.ABI == 0 {
+	if r.filter, err = seccomp.Compile(slices.Concat(s.namespaceReports(r.server), refusals(s.plan), s.intercept(r.server))); err != nil || s.plan.ABI == 0 {
 		return r, err
 	}
 	r.rights, err = s.siblingRules()

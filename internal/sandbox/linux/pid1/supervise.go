@@ -74,6 +74,13 @@ func (s *sandbox) obey(order received) {
 		c.signal(order.Signal)
 	case order.Continue != nil && c != nil && !c.ended:
 		c.resumeJob(order.Continue.Foreground)
+	case order.Publish:
+		go func() {
+			if s.publishAll != nil {
+				s.publishAll()
+			}
+			s.send(protocol.Event{Done: &protocol.Done{}})
+		}()
 	case order.Stopped || order.Freeze || order.Thaw:
 		s.send(protocol.Event{Done: &protocol.Done{Failed: failure(s.answer(order.Order, c))}})
 	}

@@ -26,6 +26,10 @@ type Gateway struct {
 	// connection. Init ends the line when the port closes.
 	Publish uint16
 
+	// Bind is a port, and the socket a line. The supervisor sends EADDRINUSE if
+	// the port is taken on the host, and otherwise ends the line.
+	Bind uint16
+
 	// Abstract is the "@name" of a socket on the host, and the socket a line. The
 	// supervisor sends the outcome, and with a zero a connection of that Kind.
 	Abstract string

@@ -30,6 +30,7 @@ type Order struct {
 	Stopped  bool // answered by Done, with an error unless the command is stopped now
 	Freeze   bool // answered by Done
 	Thaw     bool // answered by Done
+	Publish  bool // ports appear on the host from now on; answered by Done once the open ones have
 
 	Keep  *Keep
 	Spawn *View // with init's end of a socket pair; answered by Done
@@ -93,7 +94,8 @@ type Event struct {
 
 	Proxy    bool // with the listener that the proxy is to serve
 	Gateway  *Gateway
-	Probe    int  // asks on a line whether a process outside has that ID
+	Probe    int // asks on a line whether a process outside has that ID
+	Reshape  *Reshape
 	Terminal bool // with the master of the command's pseudo-terminal
 	Started  bool
 	Failed   *StartError
@@ -104,6 +106,13 @@ type Event struct {
 	Exit     *Exit
 	Gone     bool // the last of the processes that a command left has ended
 	Closed   *Closed
+}
+
+// Reshape asks on a line for a granted path to be removed or, if Mode is not zero,
+// made again as an empty file or folder.
+type Reshape struct {
+	Path string
+	Mode uint32
 }
 
 // Exit reports the end of a command's own process.

@@ -74,6 +74,7 @@ func (g *Guard) calls() []call {
 		{unix.SYS_FCHMODAT, nil, func(r *request) error { return r.chmod(subject{at(0), 0}, 2) }},
 		{unix.SYS_FCHMODAT2, nil, func(r *request) error { return r.chmod(subject{at(0), r.call.Int(3)}, 2) }},
 		{unix.SYS_FCHMOD, modes, (*request).fchmod},
+		accessCall(unix.SYS_FACCESSAT, at(0), trace), accessCall(unix.SYS_FACCESSAT2, at(0), trace),
 	}
 	list = append(list, oldCalls(trace)...)
 	if trace {

@@ -18,9 +18,10 @@ func oldCalls(trace bool) []call {
 		{unix.SYS_RMDIR, nil, func(r *request) error { return r.unlink(cwd(0), unix.AT_REMOVEDIR) }},
 		{unix.SYS_RENAME, nil, func(r *request) error { return r.rename(cwd(0), cwd(1), 0) }},
 		{unix.SYS_CHMOD, nil, func(r *request) error { return r.chmod(subject{cwd(0), 0}, 1) }},
+		accessCall(unix.SYS_ACCESS, cwd(0), trace),
 	}
 	if trace {
-		list = append(list, looks(unix.SYS_STAT, cwd(0)), looks(unix.SYS_LSTAT, cwd(0)), reads(unix.SYS_ACCESS, cwd(0)))
+		list = append(list, looks(unix.SYS_STAT, cwd(0)), looks(unix.SYS_LSTAT, cwd(0)))
 	}
 	return list
 }

@@ -39,6 +39,9 @@ type Config struct {
 	Deny   func(tid int, d report.Denial)
 	Notice func(tid int, text string)
 
+	// Reshape has a granted path removed or, if mode is not zero, made again.
+	Reshape func(tid int, path string, mode uint32) error
+
 	// Recorder returns the recorder of the command that a thread belongs to, or
 	// nil. It is nil itself if no command is recorded.
 	Recorder func(tid int) *pack.Recorder
@@ -129,6 +132,9 @@ type request struct {
 	// uses is S_IFREG or S_IFDIR if a grant of the path itself would serve the call,
 	// and zero if it needs the folder around it.
 	uses uint32
+
+	// removes marks a call that only takes a name away, for which a grant of that path is enough.
+	removes bool
 
 	// toSibling marks a new link that cannot lead out of its folder. Git makes one
 	// in each new git folder, to find out whether the disk has links.

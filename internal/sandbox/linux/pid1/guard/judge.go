@@ -60,7 +60,8 @@ func (r *request) judge(e entry, n need) error {
 	// A grant of one file in a protected folder would leave the folder read-only.
 	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && !d.Remedy.IsZero() &&
 		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
-	if inFolder && n == needPresent || root == "" && v.Cause == policy.CauseOutside {
+	outside := root == "" && v.Cause == policy.CauseOutside
+	if inFolder && n == needPresent || outside && !r.removes {
 		d.Remedy = r.grantFor(e)
 	}
 	if err := r.refuse(e, n, d); root != "" {
@@ -70,7 +71,7 @@ func (r *request) judge(e entry, n need) error {
 }
 
 // grantFor suggests the narrowest grant under which the call would succeed, as one
-// command. A granted path is a mount point, which cannot be removed or replaced.
+// command. A granted path is a mount point, which cannot be replaced.
 // A missing one is made beforehand, as a file or a folder by the look of its name.
 func (r *request) grantFor(e entry) report.Remedy {
 	grant := func(path string) report.Remedy {

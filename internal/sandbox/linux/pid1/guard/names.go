@@ -30,6 +30,9 @@ func (r *request) mkdir(o operand, mode uint64) error {
 	if _, err := e.kind(); err == nil {
 		return unix.EEXIST
 	}
+	if r.isGranted(e) {
+		return r.remakeGranted(e, unix.S_IFDIR|uint32(mode)&0o777)
+	}
 	return r.record((*pack.Recorder).Create, e, func() error {
 		return r.create(func() error { return unix.Mkdirat(e.dir, e.spelled(), uint32(mode)) })
 	})
@@ -89,11 +92,15 @@ func (r *request) unlink(o operand, flags int) error {
 	if r.holdsRemoval(e) {
 		return r.holdUnlink(e, flags)
 	}
+	r.removes = true
 	if _, err := r.dismiss(e); err != nil {
 		return err
 	}
 	if flags != 0 {
 		defer r.recent.forget(false)
+	}
+	if r.isGranted(e) {
+		return r.removeGranted(e, flags)
 	}
 	return r.remove(e, flags)
 }
@@ -194,6 +201,7 @@ func (r *request) mayShare(source, e entry) error {
 
 // mayAlter decides whether an existing file may be changed without being opened.
 func (r *request) mayAlter(e entry) error {
+	r.uses = unix.S_IFREG
 	if err := r.judge(e, needPresent); err != nil {
 		return err
 	}
@@ -208,7 +216,6 @@ func (r *request) truncate() error {
 	if length < 0 {
 		return unix.EINVAL
 	}
-	r.uses = unix.S_IFREG
 	e, file, err := r.existing(cwd(0), 0)
 	if err != nil {
 		return err

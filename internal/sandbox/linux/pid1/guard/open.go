@@ -180,6 +180,14 @@ func (r *request) openAt(e entry, kind uint32, how openHow) (notify.Reply, error
 	if kind == unix.S_IFIFO && !how.has(unix.O_NONBLOCK) && at.part == gitrules.Ordinary {
 		return notify.Reply{}, errWaits
 	}
+	if kind == 0 && how.has(unix.O_CREAT) && r.isGranted(e) {
+		if _, err := e.kind(); err != nil {
+			if err := r.remakeGranted(e, unix.S_IFREG|how.mode&0o777|0o600); err != nil {
+				return notify.Reply{}, err
+			}
+			how.flags &^= unix.O_CREAT | unix.O_EXCL
+		}
+	}
 	if kind == 0 && how.has(unix.O_CREAT) {
 		// If the name is still free, the file is new and the open cannot wait.
 		fd, err := r.openFile(e, openHow{how.flags | unix.O_EXCL, how.mode})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -64,7 +65,10 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 }
 
 func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace place, err error) {
+	// Across mounts, programs copy and then remove.
+	r.removes = policy.Parent(from.path) != policy.Parent(to.path)
 	fromPlace, fromErr := r.dismiss(from)
+	r.removes = false
 	if fromErr != nil && !errors.Is(fromErr, errKernel) {
 		return fromPlace, toPlace, fromErr
 	}

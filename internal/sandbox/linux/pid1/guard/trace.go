@@ -17,8 +17,7 @@ import (
 // collect garbage, for certain while it waits for the command's own.
 func tracedCalls() []call {
 	return []call{
-		reads(unix.SYS_CHDIR, cwd(0)), reads(unix.SYS_FACCESSAT, at(0)), reads(unix.SYS_FACCESSAT2, at(0)),
-		looks(unix.SYS_NEWFSTATAT, at(0)), looks(unix.SYS_STATX, at(0)),
+		reads(unix.SYS_CHDIR, cwd(0)), looks(unix.SYS_NEWFSTATAT, at(0)), looks(unix.SYS_STATX, at(0)),
 	}
 }
 

@@ -10,9 +10,11 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
@@ -24,11 +26,12 @@ const dnsPort = 53
 type Config struct {
 	ProxyPort uint16
 	StubPort  uint16 // where the stub resolver is
-	Publish   bool   // allowLocalBinding
+	Publish   bool   // allowLocalBinding, at the start
 	Lasting   bool   // each command has a proxy of its own behind ProxyPort
 	Siblings  bool   // other sandboxes share the loopback
 
 	Send      func(e protocol.Event, fds ...int)
+	Deny      func(tid int, d report.Denial)
 	Notice    func(tid int, text string)
 	CommandOf func(tid int) protocol.CommandID
 }
@@ -40,12 +43,17 @@ type Gateway struct {
 	lanes     sync.Map   // of *lanes, by command
 	listeners listeners
 
+	publishes  atomic.Bool
 	publishing sync.Mutex
 	published  map[uint16]bool
 }
 
 // New returns a gateway.
-func New(cfg Config) *Gateway { return &Gateway{cfg: cfg} }
+func New(cfg Config) *Gateway {
+	g := &Gateway{cfg: cfg}
+	g.publishes.Store(cfg.Publish)
+	return g
+}
 
 // Connect handles a connect call that is meant to leave the sandbox. For any
 // other it returns false, having done nothing.
@@ -99,7 +107,7 @@ func (g *Gateway) isInside(to netip.AddrPort) bool {
 // route asks the supervisor for a connection, and gives it the other end of the
 // caller's socket.
 func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient bool) error {
-	line, err := g.open(c, protocol.Gateway{Connect: to.String(), Patient: patient})
+	line, err := g.open(g.cfg.CommandOf(c.TID), protocol.Gateway{Connect: to.String(), Patient: patient})
 	if err != nil {
 		return err
 	}
@@ -145,7 +153,7 @@ func awaitOutcome(c *notify.Call, line int, patient bool) error {
 
 // Abstract asks the supervisor for a connection to one of the host's abstract sockets.
 func (g *Gateway) Abstract(c *notify.Call, name string, kind int) (int, error) {
-	line, err := g.open(c, protocol.Gateway{Abstract: name, Kind: kind})
+	line, err := g.open(g.cfg.CommandOf(c.TID), protocol.Gateway{Abstract: name, Kind: kind})
 	if err != nil {
 		return -1, err
 	}
@@ -158,12 +166,12 @@ func (g *Gateway) Abstract(c *notify.Call, name string, kind int) (int, error) {
 }
 
 // open starts a conversation with the supervisor.
-func (g *Gateway) open(c *notify.Call, about protocol.Gateway) (int, error) {
+func (g *Gateway) open(command protocol.CommandID, about protocol.Gateway) (int, error) {
 	ends, err := protocol.NewLine()
 	if err != nil {
 		return -1, os.NewSyscallError("socketpair", err)
 	}
-	g.cfg.Send(protocol.Event{Command: g.cfg.CommandOf(c.TID), Gateway: &about}, ends[1])
+	g.cfg.Send(protocol.Event{Command: command, Gateway: &about}, ends[1])
 	unix.Close(ends[1])
 	return ends[0], nil
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
 // listeners knows the command's listening sockets without keeping them open.
@@ -23,11 +25,12 @@ type listeners struct {
 }
 
 type listener struct {
-	addr  netip.Addr
-	inode uint64
+	addr    netip.Addr
+	inode   uint64
+	command protocol.CommandID
 }
 
-func (ls *listeners) add(socket int, bound netip.AddrPort) error {
+func (ls *listeners) add(socket int, bound netip.AddrPort, command protocol.CommandID) error {
 	var st unix.Stat_t
 	if err := unix.Fstat(socket, &st); err != nil {
 		return err
@@ -45,7 +48,7 @@ func (ls *listeners) add(socket int, bound netip.AddrPort) error {
 		return err
 	}
 	ls.sweep(bound.Port())
-	ls.byPort[bound.Port()] = append(ls.byPort[bound.Port()], listener{bound.Addr(), st.Ino})
+	ls.byPort[bound.Port()] = append(ls.byPort[bound.Port()], listener{bound.Addr(), st.Ino, command})
 	return nil
 }
 
@@ -58,6 +61,19 @@ func (ls *listeners) find(port uint16) (netip.Addr, bool) {
 		return open[0].addr, true
 	}
 	return netip.Addr{}, false
+}
+
+// owners returns the command that listens on each port.
+func (ls *listeners) owners() map[uint16]protocol.CommandID {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	owners := map[uint16]protocol.CommandID{}
+	for port := range ls.byPort {
+		if ls.sweep(port); len(ls.byPort[port]) > 0 {
+			owners[port] = ls.byPort[port][0].command
+		}
+	}
+	return owners
 }
 
 // sweep forgets the closed sockets of one port.

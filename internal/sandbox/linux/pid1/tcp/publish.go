@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
@@ -34,44 +35,54 @@ func (g *Gateway) Listen(c *notify.Call) notify.Reply {
 	if err := unix.Listen(socket, c.Int(1)); err != nil {
 		return notify.Fail(err)
 	}
+	command := g.cfg.CommandOf(c.TID)
 	bound, err := localAddress(socket)
 	if err == nil {
-		err = g.listeners.add(socket, bound)
+		err = g.listeners.add(socket, bound, command)
 	}
 	if err != nil {
 		return notify.Fail(err)
 	}
-	if g.cfg.Publish {
+	if g.publishes.Load() {
 		// The server may print its address as soon as the call returns.
-		return notify.Later(func(c *notify.Call) notify.Reply {
-			g.publish(c, bound.Port())
+		return notify.Later(func(*notify.Call) notify.Reply {
+			g.publish(command, bound.Port())
 			return notify.Return(0)
 		})
 	}
 	if bound.Port() < firstEphemeral {
-		g.notice(c, bound.Port(), "is open only inside this sandbox; to reach it from outside, set sandbox.network.allowLocalBinding")
+		g.cfg.Notice(c.TID, "port "+strconv.Itoa(int(bound.Port()))+" is open only inside this sandbox; to reach it from outside: "+report.Allow(report.GrantListen).String())
 	}
 	return notify.Return(0)
 }
 
-func (g *Gateway) notice(c *notify.Call, port uint16, text string) {
-	g.cfg.Notice(c.TID, "port "+strconv.Itoa(int(port))+" "+text)
+// PublishAll publishes the ports that are open now, and those opened from now on.
+func (g *Gateway) PublishAll() {
+	if g.publishes.Swap(true) {
+		return
+	}
+	for port, command := range g.listeners.owners() {
+		g.publish(command, port)
+	}
 }
 
 // publish has the supervisor listen on the host. It explains a clash itself.
-func (g *Gateway) publish(c *notify.Call, port uint16) {
+func (g *Gateway) publish(command protocol.CommandID, port uint16) {
+	staysInside := func(why string) {
+		g.cfg.Send(protocol.Event{Command: command, Notice: "port " + strconv.Itoa(int(port)) + " stays inside the sandbox" + why})
+	}
 	g.publishing.Lock()
 	defer g.publishing.Unlock()
 	if g.published[port] {
 		return
 	}
 	if len(g.published) == maxPublished {
-		g.notice(c, port, "stays inside the sandbox, which has "+strconv.Itoa(maxPublished)+" ports on the host already")
+		staysInside(", which has " + strconv.Itoa(maxPublished) + " ports on the host already")
 		return
 	}
-	line, err := g.open(c, protocol.Gateway{Publish: port})
+	line, err := g.open(command, protocol.Gateway{Publish: port})
 	if err != nil {
-		g.notice(c, port, "stays inside the sandbox: "+err.Error())
+		staysInside(": " + err.Error())
 		return
 	}
 	if _, _, err := protocol.ReceiveWord(line); err != nil {
