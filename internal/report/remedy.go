@@ -70,6 +70,14 @@ func Set(key string, values ...string) Remedy {
 // Advise is a remedy that the user has to carry out.
 func Advise(advice string) Remedy { return Remedy{Advice: advice} }
 
+// After returns advice that ends in r's command, for one that the user has to complete.
+func (r Remedy) After(advice string) Remedy { return Advise(advice + " " + r.command()) }
+
+// Exclude is the remedy for a command that cannot work in any sandbox.
+func Exclude() Remedy {
+	return Set("excludedCommands", "COMMAND").After("run this one command outside the sandbox; to let agents ask for that:")
+}
+
 // IsZero reports whether there is no remedy.
 func (r Remedy) IsZero() bool { return r.Grant == "" && r.Advice == "" }
 

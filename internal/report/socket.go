@@ -14,7 +14,7 @@ func ForSocket(socket string) Denial {
 	}
 	if service := policy.WayOut(socket); service != "" {
 		d.Rule += "; " + service + " is a way out of the sandbox"
-		d.Cause, d.Remedy = CauseWayOut, Advise("run this one command outside the sandbox, or list it under excludedCommands")
+		d.Cause, d.Remedy = CauseWayOut, Exclude()
 	}
 	// Programs try the log and the desktop's bus in passing, and do without.
 	d.Minor = strings.Contains(socket, "/systemd/journal/") || policy.WayOut(socket) == "D-Bus"

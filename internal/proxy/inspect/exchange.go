@@ -104,7 +104,7 @@ func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	var untrusted *tls.CertificateVerificationError
 	if errors.As(err, &untrusted) {
 		refused = x.refuse(http.StatusBadGateway, "the server's certificate was not accepted: "+untrusted.Err.Error())
-		refused.Remedy = report.Advise("if a private authority signed it, add that one's PEM file to sandbox.network.tlsTerminate.extraCaCertPaths")
+		refused.Remedy = report.Set("network.tlsTerminate.extraCaCertPaths", "FILE").After("if a private authority signed it, with that one's PEM file:")
 	} else if !errors.As(err, &refused) {
 		http.Error(w, "deadbolt: "+report.Escape(shorten(x.describe())+": "+x.cause(err)), http.StatusBadGateway)
 		return

@@ -34,7 +34,7 @@ func (x *exchange) withheld(s mask.Secret, part policy.Parts) string {
 	case policy.FirstMatch(hosts, x.target) == nil:
 		return "that host is not among its injectHosts"
 	case x.scheme != "https" && !x.Policy.Credentials.Plaintext.Value:
-		return "the request was not encrypted: use https://, or set sandbox.credentials.allowPlaintextInject"
+		return "the request was not encrypted: use https://, or " + report.Set("credentials.allowPlaintextInject").String()
 	case slices.ContainsFunc(x.aws, func(c awsCredential) bool { return c.secret == s }):
 		return "an AWS secret key is only used for signing"
 	case s.Mask.Into&part != 0:

@@ -124,7 +124,7 @@ func diagnose(f facts, refusals []*refusal) error {
 	}
 	e.Cause += " (" + first.Error() + ")"
 	if f.landlockOnly && e.Code != "nested" && e.Code != "wsl1" {
-		e.Fix += "; or accept the weaker landlock engine, with --engine landlock or sandbox.enableWeakerNestedSandbox"
+		e.Fix += "; or accept the weaker landlock engine, with --engine landlock or deadbolt allow setting enableWeakerNestedSandbox"
 	}
 	return e
 }

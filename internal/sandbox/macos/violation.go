@@ -66,7 +66,7 @@ func (e explainer) explain(v violation) report.Denial {
 	case strings.HasPrefix(op, "network-"):
 		return explainNetwork(v, isPath)
 	case strings.HasPrefix(op, "process-exec") && isPath:
-		return minor(report.KindExec, report.CauseUnsupported, v.target, "macOS runs no setuid program in a sandbox", report.Advise("add the command to sandbox.excludedCommands"))
+		return minor(report.KindExec, report.CauseUnsupported, v.target, "macOS runs no setuid program in a sandbox", report.Exclude())
 	case op == "lsopen" || op == "appleevent-send":
 		return minor(report.KindExec, report.CauseWayOut, "an application", "it would run outside the sandbox", report.Set("allowAppleEvents"))
 	case op == "mach-lookup":
