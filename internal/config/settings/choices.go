@@ -99,9 +99,10 @@ func readChoices(s project.Site, stored state.Snapshot) (*layer, error) {
 // rememberedSetting reads a state.Setting as a settings file's key.
 func (r *reader) rememberedSetting(n *jsonc.Node) error {
 	name := n.Get("key").Value()
-	// In a file this one is a member of a value, and not a key.
+	// In a file these are members of a value, and not keys.
 	authorities := key{name: "network.tlsTerminate.extraCaCertPaths", shape: listOf(text()), read: each(readExtraAuthority)}
-	k, isSection := find(append(sandboxKeys(), authorities), name)
+	exclusions := key{name: "network.tlsTerminate.excludeDomains", shape: listOf(text()), read: each(readExclusion)}
+	k, isSection := find(append(sandboxKeys(), authorities, exclusions), name)
 	if k == nil || isSection {
 		r.key = key{name: name}
 		r.warn(n, "not a setting that this deadbolt knows, ignored")

@@ -29,6 +29,7 @@ var rememberable = [...]setting{
 	{"enableWeakerNestedSandbox", "", "where namespaces are forbidden, the weaker landlock engine is now used; deadbolt status says what it lacks"},
 	{"credentials.allowPlaintextInject", "", "masked credentials can now cross the network unencrypted"},
 	{"network.tlsTerminate.extraCaCertPaths", "file", "that authority can now vouch for any inspected host"},
+	{"network.tlsTerminate.excludeDomains", "host", ""},
 	{"network.allowRead", "host/path", ""},
 	{"network.allowWrite", "host/path", "commands can now upload there whatever they can read"},
 	{"network.allowMachLookup", "service", ""},

@@ -108,7 +108,7 @@ func explainNetwork(v violation, isPath bool) report.Denial {
 	case v.target == "/private/var/run/syslog" || address == "":
 		return report.Denial{}
 	case isPath:
-		return minor(report.KindSocket, report.CauseUnlisted, v.target, "not a listed socket", report.Set("network.allowUnixSockets", v.target))
+		return minor(report.KindSocket, report.CauseUnlisted, v.target, "not a listed socket", report.Allow(report.GrantSocket, v.target))
 	case v.operation != "network-outbound":
 		return minor(report.KindListen, report.CauseUnlisted, address, "macOS has no private loopback", report.Set("network.allowLocalBinding"))
 	}
