@@ -29,7 +29,7 @@ type Session struct {
 	Project string
 
 	mu     sync.Mutex
-	site   *project.Site // nil before the first use
+	dirs   *project.Dirs // nil before the first use
 	owner  *session.Owner
 	closed bool
 }
@@ -43,12 +43,12 @@ type Process struct {
 
 // find is called with s.mu held. dir is the project if nothing has decided that yet.
 func (s *Session) find(dir string) error {
-	if s.site != nil {
+	if s.dirs != nil {
 		return nil
 	}
-	site, err := project.Find(cmp.Or(s.Project, dir), os.Environ())
+	dirs, err := project.Find(cmp.Or(s.Project, dir), os.Environ())
 	if err == nil {
-		s.site = &site
+		s.dirs = &dirs
 	}
 	return err
 }
@@ -63,11 +63,11 @@ func (s *Session) open(dir string) (in sandbox.Place, project string, err error)
 	case s.closed:
 		return nil, "", sandbox.ErrClosed
 	case s.Name != "":
-		return session.Named(s.Name), s.site.Project, nil
+		return session.Named(s.Name), s.dirs.Project, nil
 	case s.owner == nil:
-		s.owner = session.Own(*s.site, "library")
+		s.owner = session.Own(*s.dirs, "library")
 	}
-	return s.owner, s.site.Project, nil
+	return s.owner, s.dirs.Project, nil
 }
 
 // Processes lists what is running, parents first.
@@ -100,11 +100,11 @@ func (s *Session) Close() (err error) {
 	return err
 }
 
-func (s *Session) ask(question func(project.Site, string) (session.Info, error)) (session.Info, error) {
+func (s *Session) ask(question func(project.Dirs, string) (session.Info, error)) (session.Info, error) {
 	if err := s.find(""); err != nil {
 		return session.Info{}, err
 	}
-	info, err := question(*s.site, s.Name)
+	info, err := question(*s.dirs, s.Name)
 	if errors.Is(err, session.ErrNotRunning) {
 		return info, nil
 	}

@@ -75,9 +75,9 @@ func agentRow(w *world) ([]contender, error) {
 	), nil
 }
 
-// standIn takes Claude Code's place: it prints what deadbolt has set up for it,
+// fakeClaude takes Claude Code's place: it prints what deadbolt has set up for it,
 // and stays until its input ends.
-const standIn = `#!/bin/sh
+const fakeClaude = `#!/bin/sh
 [ "$1" != --version ] || { echo "99.0.0 (Claude Code)"; exit; }
 env; echo; read -r _ || true
 `
@@ -85,8 +85,8 @@ env; echo; read -r _ || true
 // launchClaude starts deadbolt claude, and returns a function that gives the
 // processes which Claude Code starts for one Bash call.
 func (w *world) launchClaude(dir string) (func(script string) []*exec.Cmd, error) {
-	bin := filepath.Join(w.own, "stand-in")
-	if err := errors.Join(writeFiles(bin, map[string]string{"claude": standIn}), os.Chmod(bin+"/claude", 0o755)); err != nil {
+	bin := filepath.Join(w.own, "fake")
+	if err := errors.Join(writeFiles(bin, map[string]string{"claude": fakeClaude}), os.Chmod(bin+"/claude", 0o755)); err != nil {
 		return nil, err
 	}
 	launcher := w.command(dir, "deadbolt", "claude")

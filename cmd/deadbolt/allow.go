@@ -87,19 +87,19 @@ func creator(kind report.GrantKind, create string) (func(path string) error, err
 }
 
 func storeGrants(args []string, create string, global bool) error {
-	s, err := findSiteToChange()
+	s, err := findDirsToChange()
 	if err != nil {
 		return err
 	}
 	return storeGrantsFor(s, args, create, global)
 }
 
-func storeGrantsFor(s project.Site, args []string, create string, global bool) error {
+func storeGrantsFor(s project.Dirs, args []string, create string, global bool) error {
 	loaded, err := settings.Load(s, settings.Flags{})
 	if err != nil {
 		return err
 	}
-	grants, err := allow.Parser{Site: s, Settings: loaded, Out: os.Stdout}.Parse(args)
+	grants, err := allow.Parser{Dirs: s, Settings: loaded, Out: os.Stdout}.Parse(args)
 	if err != nil {
 		return err
 	}

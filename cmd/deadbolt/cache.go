@@ -72,7 +72,7 @@ type projectCache struct {
 	History changes.Usage `json:"history"`
 }
 
-func listCaches(s project.Site, all bool) ([]projectCache, error) {
+func listCaches(s project.Dirs, all bool) ([]projectCache, error) {
 	private, err := scratch.List(s, all)
 	histories := changes.Measure(s, all)
 	list := []projectCache{}

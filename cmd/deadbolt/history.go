@@ -58,7 +58,7 @@ diff N" shows what one changed, and "deadbolt undo N" takes that back.`,
 			if off := s.Policy.Undo.Off; off.Value {
 				fmt.Fprintln(os.Stderr, "deadbolt: the history is switched off in", report.Escape(off.Source.String()))
 			} else if len(entries) == 0 && !asJSON {
-				fmt.Fprintln(os.Stderr, "deadbolt: no command is in the history of", report.Escape(s.Site.Project))
+				fmt.Fprintln(os.Stderr, "deadbolt: no command is in the history of", report.Escape(s.Dirs.Project))
 			}
 			out := bufio.NewWriter(os.Stdout)
 			if asJSON {
@@ -77,15 +77,15 @@ func openHistory(flags settings.Flags) (*sandbox.Session, *changes.Store, error)
 	if os.Getenv(engine.Marker) != "" {
 		return nil, nil, errors.New("the history is hidden inside the sandbox: run this as a command of its own, or in your own terminal")
 	}
-	site, err := project.Find(workingDirectory(), os.Environ())
+	dirs, err := project.Find(workingDirectory(), os.Environ())
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := sandbox.Load(sandbox.Options{Project: changes.Nearest(site), Flags: flags})
+	s, err := sandbox.Load(sandbox.Options{Project: changes.Nearest(dirs), Flags: flags})
 	if err != nil {
 		return nil, nil, err
 	}
-	return s, changes.Open(s.Site, s.Policy), nil
+	return s, changes.Open(s.Dirs, s.Policy), nil
 }
 
 // workingDirectory returns the nearest folder that is left, since a command may

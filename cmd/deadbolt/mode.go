@@ -176,7 +176,7 @@ func modeMenu(cmd *cobra.Command, text string) (modeChoice, error) {
 // it would otherwise come into force unnoticed once they change.
 func (c modeChoice) remember(s *sandbox.Session) (policy.Commands, error) {
 	var before state.Choices
-	err := state.Update(s.Site, func(stored *state.Choices) error {
+	err := state.Update(s.Dirs, func(stored *state.Choices) error {
 		before = *stored
 		c.apply(stored)
 		return nil
@@ -191,7 +191,7 @@ func (c modeChoice) remember(s *sandbox.Session) (policy.Commands, error) {
 	if err == nil {
 		return loaded.Policy.Commands, nil
 	}
-	return policy.Commands{}, errors.Join(err, state.Update(s.Site, func(stored *state.Choices) error {
+	return policy.Commands{}, errors.Join(err, state.Update(s.Dirs, func(stored *state.Choices) error {
 		stored.Mode, stored.Escape = before.Mode, before.Escape
 		return nil
 	}))

@@ -34,11 +34,11 @@ func newPSCommand() *cobra.Command {
 the session's own commands know it.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			site, err := siteWithSessions()
+			dirs, err := siteWithSessions()
 			if err != nil {
 				return err
 			}
-			listing, err := session.List(site)
+			listing, err := session.List(dirs)
 			if err != nil {
 				return err
 			}
@@ -65,10 +65,10 @@ and three seconds later SIGKILL. An agent goes on, and its next command starts
 afresh.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, names []string) error {
-			site, err := siteWithSessions()
+			dirs, err := siteWithSessions()
 			all := len(names) == 0
 			if err == nil && all {
-				names, err = session.Names(site)
+				names, err = session.Names(dirs)
 			}
 			if err != nil {
 				return err
@@ -76,7 +76,7 @@ afresh.`,
 			var failures []error
 			stopped := 0
 			for _, name := range names {
-				was, err := session.Stop(site, name)
+				was, err := session.Stop(dirs, name)
 				if err == nil {
 					stopped++
 					fmt.Printf("Stopped %s, with %s.\n", report.Escape(name), report.Count(len(was.Processes), "process", "processes"))
@@ -89,7 +89,7 @@ afresh.`,
 				if !all {
 					which += " named " + names[0]
 				}
-				fmt.Printf("%s is running in %s.\n", which, report.Escape(site.Project))
+				fmt.Printf("%s is running in %s.\n", which, report.Escape(dirs.Project))
 			}
 			return errors.Join(failures...)
 		},
@@ -98,18 +98,18 @@ afresh.`,
 
 // siteWithSessions finds the working directory's project, or the nearest above it
 // that has a session.
-func siteWithSessions() (project.Site, error) {
-	site, err := project.Find(workingDirectory(), os.Environ())
+func siteWithSessions() (project.Dirs, error) {
+	dirs, err := project.Find(workingDirectory(), os.Environ())
 	if err != nil {
-		return site, err
+		return dirs, err
 	}
-	for above := site; ; above.Project = filepath.Dir(above.Project) {
+	for above := dirs; ; above.Project = filepath.Dir(above.Project) {
 		names, err := session.Names(above)
 		if err != nil || len(names) > 0 {
 			return above, err
 		}
-		if parent := filepath.Dir(above.Project); parent == above.Project || parent == site.Home {
-			return site, nil
+		if parent := filepath.Dir(above.Project); parent == above.Project || parent == dirs.Home {
+			return dirs, nil
 		}
 	}
 }

@@ -51,15 +51,15 @@ With an ID or a PATH, it is about those held changes alone.`,
 }
 
 func (f reviewFlags) run(ctx context.Context, selected []string) error {
-	site, err := findSiteToChange()
+	dirs, err := findDirsToChange()
 	if err != nil {
 		return err
 	}
-	s, err := sandbox.Load(sandbox.Options{Project: held.Nearest(site)})
+	s, err := sandbox.Load(sandbox.Options{Project: held.Nearest(dirs)})
 	if err != nil {
 		return err
 	}
-	r, err := review.Open(s, site.Project, selected)
+	r, err := review.Open(s, dirs.Project, selected)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (f reviewFlags) run(ctx context.Context, selected []string) error {
 		Out: os.Stdout, Color: onScreen && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == "",
 		Ask: func(question string) (string, error) { return t.Ask(ctx, nil, question) },
 		Grant: func(g report.Remedy) error {
-			return storeGrantsFor(s.Site, append([]string{string(g.Grant)}, g.Values...), g.Create, false)
+			return storeGrantsFor(s.Dirs, append([]string{string(g.Grant)}, g.Values...), g.Create, false)
 		},
 	}
 	switch {

@@ -34,7 +34,7 @@ A running sandbox loses a host at its next connection, and keeps its paths.`,
 
 // revoke does not need the settings, so that it works while they are broken.
 func revoke(args []string, global bool) error {
-	s, err := findSiteToChange()
+	s, err := findDirsToChange()
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func revoke(args []string, global bool) error {
 		}
 	default:
 		var typed []allow.Grant
-		if typed, err = (allow.Parser{Site: s, Out: os.Stdout}).Parse(args); err == nil {
+		if typed, err = (allow.Parser{Dirs: s, Out: os.Stdout}).Parse(args); err == nil {
 			grants, err = allow.Remove(s, typed, global)
 		}
 	}

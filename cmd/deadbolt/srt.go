@@ -179,12 +179,12 @@ func srtEnv(s *sandbox.Session) []string {
 	added := []string{"SANDBOX_RUNTIME=1"}
 	if dirs := s.Settings.SafeDirectories; len(dirs) > 0 {
 		count := 0
-		_, _ = fmt.Sscan(s.Site.Getenv("GIT_CONFIG_COUNT"), &count) // unset means none
+		_, _ = fmt.Sscan(s.Dirs.Getenv("GIT_CONFIG_COUNT"), &count) // unset means none
 		for _, dir := range dirs {
 			added = append(added, fmt.Sprintf("GIT_CONFIG_KEY_%d=safe.directory", count), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, dir))
 			count++
 		}
 		added = append(added, fmt.Sprint("GIT_CONFIG_COUNT=", count))
 	}
-	return engine.MergeEnv(s.Site.Env, added)
+	return engine.MergeEnv(s.Dirs.Env, added)
 }

@@ -13,18 +13,18 @@ import (
 
 func init() { commands = append(commands, newStatusCommand) }
 
-// auditFlags are the flags of the commands that explain the policy.
-type auditFlags struct {
+// explainFlags are the flags of the commands that explain the policy.
+type explainFlags struct {
 	policyFlags
 	json bool
 }
 
-func (f *auditFlags) register(cmd *cobra.Command) {
+func (f *explainFlags) register(cmd *cobra.Command) {
 	f.policyFlags.register(cmd)
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
 }
 
-func (f *auditFlags) load() (*sandbox.Session, *explain.Audit, error) {
+func (f *explainFlags) load() (*sandbox.Session, *explain.Explainer, error) {
 	s, err := sandbox.Load(sandbox.Options{Flags: f.settings()})
 	if err != nil {
 		return nil, nil, err
@@ -33,7 +33,7 @@ func (f *auditFlags) load() (*sandbox.Session, *explain.Audit, error) {
 	return s, a, err
 }
 
-func (f *auditFlags) print(reply interface{ Text() string }) error {
+func (f *explainFlags) print(reply interface{ Text() string }) error {
 	if !f.json {
 		_, err := fmt.Print(reply.Text())
 		return err
@@ -45,7 +45,7 @@ func (f *auditFlags) print(reply interface{ Text() string }) error {
 }
 
 func newStatusCommand() *cobra.Command {
-	var flags auditFlags
+	var flags explainFlags
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "status",

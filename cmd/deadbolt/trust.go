@@ -33,7 +33,7 @@ them. On a terminal it asks first. A new or changed entry needs accepting again.
 }
 
 func trust(ctx context.Context, yes bool) error {
-	s, err := findSiteToChange()
+	s, err := findDirsToChange()
 	if err != nil {
 		return err
 	}
@@ -70,11 +70,11 @@ func trust(ctx context.Context, yes bool) error {
 	return nil
 }
 
-// findSiteToChange refuses inside a sandbox. That is only for a clear message:
+// findDirsToChange refuses inside a sandbox. That is only for a clear message:
 // the kernel keeps commands from the state that counts, whatever they set.
-func findSiteToChange() (project.Site, error) {
+func findDirsToChange() (project.Dirs, error) {
 	if os.Getenv(engine.Marker) != "" {
-		return project.Site{}, errors.New("a sandboxed command cannot change what the sandbox allows: run this outside it")
+		return project.Dirs{}, errors.New("a sandboxed command cannot change what the sandbox allows: run this outside it")
 	}
 	return project.Find("", os.Environ())
 }

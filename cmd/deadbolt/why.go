@@ -11,7 +11,7 @@ import (
 func init() { commands = append(commands, newWhyCommand) }
 
 func newWhyCommand() *cobra.Command {
-	var flags auditFlags
+	var flags explainFlags
 	cmd := &cobra.Command{
 		Use:   "why PATH|HOST|URL|VARIABLE",
 		Short: "Say whether a path, host or variable may be used, and by which rule",

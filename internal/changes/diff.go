@@ -89,7 +89,7 @@ func (d *differ) fold() (shown []*change) {
 			continue
 		}
 		dir := folded(c.path, d.roots)
-		if dir == "" && !policy.Within(c.path, d.store.site.Project) {
+		if dir == "" && !policy.Within(c.path, d.store.dirs.Project) {
 			dir = rootOf(c.path, d.roots)
 		}
 		named := func(p string) bool { return policy.Within(p, dir) && policy.Within(c.path, p) }

@@ -14,7 +14,7 @@ import (
 
 // Nearest returns the project whose history a user in s.Project means: its own, or
 // else that of the nearest folder above it that has one.
-func Nearest(s project.Site) string {
+func Nearest(s project.Dirs) string {
 	for at := s; at.Project != "/" && !policy.Within(s.Home, at.Project); at.Project = policy.Parent(at.Project) {
 		if _, err := os.Stat(Dir(at)); err == nil {
 			return at.Project

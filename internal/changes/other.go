@@ -14,7 +14,7 @@ import (
 type Recording struct{}
 
 // Begin returns nil.
-func Begin(project.Site, *policy.Policy, Command) *Recording { return nil }
+func Begin(project.Dirs, *policy.Policy, Command) *Recording { return nil }
 
 // Number returns zero.
 func (*Recording) Number() int { return 0 }
@@ -35,7 +35,7 @@ func (*Recording) Discard() {}
 func (*Recording) Close() {}
 
 // Measure finds no history.
-func Measure(project.Site, bool) []Usage { return nil }
+func Measure(project.Dirs, bool) []Usage { return nil }
 
 // Clear does nothing.
 func Clear(Usage) error { return nil }
@@ -44,7 +44,7 @@ func Clear(Usage) error { return nil }
 type Store struct{}
 
 // Open returns nil.
-func Open(project.Site, *policy.Policy) *Store { return nil }
+func Open(project.Dirs, *policy.Policy) *Store { return nil }
 
 // UndoTitle returns "".
 func (*Store) UndoTitle(Selection) string { return "" }

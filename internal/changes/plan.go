@@ -342,7 +342,7 @@ func (u *Undo) blocks(p string) string {
 }
 
 // show spells a path from the project.
-func (e *effect) show(p string) string { return strings.TrimPrefix(p, e.store.site.Project+"/") }
+func (e *effect) show(p string) string { return strings.TrimPrefix(p, e.store.dirs.Project+"/") }
 
 func errorText(err error) string {
 	if errno, ok := errors.AsType[unix.Errno](err); ok {

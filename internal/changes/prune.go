@@ -193,7 +193,7 @@ func (s *Store) rewrite(old *os.File, header pack.Header, drops func(*pack.Recor
 
 // pruneOthers removes the histories of projects that have not been used for their own time.
 func (s *Store) pruneOthers() {
-	for _, other := range all(s.site) {
+	for _, other := range all(s.dirs) {
 		info, err := os.Stat(filepath.Join(other.dir, ledgerFile))
 		if l := other.ledger(); err == nil && l.MaxAge > 0 && time.Since(info.ModTime()) > l.MaxAge {
 			_ = other.clear(false) // a command still runs there
@@ -201,11 +201,11 @@ func (s *Store) pruneOthers() {
 	}
 }
 
-func all(site project.Site) []*Store {
-	top := filepath.Dir(Dir(site))
-	dirs, _ := os.ReadDir(top) // there may be none yet
+func all(dirs project.Dirs) []*Store {
+	top := filepath.Dir(Dir(dirs))
+	entries, _ := os.ReadDir(top) // there may be none yet
 	var stores []*Store
-	for _, dir := range dirs {
+	for _, dir := range entries {
 		stores = append(stores, &Store{dir: filepath.Join(top, dir.Name())})
 	}
 	return stores
@@ -219,11 +219,11 @@ func (s *Store) ledger() (l ledger) {
 	return l
 }
 
-// Measure returns the size of the site's history or, with every, of all projects'.
-func Measure(site project.Site, every bool) []Usage {
-	stores := []*Store{{dir: Dir(site)}}
+// Measure returns the size of this project's history or, with every, of all projects'.
+func Measure(dirs project.Dirs, every bool) []Usage {
+	stores := []*Store{{dir: Dir(dirs)}}
 	if every {
-		stores = all(site)
+		stores = all(dirs)
 	}
 	var list []Usage
 	for _, s := range stores {

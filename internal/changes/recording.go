@@ -55,7 +55,7 @@ type Recording struct {
 
 // Begin adds a command to the project's history, just before it starts. It returns
 // nil if the history is switched off. No failure keeps a command from running.
-func Begin(s project.Site, p *policy.Policy, c Command) *Recording {
+func Begin(s project.Dirs, p *policy.Policy, c Command) *Recording {
 	if p.Undo.Off.Value {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (s *Store) begin(e entry, notice func(string)) (*Recording, error) {
 	}
 	s.recoverKilled()
 	err := s.withLedger(func(l *ledger) error {
-		l.Last, l.Used, l.Project, l.MaxAge = s.freeNumber(l.Last+1), l.Used+entryCost, s.site.Project, s.policy.Undo.MaxAge()
+		l.Last, l.Used, l.Project, l.MaxAge = s.freeNumber(l.Last+1), l.Used+entryCost, s.dirs.Project, s.policy.Undo.MaxAge()
 		r.entry.Version, r.entry.Number, r.entry.Time = version, l.Last, time.Now().UTC()
 		return r.create(s.allowance(l, e.Method))
 	})

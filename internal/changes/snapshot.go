@@ -82,9 +82,9 @@ func (s *Store) scan(t *tree, earlier map[string]*seenFile) index {
 		}
 		old := earlier[n.Path]
 		switch {
-		case old != nil && old.Opaque, n.Path == s.site.Temp, n.Path == s.site.Cache, !matcher.Read(n.Path).Allowed():
+		case old != nil && old.Opaque, n.Path == s.dirs.Temp, n.Path == s.dirs.Cache, !matcher.Read(n.Path).Allowed():
 			f.Opaque = true
-		case policy.Within(s.site.Home, n.Path), len(found.Files) > budget && (old == nil || !old.IsDir()):
+		case policy.Within(s.dirs.Home, n.Path), len(found.Files) > budget && (old == nil || !old.IsDir()):
 			f.Opaque, found.Cut = true, true
 		case first && generated(n.Path+"/-", t.roots) == n.Path:
 			later = append(later, n.Path)
@@ -120,8 +120,8 @@ func isPlaceholder(s pack.State) bool {
 
 // snapshotRoots puts the project first, also where it lies in a root that is too large to scan.
 func (s *Store) snapshotRoots(roots []string) []string {
-	if root := rootOf(s.site.Project, roots); root != "" && policy.Within(s.site.Home, root) && root != s.site.Project {
-		return append([]string{s.site.Project}, roots...)
+	if root := rootOf(s.dirs.Project, roots); root != "" && policy.Within(s.dirs.Home, root) && root != s.dirs.Project {
+		return append([]string{s.dirs.Project}, roots...)
 	}
 	return roots
 }

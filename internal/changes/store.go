@@ -41,15 +41,15 @@ const running = "running"
 // Store is a project's history. It lies in the state folder, which no command can reach.
 type Store struct {
 	dir    string
-	site   project.Site
+	dirs   project.Dirs
 	policy *policy.Policy
 }
 
 // Open touches no file.
-func Open(s project.Site, p *policy.Policy) *Store { return &Store{dir: Dir(s), site: s, policy: p} }
+func Open(s project.Dirs, p *policy.Policy) *Store { return &Store{dir: Dir(s), dirs: s, policy: p} }
 
 // Dir returns the folder of a project's history.
-func Dir(s project.Site) string { return filepath.Join(s.State, "history", s.ID()) }
+func Dir(s project.Dirs) string { return filepath.Join(s.State, "history", s.ID()) }
 
 // entry is an Entry as it is stored.
 type entry struct {

@@ -103,7 +103,7 @@ func (w *wreck) verdict(r *Recording) string {
 
 // dropCommitted forgets the files that were as git's index had them.
 func (w *wreck) dropCommitted(r *Recording, t *tree) {
-	found, ok := repo.Find(r.store.site.Project)
+	found, ok := repo.Find(r.store.dirs.Project)
 	if !ok {
 		return
 	}

@@ -29,7 +29,7 @@ type Options struct {
 
 // Config is a project with its rules. Nothing changes one.
 type Config struct {
-	Site     project.Site
+	Dirs     project.Dirs
 	Settings *settings.Result
 
 	// Policy has the built-in rules, and its links are resolved. It lacks only
@@ -66,12 +66,12 @@ func Load(o Options) (*Config, error) {
 }
 
 // New completes settings that have been loaded.
-func New(s project.Site, loaded *settings.Result) (*Config, error) {
+func New(s project.Dirs, loaded *settings.Result) (*Config, error) {
 	p, notices, err := builtin.Apply(loaded.Policy, s)
 	if err != nil {
 		return nil, err
 	}
 	hideProxyPassword(p)
 	hideMaskedFiles(p)
-	return &Config{Site: s, Settings: loaded, Policy: p, Notices: slices.Concat(loaded.Notices, notices)}, nil
+	return &Config{Dirs: s, Settings: loaded, Policy: p, Notices: slices.Concat(loaded.Notices, notices)}, nil
 }

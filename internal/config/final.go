@@ -35,7 +35,7 @@ func (c *Config) Final(can policy.Abilities, prepared Prepared) *policy.Policy {
 		protectDependentRepositories(&p)
 	}
 	if can.MacOS {
-		builtin.ForMacOS(&p, c.Site.ID(), new(fspath.Resolver).Exists)
+		builtin.ForMacOS(&p, c.Dirs.ID(), new(fspath.Resolver).Exists)
 	}
 	return &p
 }
@@ -45,14 +45,14 @@ func (c *Config) Final(can policy.Abilities, prepared Prepared) *policy.Policy {
 // set of questions.
 func (c *Config) Judge(can policy.Abilities) *policy.Judge {
 	var tools toolenv.Result
-	hide, replaced := toolenv.Hidden(c.Site, c.Policy)
+	hide, replaced := toolenv.Hidden(c.Dirs, c.Policy)
 	tools.Hide, tools.Replace = hide, map[string][]byte{}
 	for _, path := range replaced {
 		tools.Replace[path] = nil
 	}
 	return policy.NewJudge(c.Final(can, Prepared{Tools: tools}), policy.Disk{
-		Resolve: new(fspath.Resolver).Resolve, Type: fspath.Type, FoldsCase: fspath.FoldsCase(c.Site.Project),
-		Git: new(repo.Disk(c.Site.Home)),
+		Resolve: new(fspath.Resolver).Resolve, Type: fspath.Type, FoldsCase: fspath.FoldsCase(c.Dirs.Project),
+		Git: new(repo.Disk(c.Dirs.Home)),
 	})
 }
 

@@ -30,7 +30,7 @@ const (
 // findMatches looks for what the patterns match now, wherever the engine needs
 // a path for a mount because it does not judge each access.
 func (c *Config) findMatches(p *policy.Policy) {
-	s := search{home: c.Site.Home, project: c.Site.Project, roots: p.Files.Roots(), policy: p, budget: cmp.Or(c.searchBudget, searchBudget)}
+	s := search{home: c.Dirs.Home, project: c.Dirs.Project, roots: p.Files.Roots(), policy: p, budget: cmp.Or(c.searchBudget, searchBudget)}
 	f := &p.Files
 	if !p.Abilities.ChecksReads {
 		s.list(f.AllowRead)

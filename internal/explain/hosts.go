@@ -10,7 +10,7 @@ import (
 )
 
 // Connect answers for a connection. Port zero asks about any port.
-func (a *Audit) Connect(t policy.Target) Answer {
+func (a *Explainer) Connect(t policy.Target) Answer {
 	denial, askable := a.proxy.Explain(t)
 	if denial != nil {
 		answer := blocked(*denial)
@@ -26,7 +26,7 @@ func (a *Audit) Connect(t policy.Target) Answer {
 	return allowed(report.KindConnect, t.String(), rule.Source.Key+" "+rule.String(), rule.Source)
 }
 
-func (a *Audit) url(text string) ([]Answer, error) {
+func (a *Explainer) url(text string) ([]Answer, error) {
 	u, err := url.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a URL", text)
@@ -43,7 +43,7 @@ func (a *Audit) url(text string) ([]Answer, error) {
 }
 
 // requests answers for reading and writing at path, where request rules name t.
-func (a *Audit) requests(t policy.Target, path string) []Answer {
+func (a *Explainer) requests(t policy.Target, path string) []Answer {
 	if t.Port == 0 {
 		t.Port = 443
 	}
@@ -61,7 +61,7 @@ func (a *Audit) requests(t policy.Target, path string) []Answer {
 	}
 }
 
-func (a *Audit) request(target string, v policy.RequestVerdict) Answer {
+func (a *Explainer) request(target string, v policy.RequestVerdict) Answer {
 	answer := allowed(report.KindRequest, target, "no request rule covers it", policy.Source{})
 	if v.Rule != nil {
 		answer.Rule, answer.Source = v.Rule.Source.Key+" "+v.Rule.Place.String(), v.Rule.Source.String()

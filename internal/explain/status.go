@@ -75,15 +75,15 @@ type BuiltIn struct {
 }
 
 // Status looks on the disk for what each rule matches.
-func (a *Audit) Status() Status {
+func (a *Explainer) Status() Status {
 	s := a.session
 	commands := s.Policy.Commands
 	status := Status{
-		Version: version, Project: s.Site.Project, home: s.Site.Home,
+		Version: version, Project: s.Dirs.Project, home: s.Dirs.Home,
 		Mode: commands.Mode.Value.String(), EscapeHatch: !commands.NoEscape.Value,
 		AsksAboutHosts: !s.Policy.Network.Strict.Value && !s.Policy.SRT,
 		Files:          []File{}, Rules: a.rules(), BuiltIn: a.builtIn(), Undo: a.undo(),
-		Withheld: append([]string{}, toolenv.Withheld(s.Site.Env, s.Policy)...),
+		Withheld: append([]string{}, toolenv.Withheld(s.Dirs.Env, s.Policy)...),
 		Warnings: append([]string{}, s.Settings.Warnings...),
 	}
 	// The session's notices are those of the settings, and then those about the built-in rules.
@@ -103,7 +103,7 @@ func (a *Audit) Status() Status {
 	return status
 }
 
-func (a *Audit) undo() Undo {
+func (a *Explainer) undo() Undo {
 	p := a.session.Policy
 	u := Undo{MaxSizeMB: p.Undo.MaxSize() >> 20, MaxAgeDays: int(p.Undo.MaxAge().Hours() / 24), Weaker: []string{}}
 	switch {
@@ -116,7 +116,7 @@ func (a *Audit) undo() Undo {
 	return u
 }
 
-func (a *Audit) rules() []Rule {
+func (a *Explainer) rules() []Rule {
 	hosts := policy.NewHosts(policy.Network{Deny: a.session.Policy.Network.Deny})
 	disk := search{searchBudget}
 	rules := []Rule{}
@@ -142,7 +142,7 @@ func (a *Audit) rules() []Rule {
 }
 
 // pathStatus says what the complete policy makes of a rule that the settings applied.
-func (a *Audit) pathStatus(r settings.Rule) (status settings.Status, note string) {
+func (a *Explainer) pathStatus(r settings.Rule) (status settings.Status, note string) {
 	path := a.resolved(*r.Path)
 	switch deny := a.overriding(r, path); {
 	case !a.enforces(*r.Path) && r.Allows:
@@ -158,7 +158,7 @@ func (a *Audit) pathStatus(r settings.Rule) (status settings.Status, note string
 }
 
 // overriding returns the denial that leaves a grant of one path without effect.
-func (a *Audit) overriding(r settings.Rule, path policy.PathRule) *policy.PathRule {
+func (a *Explainer) overriding(r settings.Rule, path policy.PathRule) *policy.PathRule {
 	if !r.Allows || path.Glob != "" || path.Base[0] != '/' {
 		return nil
 	}
@@ -172,7 +172,7 @@ func (a *Audit) overriding(r settings.Rule, path policy.PathRule) *policy.PathRu
 	return v.Rule
 }
 
-func (a *Audit) builtIn() []BuiltIn {
+func (a *Explainer) builtIn() []BuiltIn {
 	var rules []BuiltIn
 	files := a.paths.Policy().Files
 	seen := map[BuiltIn]bool{}

@@ -10,7 +10,7 @@ import (
 )
 
 // Variable answers for an environment variable.
-func (a *Audit) Variable(name string) Answer {
+func (a *Explainer) Variable(name string) Answer {
 	p := a.session.Policy
 	if i := slices.IndexFunc(p.Credentials.Variables, func(m policy.Mask) bool { return m.Name == name && m.Barred == "" }); i >= 0 {
 		return allowed(report.KindEnv, name, "with a stand-in for its secret", p.Credentials.Variables[i].Source)
@@ -28,13 +28,13 @@ func (a *Audit) Variable(name string) Answer {
 }
 
 // namesVariable reports whether a word that is no file's name means a variable.
-func (a *Audit) namesVariable(word string) bool {
+func (a *Explainer) namesVariable(word string) bool {
 	if strings.ContainsAny(word, "./") {
 		return false
 	}
 	_, withheld := toolenv.Withholds(word, &policy.Policy{Env: policy.Env{Withhold: a.session.Policy.Env.Withhold}})
-	return a.session.Site.Getenv(word) != "" || withheld && word == strings.ToUpper(word)
+	return a.session.Dirs.Getenv(word) != "" || withheld && word == strings.ToUpper(word)
 }
 
 // Engine returns the name of the engine that would run commands, or "".
-func (a *Audit) Engine() string { return a.engine.Name }
+func (a *Explainer) Engine() string { return a.engine.Name }

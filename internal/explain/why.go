@@ -62,14 +62,14 @@ func allowed(kind report.Kind, target, rule string, source policy.Source) Answer
 
 // Why answers for a path, a host, a URL or a variable. A name that could be either a host
 // or a file in the project, and is not an existing file, gets both answers.
-func (a *Audit) Why(what string) (Answers, error) {
+func (a *Explainer) Why(what string) (Answers, error) {
 	reply := Answers{Version: version}
 	if strings.Contains(what, "://") {
 		var err error
 		reply.Answers, err = a.url(what)
 		return reply, err
 	}
-	path := fspath.Absolute(what, a.session.Site.Project, a.session.Site.Home)
+	path := fspath.Absolute(what, a.session.Dirs.Project, a.session.Dirs.Home)
 	if _, err := os.Lstat(path); err != nil && !strings.Contains(what, "/") {
 		if name := strings.TrimPrefix(what, "$"); a.namesVariable(name) {
 			reply.Answers = []Answer{a.Variable(name)}
@@ -100,7 +100,7 @@ func ownDescriptor(kind report.Kind, path string) (Answer, bool) {
 }
 
 // Read answers for reading an absolute path.
-func (a *Audit) Read(path string) Answer {
+func (a *Explainer) Read(path string) Answer {
 	if answer, ok := ownDescriptor(report.KindRead, path); ok {
 		return answer
 	}
@@ -124,7 +124,7 @@ func maskedAnswer(read policy.Answer, m policy.Mask) Answer {
 }
 
 // Write answers for making, changing or removing an absolute path.
-func (a *Audit) Write(path string) Answer {
+func (a *Explainer) Write(path string) Answer {
 	if answer, ok := ownDescriptor(report.KindWrite, path); ok {
 		return answer
 	}
@@ -137,7 +137,7 @@ func (a *Audit) Write(path string) Answer {
 }
 
 // describe words an answer, and says so where the engine falls short of a rule.
-func (a *Audit) describe(kind report.Kind, got policy.Answer) Answer {
+func (a *Explainer) describe(kind report.Kind, got policy.Answer) Answer {
 	answer := a.path(kind, got.Path, got.Verdict)
 	if got.Allowed() == got.Intended.Allowed() {
 		return answer
@@ -159,7 +159,7 @@ func (a *Audit) describe(kind report.Kind, got policy.Answer) Answer {
 	return answer
 }
 
-func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {
+func (a *Explainer) path(kind report.Kind, path string, v policy.Verdict) Answer {
 	if own := a.providedInside(path); own != "" && v.Rule == nil {
 		return allowed(kind, path, own, policy.Source{})
 	}
@@ -167,7 +167,7 @@ func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {
 	case runtime.GOOS == "linux" && v.Rule == nil && path != "/dev" && policy.Within(path, "/dev"):
 		return blocked(report.Denial{Kind: kind, Target: path, Rule: "not listed under sandbox.devices", Source: policy.Source{}.String(), Remedy: report.Set("devices", path)})
 	case !v.Allowed():
-		return blocked(report.ForPath(kind, path, a.session.Site.Home, v))
+		return blocked(report.ForPath(kind, path, a.session.Dirs.Home, v))
 	case v.Rule == nil:
 		return allowed(kind, path, "no rule hides it", policy.Source{})
 	}
@@ -175,7 +175,7 @@ func (a *Audit) path(kind report.Kind, path string, v policy.Verdict) Answer {
 }
 
 // providedInside names the writable things that no path rule describes.
-func (a *Audit) providedInside(path string) string {
+func (a *Explainer) providedInside(path string) string {
 	engine := a.session.Policy.Engine
 	listed := func(device policy.Entry) bool {
 		matches, _ := filepath.Match(device.Value, path) // checked when it was read
@@ -196,7 +196,7 @@ func (a *Audit) providedInside(path string) string {
 }
 
 // Socket answers for connecting to one of the host's Unix sockets.
-func (a *Audit) Socket(path string) Answer {
+func (a *Explainer) Socket(path string) Answer {
 	network := a.session.Policy.Network
 	if network.AllUnixSockets.Value {
 		return allowed(report.KindSocket, path, network.AllUnixSockets.Source.Key, network.AllUnixSockets.Source)

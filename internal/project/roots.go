@@ -16,12 +16,12 @@ import (
 // a link in this folder of the state.
 const rootLinks = "private-roots.v1"
 
-// RecordRoots notes where this site's private folders are. They must exist.
+// RecordRoots notes where this project's private folders are. They must exist.
 // Where the state cannot be written a run still starts, as it does without a log.
-func (s Site) RecordRoots() {
+func (s Dirs) RecordRoots() {
 	links := filepath.Join(s.State, rootLinks)
 	for _, root := range s.ownRoots() {
-		link := filepath.Join(links, Site{Project: root}.ID())
+		link := filepath.Join(links, Dirs{Project: root}.ID())
 		if _, err := os.Lstat(link); err == nil || slices.Contains(s.defaultRoots(), root) {
 			continue
 		}
@@ -32,14 +32,14 @@ func (s Site) RecordRoots() {
 	}
 }
 
-func (s Site) ownRoots() []string { return []string{filepath.Dir(s.Temp), filepath.Dir(s.Cache)} }
+func (s Dirs) ownRoots() []string { return []string{filepath.Dir(s.Temp), filepath.Dir(s.Cache)} }
 
-func (s Site) defaultRoots() []string {
+func (s Dirs) defaultRoots() []string {
 	temp := tempsUnder("/tmp")
 	return []string{temp, temp + "-cache", filepath.Join(fspath.Real(filepath.Join(s.Home, ".cache")), "deadbolt")}
 }
 
-func (s Site) recordedRoots() []string {
+func (s Dirs) recordedRoots() []string {
 	links, _ := os.ReadDir(filepath.Join(s.State, rootLinks)) // absent until a variable is used
 	var roots []string
 	for _, link := range links {
@@ -50,17 +50,17 @@ func (s Site) recordedRoots() []string {
 	return roots
 }
 
-func (s Site) forgetGoneRoots() {
+func (s Dirs) forgetGoneRoots() {
 	for _, root := range s.recordedRoots() {
 		if _, err := os.Lstat(root); errors.Is(err, fs.ErrNotExist) {
-			_ = os.Remove(filepath.Join(s.State, rootLinks, Site{Project: root}.ID())) // a stale link is harmless
+			_ = os.Remove(filepath.Join(s.State, rootLinks, Dirs{Project: root}.ID())) // a stale link is harmless
 		}
 	}
 }
 
 // OtherRoots returns the folders, apart from the parents of Temp and Cache, that
 // hold private folders of other projects.
-func (s Site) OtherRoots() []string {
+func (s Dirs) OtherRoots() []string {
 	roots := append(s.defaultRoots(), s.recordedRoots()...)
 	slices.Sort(roots)
 	return slices.DeleteFunc(slices.Compact(roots), func(root string) bool {
@@ -72,7 +72,7 @@ func (s Site) OtherRoots() []string {
 }
 
 // holdsOthers spares a TMPDIR inside the project, which commands must be able to remove.
-func (s Site) holdsOthers(root string) bool {
+func (s Dirs) holdsOthers(root string) bool {
 	if info, err := os.Lstat(root); err != nil || !info.IsDir() {
 		return false
 	}

@@ -11,17 +11,17 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
-// Programs that ignore the proxy variables get a stand-in address for each name,
+// Programs that ignore the proxy variables get a synthetic address for each name,
 // from the start of 198.18.0.0/15, which is reserved for benchmarks.
 const (
-	firstStandIn = 198<<24 | 18<<16 | 1
-	maxNames     = 65000
+	firstSynthetic = 198<<24 | 18<<16 | 1
+	maxNames       = 65000
 )
 
 var errTooManyNames = errors.New("a sandbox may look up 65000 different names")
 
 // ServeDirect serves l until Close, and returns at once. Each of its connections
-// is judged as one to the same stand-in, or address as seen from the host.
+// is judged as one to the same address, synthetic or as seen from the host.
 func (p *Proxy) ServeDirect(l net.Listener, to string) {
 	p.listen(l, true, func(c *client) {
 		if p.tunnel(c, to, viaTunnel, nil) != nil {
@@ -56,7 +56,7 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 	return addr, err
 }
 
-// Names maps names to stand-ins and back. One is never reused, since programs
+// Names maps names to synthetic addresses and back. One is never reused, since programs
 // keep addresses for as long as they like.
 type Names struct {
 	mu     sync.RWMutex
@@ -79,11 +79,11 @@ func (n *Names) assign(name string) (netip.Addr, error) {
 		n.list, n.number[name] = append(n.list, name), number
 	}
 	var addr [4]byte
-	binary.BigEndian.PutUint32(addr[:], firstStandIn+number)
+	binary.BigEndian.PutUint32(addr[:], firstSynthetic+number)
 	return netip.AddrFrom4(addr), nil
 }
 
-// restore puts the name back in place of its stand-in.
+// restore puts the name back in place of its synthetic address.
 func (n *Names) restore(t policy.Target) policy.Target {
 	addr, literal := t.Addr()
 	if !literal || !addr.Is4() {
@@ -91,7 +91,7 @@ func (n *Names) restore(t policy.Target) policy.Target {
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	if number := binary.BigEndian.Uint32(addr.AsSlice()) - firstStandIn; number < uint32(len(n.list)) {
+	if number := binary.BigEndian.Uint32(addr.AsSlice()) - firstSynthetic; number < uint32(len(n.list)) {
 		t.Host = n.list[number]
 	}
 	return t

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	maxQuery   = 1232 // what resolvers expect to fit in a datagram
-	standInTTL = 60   // seconds
+	maxQuery     = 1232 // what resolvers expect to fit in a datagram
+	syntheticTTL = 60   // seconds
 )
 
 // ServeDNS answers the sandbox's resolver on conn from Lookup until Close, which
@@ -83,7 +83,7 @@ func (p *Proxy) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessag
 		return nil, dnsmessage.RCodeSuccess
 	}
 	return []dnsmessage.Resource{{
-		Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: standInTTL},
+		Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: syntheticTTL},
 		Body:   &dnsmessage.AResource{A: addr.As4()},
 	}}, dnsmessage.RCodeSuccess
 }

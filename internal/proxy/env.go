@@ -33,7 +33,7 @@ func (p *Proxy) RoutedEnv(addr, token string) []string {
 // Env returns the variables that point programs at a proxy on addr, including
 // those for Node, Java and git over SSH, which ignore the usual ones.
 func (p *Proxy) Env(addr, token string) []string {
-	getenv := project.Site{Env: p.cfg.CommandEnv}.Getenv
+	getenv := project.Dirs{Env: p.cfg.CommandEnv}.Getenv
 	env := append(p.RoutedEnv(addr, token), "NODE_USE_ENV_PROXY=1")
 	// Java has no property for a proxy's password.
 	if host, port, err := net.SplitHostPort(addr); err == nil && token == "" {

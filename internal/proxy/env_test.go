@@ -22,7 +22,7 @@ func TestSSHHelperBuildsOnTheUsersCommand(t *testing.T) {
 	f.start("secret")
 	env := f.proxy.Env(f.addr, "secret")
 	for host, want := range map[string]string{"a.test": "SSH-2.0-test\n", "b.test": "403 Forbidden"} {
-		cmd := exec.Command("sh", "-c", project.Site{Env: env}.Getenv("GIT_SSH_COMMAND")+" "+host)
+		cmd := exec.Command("sh", "-c", project.Dirs{Env: env}.Getenv("GIT_SSH_COMMAND")+" "+host)
 		cmd.Env, cmd.Stdin = append(env, "PATH="+os.Getenv("PATH")), strings.NewReader("SSH-2.0-test\n")
 		out, _ := cmd.CombinedOutput()
 		contains(t, string(out), want)
@@ -31,6 +31,6 @@ func TestSSHHelperBuildsOnTheUsersCommand(t *testing.T) {
 
 func TestJavaOptionsAreAddedTo(t *testing.T) {
 	f := newFixture(t, Config{CommandEnv: []string{"JAVA_TOOL_OPTIONS=-Dmine=1"}})
-	got := project.Site{Env: f.proxy.Env("127.0.0.1:3128", "")}.Getenv("JAVA_TOOL_OPTIONS")
+	got := project.Dirs{Env: f.proxy.Env("127.0.0.1:3128", "")}.Getenv("JAVA_TOOL_OPTIONS")
 	contains(t, got, "-Dmine=1 -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=3128")
 }

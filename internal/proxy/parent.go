@@ -56,7 +56,7 @@ func findParents(n policy.Network, env []string) (parents, error) {
 		return parents{}, err
 	}
 	getenv := func(name string) string {
-		s := project.Site{Env: env}
+		s := project.Dirs{Env: env}
 		return cmp.Or(s.Getenv(strings.ToLower(name)), s.Getenv(name))
 	}
 	fromEnv := func(name string) parent { return parseParent(getenv(name), name) }

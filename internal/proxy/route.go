@@ -21,7 +21,7 @@ const (
 )
 
 // Route serves one connect call; see engine.Router.
-func (p *Proxy) Route(to netip.AddrPort, patient bool, answer func(error) (net.Conn, error)) {
+func (p *Proxy) Route(to netip.AddrPort, blocking bool, answer func(error) (net.Conn, error)) {
 	done, ok := p.enter()
 	if !ok {
 		_, _ = answer(syscall.ENOBUFS)
@@ -32,7 +32,7 @@ func (p *Proxy) Route(to netip.AddrPort, patient bool, answer func(error) (net.C
 	go func() {
 		defer done()
 		defer delivered()
-		if err := p.route(call, p.routedTarget(to), patient, delivered); err != nil {
+		if err := p.route(call, p.routedTarget(to), blocking, delivered); err != nil {
 			if conn := call.settle(err); conn != nil {
 				reset(conn)
 			}
@@ -58,8 +58,8 @@ func (c *call) settle(outcome error) net.Conn {
 }
 
 // within runs step, and settles the call as a success if that takes longer than limit.
-func (c *call) within(limit time.Duration, patient bool, step func()) {
-	if !patient {
+func (c *call) within(limit time.Duration, blocking bool, step func()) {
+	if !blocking {
 		defer time.AfterFunc(limit, func() { c.settle(nil) }).Stop()
 	}
 	step()
@@ -73,10 +73,10 @@ func (p *Proxy) routedTarget(to netip.AddrPort) policy.Target {
 	return p.names.restore(policy.Target{Host: addr.String(), Port: to.Port()})
 }
 
-func (p *Proxy) route(call *call, t policy.Target, patient bool, delivered func()) (err error) {
+func (p *Proxy) route(call *call, t policy.Target, blocking bool, delivered func()) (err error) {
 	refusal, askable := p.currentRules().judge(t)
 	if askable && p.cfg.Ask != nil {
-		call.within(answerWait, patient, func() { refusal = p.decide(t) })
+		call.within(answerWait, blocking, func() { refusal = p.decide(t) })
 	}
 	switch {
 	case refusal != nil && t.Loopback():
@@ -91,7 +91,7 @@ func (p *Proxy) route(call *call, t policy.Target, patient bool, delivered func(
 	}
 	var server net.Conn
 	if !p.inspects(t) {
-		call.within(dialWait, patient || t.Loopback(), func() { server, err = p.dial(p.alive, t, viaTunnel) })
+		call.within(dialWait, blocking || t.Loopback(), func() { server, err = p.dial(p.alive, t, viaTunnel) })
 		if err != nil {
 			return errnoFor(err)
 		}

@@ -16,14 +16,14 @@ import (
 )
 
 // connect plays an engine, and returns the outcome of one connect call.
-func (f *fixture) connect(name string, port uint16, patient bool) (net.Conn, error) {
+func (f *fixture) connect(name string, port uint16, blocking bool) (net.Conn, error) {
 	addr, err := f.proxy.Lookup(name)
 	if err != nil {
 		f.Fatal(err)
 	}
 	l := listen(f)
 	near, outcome := dial(f, l.Addr().String()), make(chan error, 1)
-	f.proxy.Route(netip.AddrPortFrom(addr, port), patient, func(err error) (net.Conn, error) {
+	f.proxy.Route(netip.AddrPortFrom(addr, port), blocking, func(err error) (net.Conn, error) {
 		if outcome <- err; err != nil {
 			return nil, err
 		}

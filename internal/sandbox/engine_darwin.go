@@ -11,6 +11,6 @@ import (
 
 func startEngine(spec engine.Spec) (engine.Process, error) { return macos.Start(spec) }
 
-func describeEngine(p *policy.Policy, _ project.Site) (engine.Info, error) { return macos.Describe(p) }
+func describeEngine(p *policy.Policy, _ project.Dirs) (engine.Info, error) { return macos.Describe(p) }
 
 func openEngine(func(net.PacketConn)) engine.Sandbox { return engine.Apart(startEngine) }

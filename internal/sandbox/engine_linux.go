@@ -11,7 +11,7 @@ import (
 
 func startEngine(spec engine.Spec) (engine.Process, error) { return linux.Start(spec) }
 
-func describeEngine(p *policy.Policy, s project.Site) (engine.Info, error) {
+func describeEngine(p *policy.Policy, s project.Dirs) (engine.Info, error) {
 	return linux.Describe(p, s)
 }
 

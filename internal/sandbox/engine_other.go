@@ -17,7 +17,7 @@ func unsupported() error {
 
 func startEngine(engine.Spec) (engine.Process, error) { return nil, unsupported() }
 
-func describeEngine(*policy.Policy, project.Site) (engine.Info, error) {
+func describeEngine(*policy.Policy, project.Dirs) (engine.Info, error) {
 	return engine.Info{}, unsupported()
 }
 

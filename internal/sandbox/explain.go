@@ -38,12 +38,12 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 
 // hintsFor returns what finds the remedies for a command's denials.
 func (s *Session) hintsFor(c Command) *hint.Command {
-	h := &hint.Command{Site: s.Site, Args: c.written(), Dir: s.Site.Project, Env: c.Env}
+	h := &hint.Command{Dirs: s.Dirs, Args: c.written(), Dir: s.Dirs.Project, Env: c.Env}
 	if dir, err := filepath.Abs(c.Dir); err == nil && c.Dir != "" {
 		h.Dir = fspath.Real(dir)
 	}
 	if h.Env == nil {
-		h.Env = s.Site.Env
+		h.Env = s.Dirs.Env
 	}
 	h.Mounts = sync.OnceValue(func() bool {
 		info, err := s.Describe()

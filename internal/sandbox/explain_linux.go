@@ -19,7 +19,7 @@ func explainPlatform(r *Run, exit engine.Exit, words []string) {
 	if exit.Signal == syscall.SIGSYS || exit.Code == viaShell+int(syscall.SIGSYS) {
 		deny(report.CauseUnsupported, "a 32-bit program", "its system calls cannot be filtered", "use a 64-bit build")
 	}
-	if _, err := os.Stat("/run/WSL"); err != nil && r.session.Site.Getenv("WSL_DISTRO_NAME") == "" {
+	if _, err := os.Stat("/run/WSL"); err != nil && r.session.Dirs.Getenv("WSL_DISTRO_NAME") == "" {
 		return
 	}
 	for _, word := range words {

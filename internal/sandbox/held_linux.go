@@ -20,7 +20,7 @@ func (h *holder) attach(spec *engine.Spec) (err error) {
 	case spec.Policy.SRT:
 		return nil
 	case h.desk == nil:
-		h.desk, err = held.Open(spec.Site, spec.Policy)
+		h.desk, err = held.Open(spec.Dirs, spec.Policy)
 	default:
 		err = h.desk.Extend(spec.Policy)
 	}
@@ -56,10 +56,10 @@ func (h *holder) begin(spec *engine.Spec, c Command, entry *history) (end func()
 	if h.desk == nil {
 		return func() waiting { return waiting{} }
 	}
-	site, p := spec.Site, spec.Policy
+	dirs, p := spec.Dirs, spec.Policy
 	command := &held.Command{
 		ID:     spec.ID,
-		Text:   sync.OnceValue(func() string { return storedText(c, site, p) }),
+		Text:   sync.OnceValue(func() string { return storedText(c, dirs, p) }),
 		Number: func() int { return entry.recording.Load().Number() },
 	}
 	h.desk.Begin(command)

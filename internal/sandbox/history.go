@@ -25,10 +25,10 @@ func (h *history) attach(spec *engine.Spec, c Command) {
 	if spec.Policy.SRT {
 		return // srt's settings could not switch it off
 	}
-	site, p, notice := spec.Site, spec.Policy, spec.Notice
+	dirs, p, notice := spec.Dirs, spec.Policy, spec.Notice
 	spec.Journal = func(guarded bool) *os.File {
 		h.discard() // the engine is trying again
-		r := changes.Begin(site, p, changes.Command{Text: storedText(c, site, p), Agent: c.Agent, Guarded: guarded, Notice: notice})
+		r := changes.Begin(dirs, p, changes.Command{Text: storedText(c, dirs, p), Agent: c.Agent, Guarded: guarded, Notice: notice})
 		h.recording.Store(r)
 		return r.Journal()
 	}
@@ -64,7 +64,7 @@ func (h *history) ended(p engine.Process, exit engine.Exit, err error) {
 }
 
 // storedText returns the command as its author would type it, without secrets.
-func storedText(c Command, s project.Site, p *policy.Policy) string {
+func storedText(c Command, s project.Dirs, p *policy.Policy) string {
 	text, args := c.Text, c.Args
 	isScript := len(args) == 4 && args[1] == "-c" && args[2] == "--" && strings.HasSuffix(filepath.Base(args[0]), "sh")
 	switch {

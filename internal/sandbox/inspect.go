@@ -80,17 +80,17 @@ func (r *Run) prepareTLS(config *inspect.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	trust, err := inspect.LoadTrust(settings.ExtraCAs, r.session.Site.Getenv, func(text string) { r.report.Notice(report.Escape(text)) })
+	trust, err := inspect.LoadTrust(settings.ExtraCAs, r.session.Dirs.Getenv, func(text string) { r.report.Notice(report.Escape(text)) })
 	if err != nil {
 		return err
 	}
 	config.Roots = trust.Roots()
-	dir, err := r.keyring.newTrustFolder(r.session.Site)
+	dir, err := r.keyring.newTrustFolder(r.session.Dirs)
 	if err != nil {
 		return fmt.Errorf("make a folder for the trusted certificates: %w", err)
 	}
 	r.onClose(func() { os.RemoveAll(dir) })
-	env, err := trust.Write(dir, config.Authority, project.Site{Env: r.spec.Env}.Getenv)
+	env, err := trust.Write(dir, config.Authority, project.Dirs{Env: r.spec.Env}.Getenv)
 	if err != nil {
 		return fmt.Errorf("write the trusted certificates: %w", err)
 	}

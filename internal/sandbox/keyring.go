@@ -37,7 +37,7 @@ const trustPrefix = "trust-"
 
 // newTrustFolder makes a folder for one command's trusted certificates. They all lie
 // in one beside the projects' temp folders, where no command can write.
-func (k *keyring) newTrustFolder(s project.Site) (_ string, err error) {
+func (k *keyring) newTrustFolder(s project.Dirs) (_ string, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.folder == "" {

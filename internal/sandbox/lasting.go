@@ -52,7 +52,7 @@ var ErrClosed = errors.New("the session has ended")
 
 // Exec implements Place.
 func (l *Lasting) Exec(ctx context.Context, s *Session, c Command) (Process, error) {
-	if err := s.options.Flags.CheckRereadable(s.Site); err != nil {
+	if err := s.options.Flags.CheckRereadable(s.Dirs); err != nil {
 		return nil, err
 	}
 	box, id, err := l.admit(s)
@@ -83,8 +83,8 @@ func (l *Lasting) admit(s *Session) (box engine.Sandbox, id uint64, err error) {
 	switch {
 	case l.closed:
 		return nil, 0, ErrClosed
-	case l.project != "" && l.project != s.Site.Project:
-		return nil, 0, fmt.Errorf("the session belongs to the project %s, not to %s", l.project, s.Site.Project)
+	case l.project != "" && l.project != s.Dirs.Project:
+		return nil, 0, fmt.Errorf("the session belongs to the project %s, not to %s", l.project, s.Dirs.Project)
 	case l.engine == nil:
 		// A query does not say whose it is, so every name gets its address, and the
 		// command's own proxy judges the connection.
@@ -94,7 +94,7 @@ func (l *Lasting) admit(s *Session) (box engine.Sandbox, id uint64, err error) {
 		}
 		l.engine = openEngine(func(conn net.PacketConn) { resolver.ServeDNS(conn) })
 	}
-	l.project = s.Site.Project
+	l.project = s.Dirs.Project
 	l.lastID++
 	l.tidying.Add(1)
 	return l.engine, l.lastID, nil
@@ -142,7 +142,7 @@ func (l *Lasting) Processes() (all []Running) {
 	for _, p := range box.Processes() {
 		if i := slices.IndexFunc(members, func(m *member) bool { return m.spec.ID == p.Command }); i >= 0 {
 			m := members[i]
-			line := storedText(Command{Text: strings.Join(p.Args, " ") + " ", Env: m.command.Env}, m.session.Site, m.session.Policy)
+			line := storedText(Command{Text: strings.Join(p.Args, " ") + " ", Env: m.command.Env}, m.session.Dirs, m.session.Policy)
 			all = append(all, Running{p, strings.TrimSpace(line), !p.OwnLoopback || m.hosts.publishes(), m.spec.Text, m.returned()})
 		}
 	}

@@ -24,7 +24,7 @@ func (r *Run) maskCredentials(c *policy.Credentials) ([]mask.Secret, error) {
 	vault := mask.Vault{Memory: &r.keyring.standIns}
 	env := r.command.Env
 	if env == nil {
-		env = r.session.Site.Env
+		env = r.session.Dirs.Env
 	}
 	var masked []string
 	for i := range c.Variables {
@@ -138,7 +138,7 @@ func (r *Run) maskFile(vault *mask.Vault, m *policy.Mask) error {
 // explainMissing speaks up where a relative path was probably meant for the project.
 func (r *Run) explainMissing(m *policy.Mask) {
 	name, relative := strings.CutPrefix(m.Name, filepath.Dir(m.Source.File)+"/")
-	meant := filepath.Join(r.session.Site.Project, name)
+	meant := filepath.Join(r.session.Dirs.Project, name)
 	if _, err := os.Lstat(meant); relative && err == nil {
 		r.noticeAbout(m, "does not exist, and this entry does not mask "+meant+": a relative path starts at the folder of its settings file")
 	}

@@ -75,7 +75,7 @@ func (m *member) start(ctx context.Context, box engine.Sandbox) error {
 	})
 	err := m.prepare()
 	if err == nil {
-		m.spec.ID, m.spec.Text = m.id, storedText(m.command, m.session.Site, m.session.Policy)
+		m.spec.ID, m.spec.Text = m.id, storedText(m.command, m.session.Dirs, m.session.Policy)
 		m.spec.Attributes = m.command.Attributes
 		err = m.outputs.attach(&m.spec.Command, m.command.Terminal)
 	}

@@ -15,9 +15,9 @@ import (
 // prepareNetwork makes the run's proxy.
 func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	config := proxy.Config{
-		Network: r.forProxy(r.spec.Policy.Network), Env: r.session.Site.Env, CommandEnv: r.spec.Env,
+		Network: r.forProxy(r.spec.Policy.Network), Env: r.session.Dirs.Env, CommandEnv: r.spec.Env,
 		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect, Names: r.names,
-		Published: filepath.Join(r.session.Site.State, "ports", r.session.Site.ID()),
+		Published: filepath.Join(r.session.Dirs.State, "ports", r.session.Dirs.ID()),
 	}
 	if r.canAsk() {
 		config.Ask = func(ctx context.Context, t policy.Target) bool { return r.ask(ctx, Question{Target: t}) }

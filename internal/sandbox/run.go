@@ -27,7 +27,7 @@ import (
 type Command struct {
 	Args  []string
 	Dir   string     // the project if empty; it grants nothing
-	Env   []string   // the site's if nil; credentials are taken out
+	Env   []string   // Dirs.Env if nil; credentials are taken out
 	Files []*os.File // by descriptor number; nil is closed
 
 	// Text is the command as its author wrote it, where Args wraps it in more.
@@ -113,7 +113,7 @@ func (s *Session) Start(ctx context.Context, c Command) (Process, error) {
 }
 
 func (s *Session) newRun(c Command, k *keyring, names *proxy.Names) *Run {
-	r := &Run{session: s, command: c, keyring: k, names: names, memory: newMemory(s.Site), started: make(chan struct{})}
+	r := &Run{session: s, command: c, keyring: k, names: names, memory: newMemory(s.Dirs), started: make(chan struct{})}
 	r.hints = s.hintsFor(c)
 	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
 	for _, line := range s.Notices {
@@ -161,7 +161,7 @@ func (r *Run) close() {
 func (r *Run) prepare() error {
 	s, c := r.session, r.command
 	r.spec = engine.Spec{
-		Policy: s.Policy, Site: s.Site, Trace: c.Trace, Final: r.final, Origin: s.origin, Loaded: s.loaded,
+		Policy: s.Policy, Dirs: s.Dirs, Trace: c.Trace, Final: r.final, Origin: s.origin, Loaded: s.loaded,
 		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
 	}
 	if c.Interactive {
@@ -174,7 +174,7 @@ func (r *Run) prepare() error {
 	if err := r.prepareDir(); err != nil {
 		return err
 	}
-	release, err := scratch.Hold(s.Site)
+	release, err := scratch.Hold(s.Dirs)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (r *Run) final(can policy.Abilities) *policy.Policy {
 
 func (r *Run) prepareDir() error {
 	s := r.session
-	r.spec.Dir = s.Site.Project
+	r.spec.Dir = s.Dirs.Project
 	if r.command.Dir != "" {
 		dir, err := filepath.Abs(r.command.Dir)
 		if err == nil {
@@ -207,7 +207,7 @@ func (r *Run) prepareDir() error {
 		}
 	}
 	if v := s.Policy.Matcher().Read(r.spec.Dir); !v.Allowed() && !s.Policy.SRT {
-		d := report.ForPath(report.KindRead, r.spec.Dir, s.Site.Home, v)
+		d := report.ForPath(report.KindRead, r.spec.Dir, s.Dirs.Home, v)
 		return fmt.Errorf("cannot work in %s, which is hidden: %s (%s); start elsewhere, or list it under allowRead",
 			report.Escape(d.Target), report.Escape(d.Rule), report.Escape(d.Source))
 	}
@@ -218,10 +218,10 @@ func (r *Run) prepareEnv() error {
 	s, p := r.session, r.spec.Policy
 	env := r.command.Env
 	if env == nil {
-		env = s.Site.Env
+		env = s.Dirs.Env
 	}
 	// The tools' variables build on the command's own.
-	forTools := s.Site
+	forTools := s.Dirs
 	forTools.Env = env
 	tools, err := toolenv.Prepare(forTools, p)
 	if err != nil {

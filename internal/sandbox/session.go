@@ -49,11 +49,11 @@ func load(options config.Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	site := c.Site
-	options.Project, options.Env, options.Review = site.Project, site.Env, nil
+	dirs := c.Dirs
+	options.Project, options.Env, options.Review = dirs.Project, dirs.Env, nil
 	flags := options.Flags
-	flags.SandboxOnly, site.Env = false, nil
-	return &Session{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, site), loaded}, nil
+	flags.SandboxOnly, dirs.Env = false, nil
+	return &Session{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, dirs), loaded}, nil
 }
 
 // Options returns what Load was given, with the project and environment that it found.
@@ -62,7 +62,7 @@ func (s *Session) Options() Options {
 }
 
 // New completes settings that have been loaded. Its commands cannot run in a Place.
-func New(s project.Site, loaded *settings.Result) (*Session, error) {
+func New(s project.Dirs, loaded *settings.Result) (*Session, error) {
 	c, err := config.New(s, loaded)
 	if err != nil {
 		return nil, err
@@ -72,4 +72,4 @@ func New(s project.Site, loaded *settings.Result) (*Session, error) {
 
 // Describe says which engine would run the commands, by trying it. The error
 // is an *engine.UnavailableError if this host has none.
-func (s *Session) Describe() (engine.Info, error) { return describeEngine(s.Policy, s.Site) }
+func (s *Session) Describe() (engine.Info, error) { return describeEngine(s.Policy, s.Dirs) }

@@ -17,14 +17,14 @@ import (
 // memory stores what outlasts a run: the log, and "always" answers. A failure
 // to store does not end the command, and is reported once.
 type memory struct {
-	site project.Site
+	dirs project.Dirs
 	log  *state.Log
 
 	mu  sync.Mutex
 	err error
 }
 
-func newMemory(s project.Site) memory { return memory{site: s, log: state.NewLog(s)} }
+func newMemory(s project.Dirs) memory { return memory{dirs: s, log: state.NewLog(s)} }
 
 func (m *memory) keep(what string, err error) {
 	m.mu.Lock()
@@ -53,7 +53,7 @@ func (m *memory) approved(q Question, always bool) {
 		target.Port = 0
 	}
 	if always {
-		m.keep("remember "+target.String(), state.AllowHost(m.site, target.String()))
+		m.keep("remember "+target.String(), state.AllowHost(m.dirs, target.String()))
 	}
 	m.keep("write the log", m.log.Approved(report.KindConnect, target.String(), always))
 }

@@ -51,7 +51,7 @@ func init() {
 
 // startOwner returns when the session's socket exists and will be served.
 func (a address) startOwner() error {
-	if _, err := idleTime(a.site); err != nil {
+	if _, err := idleTime(a.dirs); err != nil {
 		return err
 	}
 	unlock, err := a.folder.Lock()
@@ -73,12 +73,12 @@ func (a address) startOwner() error {
 		return err
 	}
 	defer listener.Close()
-	cmd, err := again(detachFlag, a.site.Project, a.name, []*os.File{p.key.File, listener})
+	cmd, err := again(detachFlag, a.dirs.Project, a.name, []*os.File{p.key.File, listener})
 	if err != nil {
 		return err
 	}
 	var complaint bytes.Buffer
-	cmd.Env, cmd.Stderr = a.site.Env, &complaint
+	cmd.Env, cmd.Stderr = a.dirs.Env, &complaint
 	if err := cmd.Run(); err != nil {
 		reason, _, _ := bytes.Cut(complaint.Bytes(), []byte("\n"))
 		return fmt.Errorf("%s (%w)", reason, err)
@@ -130,15 +130,15 @@ func own(dir, name string, files []*os.File) error {
 	if err := threads.Reserve(running, blocked); err != nil {
 		return err
 	}
-	site, err := project.Find(dir, os.Environ())
+	dirs, err := project.Find(dir, os.Environ())
 	if err != nil {
 		return err
 	}
-	a, err := locate(site, name)
+	a, err := locate(dirs, name)
 	if err != nil {
 		return err
 	}
-	idle, err := idleTime(site)
+	idle, err := idleTime(dirs)
 	if err != nil {
 		return err
 	}
@@ -182,8 +182,8 @@ func (a address) inherit(files []*os.File) (post, error) {
 	return post{lease.Lease{File: os.NewFile(uintptr(fd), a.path(keySuffix))}, listener}, nil
 }
 
-func idleTime(site project.Site) (time.Duration, error) {
-	text := site.Getenv(IdleVariable)
+func idleTime(dirs project.Dirs) (time.Duration, error) {
+	text := dirs.Getenv(IdleVariable)
 	if text == "" {
 		return DefaultIdle, nil
 	}

@@ -79,21 +79,21 @@ func (a address) ask(v verb) (info Info, err error) {
 }
 
 // checkOutside only spares a sandboxed caller a stranger message. The owner checks.
-func checkOutside(site project.Site, err error) error {
-	if err != nil && site.Getenv(engine.Marker) != "" {
+func checkOutside(dirs project.Dirs, err error) error {
+	if err != nil && dirs.Getenv(engine.Marker) != "" {
 		return errors.New("sessions are out of reach inside a sandbox: run this as a command of its own, or in your own terminal")
 	}
 	return err
 }
 
 // Names lists the project's sessions, of which some may have died.
-func Names(site project.Site) (names []string, err error) {
-	folder, err := state.SessionsFolder(site)
+func Names(dirs project.Dirs) (names []string, err error) {
+	folder, err := state.SessionsFolder(dirs)
 	if err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(string(folder))
-	if errors.Is(err, fs.ErrNotExist) && site.Getenv(engine.Marker) == "" {
+	if errors.Is(err, fs.ErrNotExist) && dirs.Getenv(engine.Marker) == "" {
 		return nil, nil
 	}
 	for _, e := range entries {
@@ -101,15 +101,15 @@ func Names(site project.Site) (names []string, err error) {
 			names = append(names, name)
 		}
 	}
-	return names, checkOutside(site, err)
+	return names, checkOutside(dirs, err)
 }
 
 // List asks each of the project's sessions what runs in it.
-func List(site project.Site) (Listing, error) {
-	listing := Listing{Version: 1, Project: site.Project, Sessions: []Info{}}
-	names, err := Names(site)
+func List(dirs project.Dirs) (Listing, error) {
+	listing := Listing{Version: 1, Project: dirs.Project, Sessions: []Info{}}
+	names, err := Names(dirs)
 	for _, name := range names {
-		info, err := Describe(site, name)
+		info, err := Describe(dirs, name)
 		if errors.Is(err, ErrNotRunning) {
 			continue
 		} else if err != nil {
@@ -121,14 +121,14 @@ func List(site project.Site) (Listing, error) {
 }
 
 // Describe asks one session what runs in it.
-func Describe(site project.Site, name string) (Info, error) { return ask(site, name, list) }
+func Describe(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, list) }
 
 // Stop ends a session's processes, and returns what they were. A named session ends
 // with them. A launcher's serves its agent's next command afresh.
-func Stop(site project.Site, name string) (Info, error) { return ask(site, name, stop) }
+func Stop(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, stop) }
 
-func ask(site project.Site, name string, v verb) (Info, error) {
-	a, err := locate(site, name)
+func ask(dirs project.Dirs, name string, v verb) (Info, error) {
+	a, err := locate(dirs, name)
 	if err != nil {
 		return Info{}, err
 	}
@@ -136,5 +136,5 @@ func ask(site project.Site, name string, v verb) (Info, error) {
 	if errors.Is(err, ErrNotRunning) {
 		a.sweep()
 	}
-	return info, checkOutside(site, err)
+	return info, checkOutside(dirs, err)
 }

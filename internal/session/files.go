@@ -27,17 +27,17 @@ const (
 
 // address is where a session is.
 type address struct {
-	site   project.Site
+	dirs   project.Dirs
 	folder state.Folder
 	name   string
 }
 
-func locate(site project.Site, name string) (address, error) {
+func locate(dirs project.Dirs, name string) (address, error) {
 	if err := CheckName(name); err != nil {
 		return address{}, err
 	}
-	folder, err := state.SessionsFolder(site)
-	return address{site, folder, name}, err
+	folder, err := state.SessionsFolder(dirs)
+	return address{dirs, folder, name}, err
 }
 
 func (a address) path(suffix string) string { return a.folder.Path(a.name + suffix) }

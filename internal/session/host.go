@@ -61,8 +61,8 @@ func (o *Owner) startFor(ctx context.Context, c *caller) (sandbox.Process, error
 	if err != nil {
 		return nil, err
 	}
-	if s.Site.Project != o.site.Project {
-		return nil, fmt.Errorf("the session belongs to the project %s", report.Escape(o.site.Project))
+	if s.Dirs.Project != o.dirs.Project {
+		return nil, fmt.Errorf("the session belongs to the project %s", report.Escape(o.dirs.Project))
 	}
 	return s.Start(ctx, command)
 }

@@ -23,25 +23,25 @@ type Named string
 
 // Exec implements sandbox.Place.
 func (n Named) Exec(ctx context.Context, s *sandbox.Session, c sandbox.Command) (sandbox.Process, error) {
-	return n.join(ctx, s.Site, s.Options(), c)
+	return n.join(ctx, s.Dirs, s.Options(), c)
 }
 
 // Start is sandbox.Load and Start, except that only the owner reads the settings.
 func (n Named) Start(ctx context.Context, o sandbox.Options, c sandbox.Command) (sandbox.Process, error) {
-	site, err := project.Find(o.Project, o.Env)
+	dirs, err := project.Find(o.Project, o.Env)
 	if err != nil {
 		return nil, err
 	}
-	o.Project, o.Interactive = site.Project, false
-	return sandbox.Foreground(c, func(c sandbox.Command) (sandbox.Process, error) { return n.join(ctx, site, o, c) })
+	o.Project, o.Interactive = dirs.Project, false
+	return sandbox.Foreground(c, func(c sandbox.Command) (sandbox.Process, error) { return n.join(ctx, dirs, o, c) })
 }
 
-func (n Named) join(ctx context.Context, site project.Site, o sandbox.Options, c sandbox.Command) (sandbox.Process, error) {
-	a, err := locate(site, string(n))
+func (n Named) join(ctx context.Context, dirs project.Dirs, o sandbox.Options, c sandbox.Command) (sandbox.Process, error) {
+	a, err := locate(dirs, string(n))
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(ctx.Err(), o.Flags.CheckRereadable(site)); err != nil {
+	if err := errors.Join(ctx.Err(), o.Flags.CheckRereadable(dirs)); err != nil {
 		return nil, err
 	}
 	r, files, err := newRequest(o, c)
@@ -57,13 +57,13 @@ func (n Named) join(ctx context.Context, site project.Site, o sandbox.Options, c
 			break
 		}
 		if err := a.startOwner(); err != nil {
-			return nil, checkOutside(site, a.errorf("cannot be started: %w", err))
+			return nil, checkOutside(dirs, a.errorf("cannot be started: %w", err))
 		}
 	}
 	if _, ofCommand := errors.AsType[*engine.ExecError](err); ofCommand {
 		return nil, err
 	}
-	return nil, checkOutside(site, err)
+	return nil, checkOutside(dirs, err)
 }
 
 func newRequest(o sandbox.Options, c sandbox.Command) (r *request, files []*os.File, err error) {

@@ -31,7 +31,7 @@ func (n Named) Start(ctx context.Context, o sandbox.Options, c sandbox.Command) 
 
 type Owner struct{ *sandbox.Lasting }
 
-func Own(project.Site, string) *Owner             { return &Owner{sandbox.NewLasting()} }
+func Own(project.Dirs, string) *Owner             { return &Owner{sandbox.NewLasting()} }
 func (*Owner) Info() Info                         { return Info{} }
-func Describe(project.Site, string) (Info, error) { return Info{}, ErrNotRunning }
-func Stop(project.Site, string) (Info, error)     { return Info{}, ErrNotRunning }
+func Describe(project.Dirs, string) (Info, error) { return Info{}, ErrNotRunning }
+func Stop(project.Dirs, string) (Info, error)     { return Info{}, ErrNotRunning }

@@ -46,8 +46,8 @@ type Owner struct {
 
 // Own opens a session for an agent that this process serves. Where the state cannot
 // be written the session works all the same, but no other process finds it.
-func Own(site project.Site, agent string) *Owner {
-	a, p, err := claimFor(site, agent)
+func Own(dirs project.Dirs, agent string) *Owner {
+	a, p, err := claimFor(dirs, agent)
 	o := newOwner(a, agent)
 	if err == nil {
 		o.serve(p)
@@ -55,9 +55,9 @@ func Own(site project.Site, agent string) *Owner {
 	return o
 }
 
-func claimFor(site project.Site, agent string) (a address, p post, err error) {
+func claimFor(dirs project.Dirs, agent string) (a address, p post, err error) {
 	name := agent + "-" + strconv.Itoa(os.Getpid())
-	if a, err = locate(site, name); err != nil {
+	if a, err = locate(dirs, name); err != nil {
 		return a, p, err
 	}
 	unlock, err := a.folder.Lock()
@@ -65,9 +65,9 @@ func claimFor(site project.Site, agent string) (a address, p post, err error) {
 		return a, p, err
 	}
 	defer unlock()
-	others, _ := Names(site) // they are only swept
+	others, _ := Names(dirs) // they are only swept
 	for _, other := range others {
-		address{site, a.folder, other}.sweep()
+		address{dirs, a.folder, other}.sweep()
 	}
 	for n := 2; ; n++ {
 		if p, err = a.claim(lease.TrySole); !errors.Is(err, lease.ErrHeld) {

@@ -28,7 +28,7 @@ func self() string {
 
 // ownScript runs this very binary for the session's project, whatever PATH
 // holds and wherever the agent has gone.
-func ownScript(binary string, args []string, dir string, s project.Site, flags settings.Flags) string {
+func ownScript(binary string, args []string, dir string, s project.Dirs, flags settings.Flags) string {
 	words := []string{binary, args[0]}
 	if slices.Contains([]string{"status", "why", "mode", "diff", "undo"}, args[0]) {
 		words = append(words, flagArgs(flags)...)
@@ -76,7 +76,7 @@ func undoAtStake(s *sandbox.Session, args []string) string {
 		}
 		which.Since = which.Since || since
 	}
-	if title := changes.Open(s.Site, s.Policy).UndoTitle(which); title != "" {
+	if title := changes.Open(s.Dirs, s.Policy).UndoTitle(which); title != "" {
 		return "; it takes back " + title
 	}
 	return ""

@@ -28,7 +28,7 @@ const maxScript = 120 << 10
 type Request struct {
 	Script     string
 	Dir        string   // the project if empty
-	Env        []string // the site's if nil
+	Env        []string // Dirs.Env if nil
 	Escape     bool     // dangerouslyDisableSandbox
 	Background bool
 
@@ -79,7 +79,7 @@ func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError)
 	case strings.Contains(r.Script, "\x00"):
 		return Plan{}, errors.New("the command holds a NUL byte, which no shell accepts")
 	}
-	p := Plan{Script: r.Script, Dir: s.Site.Project}
+	p := Plan{Script: r.Script, Dir: s.Dirs.Project}
 	if r.Dir != "" {
 		dir, err := filepath.Abs(r.Dir)
 		if err != nil {
@@ -104,7 +104,7 @@ func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError)
 			p.Reason += undoAtStake(s, p.Own[1:])
 			p.Own = slices.Insert(p.Own, 1, "--yes")
 		}
-		p.Script = ownScript(request.Self, p.Own, p.Dir, s.Site, r.Flags)
+		p.Script = ownScript(request.Self, p.Own, p.Dir, s.Dirs, r.Flags)
 	case p.Route == permission.RouteExcluded:
 		request.Doubt = p.pinPath(s, r)
 		p.Decision = permission.Decide(s.Policy.Commands, request)
@@ -112,7 +112,7 @@ func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError)
 	return p, nil
 }
 
-func (r Request) environment(s project.Site) project.Site {
+func (r Request) environment(s project.Dirs) project.Dirs {
 	if r.Env != nil {
 		s.Env = r.Env
 	}
@@ -122,10 +122,10 @@ func (r Request) environment(s project.Site) project.Site {
 // pinPath keeps an excluded command from starting a program that a sandboxed
 // one has planted. Where it cannot, it returns the reason to ask.
 func (p *Plan) pinPath(s *sandbox.Session, r Request) (doubt string) {
-	search := newSearchPath(s.Policy, r.environment(s.Site).Getenv("PATH"))
+	search := newSearchPath(s.Policy, r.environment(s.Dirs).Getenv("PATH"))
 	clean := search.clean()
 	for _, name := range p.Programs {
-		name = fspath.ExpandHome(name, s.Site.Home)
+		name = fspath.ExpandHome(name, s.Dirs.Home)
 		path := search.find(name, p.Dir)
 		if path == "" || !search.tainted(path) {
 			continue
@@ -139,7 +139,7 @@ func (p *Plan) pinPath(s *sandbox.Session, r Request) (doubt string) {
 	switch {
 	case doubt != "":
 		return "sandboxed commands can change " + doubt[len(", "):]
-	case !policy.Within(p.Dir, s.Site.Project):
+	case !policy.Within(p.Dir, s.Dirs.Project):
 		// Programs obey the files around them, and no name is protected in $TMPDIR.
 		return "its working directory is outside the project"
 	}

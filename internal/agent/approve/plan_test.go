@@ -34,7 +34,7 @@ func TestExcludedCommandsAvoidWhatTheSandboxCanWrite(t *testing.T) {
 		}
 	}
 	s := &sandbox.Session{}
-	s.Site, s.Policy = project.Site{Home: root, Project: work}, &policy.Policy{
+	s.Dirs, s.Policy = project.Dirs{Home: root, Project: work}, &policy.Policy{
 		Files:    policy.Files{AllowWrite: []policy.PathRule{{Base: work}}},
 		Commands: policy.Commands{Excluded: []policy.Entry{{Value: "*"}}, Allow: []policy.Entry{{Value: "Bash"}}},
 	}
@@ -61,7 +61,7 @@ func TestExcludedCommandsAvoidWhatTheSandboxCanWrite(t *testing.T) {
 }
 
 func TestOwnScript(t *testing.T) {
-	s := project.Site{Home: "/h", Project: "/p"}
+	s := project.Dirs{Home: "/h", Project: "/p"}
 	for args, want := range map[string]string{
 		"allow write out ~/x /y write": "allow write /p/sub/out /h/x /y /p/sub/write",
 		"allow host *.example.test":    "allow host '*.example.test'",

@@ -104,7 +104,7 @@ func (c Command) admit(ctx context.Context, s *sandbox.Session, p Plan) error {
 	if err != nil {
 		entry.Event = state.EventDenied
 	}
-	if err := state.NewLog(s.Site).Add(entry); err != nil {
+	if err := state.NewLog(s.Dirs).Add(entry); err != nil {
 		notice(c.With, "could not write the log: "+err.Error())
 	}
 	return err
@@ -158,14 +158,14 @@ func unaskedFix(p Plan) string {
 func (c Command) start(ctx context.Context, s *sandbox.Session, p Plan) (*Run, error) {
 	with := c.With
 	with.Args = []string{shell.Find(), "-c", "--", c.Prelude + p.Script}
-	with.Text, with.Dir, with.Env = c.Script, p.Dir, c.environment(s.Site).Env
+	with.Text, with.Dir, with.Env = c.Script, p.Dir, c.environment(s.Dirs).Env
 	run := &Run{Plan: p, with: with}
 	var err error
 	if p.Sandboxed {
 		run.process, err = s.Start(ctx, with)
 	} else {
 		if p.Route == permission.RouteOwn {
-			with.Env = s.Site.Env
+			with.Env = s.Dirs.Env
 		} else {
 			for _, line := range s.Notices {
 				notice(with, line)

@@ -136,7 +136,7 @@ func (r *run) status(ctx context.Context) string {
 	for _, dir := range r.Options.Flags.AllowWrite {
 		cmd.Args = append(cmd.Args, "--allow-write="+dir)
 	}
-	cmd.Dir, cmd.Env = r.Site.Project, r.Options.Env
+	cmd.Dir, cmd.Env = r.Dirs.Project, r.Options.Env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		out = fmt.Appendf(out, "deadbolt status: %v", err)

@@ -49,7 +49,7 @@ func (r *run) needs() launch.Needs {
 	return launch.Needs{
 		Folders:  append(in("projects", "sessions", "todos", "tasks", "plans", "debug", "file-history", "paste-cache", "agent-memory"), r.temp),
 		Files:    in(".credentials.json*", "history.jsonl*", ".oauth_refresh.lock*"),
-		Read:     []string{accountFile(r.Site, r.config)},
+		Read:     []string{accountFile(r.Dirs, r.config)},
 		Hosts:    []string{"api.anthropic.com", "platform.claude.com"},
 		BaseURLs: []string{"ANTHROPIC_BASE_URL"},
 	}
@@ -80,7 +80,7 @@ func findShell(env launch.Env) (string, error) {
 	return "", errors.New("found neither bash nor zsh, one of which Claude Code needs")
 }
 
-func configDir(s project.Site) string {
+func configDir(s project.Dirs) string {
 	if rest, ok := strings.CutPrefix(s.Getenv("CLAUDE_CONFIG_DIR"), "~/"); ok {
 		return filepath.Join(s.Home, rest)
 	}

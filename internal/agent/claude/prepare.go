@@ -41,9 +41,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if strings.Contains(r.Path(), " -") {
-		return fmt.Errorf("%s has \" -\" in its path, where Claude Code would split it: set XDG_STATE_HOME to another folder", report.Escape(r.Site.State))
+		return fmt.Errorf("%s has \" -\" in its path, where Claude Code would split it: set XDG_STATE_HOME to another folder", report.Escape(r.Dirs.State))
 	}
-	r.Interactive, r.config = r.Interactive && !r.args.print, configDir(r.Site)
+	r.Interactive, r.config = r.Interactive && !r.args.print, configDir(r.Dirs)
 	user, err := r.readUserSettings()
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	r.Notices = append(r.Notices, blanketAsks(s.Policy.Commands)...)
-	proj, err := readProject(s.Site, s.Settings.Files)
+	proj, err := readProject(s.Dirs, s.Settings.Files)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func lines(notices []string) string {
 }
 
 func (r *run) readUserSettings() (userSettings, error) {
-	u := userSettings{flag: object{}, anchor: r.Site.Project, source: r.args.settings}
+	u := userSettings{flag: object{}, anchor: r.Dirs.Project, source: r.args.settings}
 	// Loading deadbolt's settings reports a fault in this file, with its line.
 	u.home, _ = readObject(filepath.Join(r.config, "settings.json"))
 	if u.source == "" {
@@ -148,7 +148,7 @@ func (r *run) pin(user userSettings, own launch.Env) (err error) {
 	flags.AllowWrite = r.args.addDirs
 	// All of these run outside the sandbox, or are sourced by what does.
 	flags.DenyWrite = slices.Concat(flags.DenyWrite, []string{r.shell}, launch.Under(r.config, "shell-snapshots", "session-env"))
-	if r.config != filepath.Join(r.Site.Home, ".claude") { // which is a protected name
+	if r.config != filepath.Join(r.Dirs.Home, ".claude") { // which is a protected name
 		r.Options.Agent.ReadOnly = append(r.Options.Agent.ReadOnly, r.config)
 	}
 	if file := own.Get("CLAUDE_ENV_FILE"); file != "" {
@@ -218,7 +218,7 @@ func (r *run) judgePrograms(proj projectSettings) (skip bool) {
 		return false
 	}
 	list := report.Escape(strings.Join(proj.programs, ", "))
-	if r.Interactive || r.args.sources || folderTrusted(r.Site, r.config) {
+	if r.Interactive || r.args.sources || folderTrusted(r.Dirs, r.config) {
 		r.Notices = append(r.Notices, "what this project has Claude Code start runs outside the sandbox: "+list)
 		return false
 	}

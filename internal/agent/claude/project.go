@@ -20,7 +20,7 @@ type projectSettings struct {
 	deny, ask []string // its rules that tighten
 }
 
-func readProject(s project.Site, files []settings.File) (projectSettings, error) {
+func readProject(s project.Dirs, files []settings.File) (projectSettings, error) {
 	var p projectSettings
 	for _, file := range files {
 		if file.Scope != policy.ScopeProject || filepath.Base(filepath.Dir(file.Path)) != ".claude" {
@@ -73,7 +73,7 @@ func namesProgram(key string) bool {
 
 // folderTrusted reports whether the user has accepted Claude Code's own
 // question about the project, or about a folder above it.
-func folderTrusted(s project.Site, config string) bool {
+func folderTrusted(s project.Dirs, config string) bool {
 	var record struct {
 		Projects map[string]struct {
 			Accepted bool `json:"hasTrustDialogAccepted"`
@@ -92,7 +92,7 @@ func folderTrusted(s project.Site, config string) bool {
 }
 
 // accountFile is where Claude Code keeps its account and the answers to its questions.
-func accountFile(s project.Site, config string) string {
+func accountFile(s project.Dirs, config string) string {
 	if s.Getenv("CLAUDE_CONFIG_DIR") == "" {
 		config = s.Home
 	}

@@ -63,14 +63,14 @@ type listedHook struct {
 func checkHook(ctx context.Context, l *launch.Launch, hook string, options []string) error {
 	requests := `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"deadbolt","version":"1"}}}` + "\n" +
 		`{"method":"initialized"}` + "\n" +
-		`{"id":2,"method":"hooks/list","params":{"cwds":[` + quote(l.Site.Project) + `]}}` + "\n"
+		`{"id":2,"method":"hooks/list","params":{"cwds":[` + quote(l.Dirs.Project) + `]}}` + "\n"
 	var answer struct {
 		ID     int
 		Result struct {
 			Data []struct{ Hooks []listedHook }
 		}
 	}
-	err := l.Program.Converse(ctx, l.Site.Project, l.Env, requests, func(line []byte) bool {
+	err := l.Program.Converse(ctx, l.Dirs.Project, l.Env, requests, func(line []byte) bool {
 		return json.Unmarshal(line, &answer) == nil && answer.ID == 2
 	}, append([]string{"app-server"}, options...)...)
 	if err != nil {

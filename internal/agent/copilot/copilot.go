@@ -127,7 +127,7 @@ func refuseArguments(l *launch.Launch) error {
 // checkHooksAreOn looks at the project's settings, which can turn off a plugin's hooks
 // where the user's own cannot. Copilot reads them at the top of the repository.
 func checkHooksAreOn(l *launch.Launch) error {
-	for dir := l.Site.Project; !policy.Within(l.Site.Home, dir); dir = filepath.Dir(dir) {
+	for dir := l.Dirs.Project; !policy.Within(l.Dirs.Home, dir); dir = filepath.Dir(dir) {
 		for _, path := range launch.Under(dir, ".github/copilot/settings.json", ".github/copilot/settings.local.json", ".claude/settings.json", ".claude/settings.local.json") {
 			settings, err := launch.ReadDocument(path)
 			if err != nil {

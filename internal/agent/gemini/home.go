@@ -49,7 +49,7 @@ func newHome(l *launch.Launch) (*home, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &home{launch: l, real: filepath.Join(l.Site.Dir(homeVariable, ""), ".gemini"), own: filepath.Join(top, ".gemini")}
+	h := &home{launch: l, real: filepath.Join(l.Dirs.Dir(homeVariable, ""), ".gemini"), own: filepath.Join(top, ".gemini")}
 	if l.Env.Get(homeVariable) != "" {
 		l.Options.Agent.ReadOnly = append(l.Options.Agent.ReadOnly, h.real)
 	}
@@ -108,7 +108,7 @@ func (h *home) writeSettings(hook, rules string) error {
 		return fmt.Errorf("%s: %w", report.Escape(path), err)
 	}
 	settings["hooks"], h.given = launch.JSON(hooks), settings
-	if err := checkHooksAreOn(path, filepath.Join(h.launch.Site.Project, ".gemini", settingsName)); err != nil {
+	if err := checkHooksAreOn(path, filepath.Join(h.launch.Dirs.Project, ".gemini", settingsName)); err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(h.own, settingsName), launch.JSON(settings), 0o600)

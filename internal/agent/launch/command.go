@@ -147,7 +147,7 @@ func (l *Launch) Leave(ctx context.Context, s *sandbox.Session, r remote.Request
 	}
 	if plan.Route == permission.RouteOwn {
 		// Nothing that a project sets may change which state deadbolt works on.
-		return nil, Become(s.Site.Env, "/bin/sh", "-c", "exec < /dev/null\n"+plan.Script)
+		return nil, Become(s.Dirs.Env, "/bin/sh", "-c", "exec < /dev/null\n"+plan.Script)
 	}
 	Record(s, state.EventApproved, text, "outside the sandbox ("+plan.Route.String()+")")
 	return nil, Become(l.CommandEnv(s, r.Env), args...)

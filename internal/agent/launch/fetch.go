@@ -15,7 +15,7 @@ func judgeURLs(s *sandbox.Session, texts []string) (Verdict, error) {
 	if off(s) || len(texts) == 0 {
 		return Verdict{}, nil
 	}
-	audit, err := explain.New(s)
+	explainer, err := explain.New(s)
 	if err != nil {
 		return Verdict{}, err
 	}
@@ -30,7 +30,7 @@ func judgeURLs(s *sandbox.Session, texts []string) (Verdict, error) {
 		if err != nil || u.Host == "" || strings.Contains(address, `\`) {
 			return Verdict{Action: Deny, Reason: report.Escape(address) + " is not a plain URL"}, nil
 		}
-		why, err := audit.Why(address)
+		why, err := explainer.Why(address)
 		if err != nil {
 			return Verdict{Action: Deny, Reason: err.Error()}, nil
 		}

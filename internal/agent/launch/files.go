@@ -46,7 +46,7 @@ func blocked(s *sandbox.Session, action Action, d report.Denial) Verdict {
 	if action != Deny {
 		return v
 	}
-	if err := state.NewLog(s.Site).Denied(d); err != nil {
+	if err := state.NewLog(s.Dirs).Denied(d); err != nil {
 		v.Reason += "\n  could not write the log: " + err.Error()
 	}
 	return v
@@ -57,7 +57,7 @@ func (f Files) Read(path string) Verdict {
 	switch a := f.rules.Read(path); {
 	case off(f.session):
 	case !a.Intended.Allowed():
-		return blocked(f.session, Deny, report.ForPath(report.KindRead, a.Path, f.session.Site.Home, a.Intended))
+		return blocked(f.session, Deny, report.ForPath(report.KindRead, a.Path, f.session.Dirs.Home, a.Intended))
 	case a.Replaced != nil:
 		return Verdict{Action: Deny, Reason: report.Escape(a.Path) + " holds a secret: a shell command can show the rest of it"}
 	case showsProcess(path) || showsProcess(a.Path):
@@ -128,7 +128,7 @@ func (f Files) Write(path string) Verdict {
 	if v.Cause == policy.CauseHidden && v.Rule.Role == policy.RoleOwn {
 		action = Deny
 	}
-	verdict := blocked(f.session, action, report.ForPath(report.KindWrite, a.Path, f.session.Site.Home, v))
+	verdict := blocked(f.session, action, report.ForPath(report.KindWrite, a.Path, f.session.Dirs.Home, v))
 	verdict.Cause = v.Cause
 	return verdict
 }

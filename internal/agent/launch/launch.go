@@ -30,7 +30,7 @@ import (
 type Launch struct {
 	Agent   Agent
 	Program Installed
-	Site    project.Site
+	Dirs    project.Dirs
 
 	Args []string // for the agent
 	Env  Env      // likewise
@@ -81,13 +81,13 @@ func Run(ctx context.Context, a Agent, args []string) (engine.Exit, error) {
 func run(ctx context.Context, l *Launch) (_ engine.Exit, err error) {
 	l.Env, l.handlers = os.Environ(), map[string]remote.Handler{}
 	l.Interactive = term.IsTerminal(int(os.Stdout.Fd()))
-	if l.Site, err = project.Find("", l.Env); err != nil {
+	if l.Dirs, err = project.Find("", l.Env); err != nil {
 		return engine.Exit{}, err
 	}
 	if err := l.findProgram(ctx); err != nil {
 		return engine.Exit{}, err
 	}
-	l.Options = sandbox.Options{Project: l.Site.Project, Env: l.Env, Flags: settings.Flags{DenyWrite: []string{l.Program.Path}}}
+	l.Options = sandbox.Options{Project: l.Dirs.Project, Env: l.Env, Flags: settings.Flags{DenyWrite: []string{l.Program.Path}}}
 
 	// From here on a signal must not keep the folder from being removed.
 	signals := make(chan os.Signal, 8)
@@ -134,7 +134,7 @@ func (l *Launch) findProgram(ctx context.Context) (err error) {
 }
 
 func (l *Launch) prepare(ctx context.Context) error {
-	folder, remove, err := newFolder(filepath.Join(l.Site.State, l.Agent.Name))
+	folder, remove, err := newFolder(filepath.Join(l.Dirs.State, l.Agent.Name))
 	if err != nil {
 		return fmt.Errorf("make a folder for this run: %w", err)
 	}

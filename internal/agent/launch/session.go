@@ -127,7 +127,7 @@ func (l *Launch) withoutShims(path string) string {
 // Record logs a decision about a command, of which the log keeps the first word.
 func Record(s *sandbox.Session, event state.Event, command, rule string) {
 	entry := state.Entry{Event: event, Kind: report.KindExec, Target: command, Rule: rule}
-	if err := state.NewLog(s.Site).Add(entry); err != nil {
+	if err := state.NewLog(s.Dirs).Add(entry); err != nil {
 		fmt.Fprintln(os.Stderr, "deadbolt: could not write the log:", err)
 	}
 }

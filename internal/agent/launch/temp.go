@@ -41,8 +41,8 @@ func (l *Launch) Temp(root string) (string, error) {
 // Home returns the folder of the agent's configuration, which variable may have moved
 // from its usual place in the home folder, and closes it to commands.
 func (l *Launch) Home(variable, usual string) string {
-	dir := l.Site.Dir(variable, usual)
-	if dir != filepath.Join(l.Site.Home, usual) { // which is a protected name
+	dir := l.Dirs.Dir(variable, usual)
+	if dir != filepath.Join(l.Dirs.Home, usual) { // which is a protected name
 		l.Options.Agent.ReadOnly = append(l.Options.Agent.ReadOnly, dir)
 	}
 	return dir

@@ -136,7 +136,7 @@ func readings(s *sandbox.Session, name, dir string) []string {
 	trimmed := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(name), "@"), "file://")
 	for _, path := range []string{name, trimmed} {
 		if path == "~" || strings.HasPrefix(path, "~/") {
-			path = s.Site.Home + path[1:]
+			path = s.Dirs.Home + path[1:]
 		} else if !filepath.IsAbs(path) {
 			path = dir + "/" + path
 		}

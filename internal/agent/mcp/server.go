@@ -56,7 +56,7 @@ func Serve(ctx context.Context, options sandbox.Options, version string, transpo
 	if err != nil {
 		return err
 	}
-	options.Project = first.Site.Project
+	options.Project = first.Dirs.Project
 	life, end := context.WithCancel(ctx)
 	s := &server{options: options, life: life, dir: options.Project}
 	defer s.jobs.Wait()

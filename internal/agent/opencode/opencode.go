@@ -116,8 +116,8 @@ func refuse(l *launch.Launch) error {
 // needs leaves out the cache, which holds plugins and language servers, and the
 // snapshots, which are git repositories that a later run would obey.
 func needs(l *launch.Launch) launch.Needs {
-	data := filepath.Join(l.Site.Dir("XDG_DATA_HOME", ".local/share"), "opencode")
-	state := filepath.Join(l.Site.Dir("XDG_STATE_HOME", ".local/state"), "opencode")
+	data := filepath.Join(l.Dirs.Dir("XDG_DATA_HOME", ".local/share"), "opencode")
+	state := filepath.Join(l.Dirs.Dir("XDG_STATE_HOME", ".local/state"), "opencode")
 	return launch.Needs{
 		Folders:  append(launch.Under(data, "log", "storage", "tool-output", "plans"), state),
 		Files:    launch.Under(data, "auth.json*", "mcp-auth.json*", "opencode*.db*"),

@@ -55,7 +55,7 @@ type outcome struct {
 }
 
 // Open is called before a sandbox starts, with or without the guard.
-func Open(s project.Site, p *policy.Policy) (*Desk, error) {
+func Open(s project.Dirs, p *policy.Policy) (*Desk, error) {
 	d := &Desk{
 		id: strconv.FormatUint(rand.Uint64(), 36), store: NewStore(s, p), drafts: map[int]*draft{}, commands: map[uint64]*Command{},
 		removals: map[string]bool{},
@@ -75,14 +75,14 @@ func Open(s project.Site, p *policy.Policy) (*Desk, error) {
 func (d *Desk) Extend(p *policy.Policy) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.visit.Extend(d.store.site, p, hostgit.Find(d.store.site, p.Matcher()))
+	return d.visit.Extend(d.store.dirs, p, hostgit.Find(d.store.dirs, p.Matcher()))
 }
 
 // Enforce gives the desk the final policy, before a guard is connected under it.
 func (d *Desk) Enforce(p *policy.Policy) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.store = NewStore(d.store.site, p)
+	d.store = NewStore(d.store.dirs, p)
 }
 
 // Connect returns a guard's end of a connection, and what to call once that guard has gone.

@@ -299,8 +299,8 @@ func (s *Store) exclude(t *workTree, paths []string) error {
 	if old == nil {
 		old = &File{Mode: 0o644}
 	}
-	begin := "# deadbolt " + s.site.ID() + ": files whose removal waits for `deadbolt review`\n"
-	end := "# deadbolt " + s.site.ID() + ": end\n"
+	begin := "# deadbolt " + s.dirs.ID() + ": files whose removal waits for `deadbolt review`\n"
+	end := "# deadbolt " + s.dirs.ID() + ": end\n"
 	text, rest, _ := strings.Cut(string(old.Data), begin)
 	if _, after, closed := strings.Cut(rest, end); closed {
 		rest = after

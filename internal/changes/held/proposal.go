@@ -94,7 +94,7 @@ func (s *Store) widen(changes []*Change) {
 			}
 		}
 	}
-	*s = *NewStore(s.site, &p)
+	*s = *NewStore(s.dirs, &p)
 }
 
 // propose returns nil for a change that has been overtaken.
@@ -174,13 +174,13 @@ func (s *Store) configTargets(config string, keys map[string][]string) []string 
 		if !includes && key != "core.hookspath" {
 			continue
 		}
-		dirs := []string{policy.Parent(config)}
+		bases := []string{policy.Parent(config)}
 		if !includes {
-			dirs = s.workTreesOf(config)
+			bases = s.workTreesOf(config)
 		}
 		for _, value := range values {
-			value = fspath.ExpandHome(strings.TrimPrefix(value, ":(optional)"), s.site.Home)
-			for _, dir := range dirs {
+			value = fspath.ExpandHome(strings.TrimPrefix(value, ":(optional)"), s.dirs.Home)
+			for _, dir := range bases {
 				targets = append(targets, relativeTo(dir, value))
 			}
 		}

@@ -108,7 +108,7 @@ func (c *Change) file() *File {
 // Store is a project's held changes. It lies in the user's state folder, which no
 // command can reach. Its unexported methods want its lock held.
 type Store struct {
-	site   project.Site
+	dirs   project.Dirs
 	folder state.Folder
 	rules  *policy.Matcher
 	policy *policy.Policy
@@ -116,14 +116,14 @@ type Store struct {
 }
 
 // NewStore touches no file.
-func NewStore(s project.Site, p *policy.Policy) *Store {
+func NewStore(s project.Dirs, p *policy.Policy) *Store {
 	rules := p.Matcher()
-	return &Store{site: s, folder: state.HeldFolder(s), rules: rules, policy: p, git: hostgit.Find(s, rules)}
+	return &Store{dirs: s, folder: state.HeldFolder(s), rules: rules, policy: p, git: hostgit.Find(s, rules)}
 }
 
 // Nearest returns the project whose changes a user in s.Project means: the nearest at or
 // above it that has had any, or has a log.
-func Nearest(s project.Site) string {
+func Nearest(s project.Dirs) string {
 	for at := s; at.Project != "/" && !policy.Within(s.Home, at.Project); at.Project = policy.Parent(at.Project) {
 		for _, trace := range [...]string{string(state.HeldFolder(at)), state.LogFile(at)} {
 			if _, err := os.Lstat(trace); err == nil {

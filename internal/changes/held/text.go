@@ -23,7 +23,7 @@ type Waiting struct {
 }
 
 // Name spells a path from the project, if it lies in it.
-func (s *Store) Name(path string) string { return strings.TrimPrefix(path, s.site.Project+"/") }
+func (s *Store) Name(path string) string { return strings.TrimPrefix(path, s.dirs.Project+"/") }
 
 // Action says in a few words what a change does.
 func (c *Change) Action() string {

@@ -28,7 +28,7 @@ const patience = 20 * time.Second
 type Git struct{ path func() (string, error) }
 
 // Find does no work until git is needed.
-func Find(s project.Site, rules *policy.Matcher) Git {
+func Find(s project.Dirs, rules *policy.Matcher) Git {
 	return Git{sync.OnceValues(func() (string, error) {
 		for _, dir := range append(filepath.SplitList(s.Getenv("PATH")), "/usr/bin") {
 			if !filepath.IsAbs(dir) {

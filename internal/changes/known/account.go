@@ -165,7 +165,7 @@ func (r *repository) mayBeWritable(url string) bool {
 		path = r.Top + "/" + path
 	}
 	path, links := new(fspath.Resolver).Resolve(path)
-	writable := []string{r.Top, policy.Parent(r.Common), policy.Parent(r.site.Temp), policy.Parent(r.site.Cache)}
+	writable := []string{r.Top, policy.Parent(r.Common), policy.Parent(r.dirs.Temp), policy.Parent(r.dirs.Cache)}
 	return slices.ContainsFunc(append(links, path), func(p string) bool {
 		return slices.ContainsFunc(writable, func(dir string) bool { return policy.Within(p, dir) })
 	})

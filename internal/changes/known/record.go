@@ -166,7 +166,7 @@ func (r *repository) addNames() {
 func (r *repository) enclosed() bool {
 	for dir := policy.Parent(r.Common); ; dir = policy.Parent(dir) {
 		if dotGit := strings.TrimSuffix(dir, "/") + "/.git"; dotGit != r.Common {
-			if _, err := os.Lstat(string(state.RepositoryFolder(r.site, dotGit))); err == nil {
+			if _, err := os.Lstat(string(state.RepositoryFolder(r.dirs, dotGit))); err == nil {
 				return true
 			}
 		}

@@ -36,7 +36,7 @@ type Visit struct{ repositories []*repository }
 // repository is a git folder, or the place where a command could make one.
 type repository struct {
 	repo.Repo
-	site    project.Site
+	dirs    project.Dirs
 	folder  state.Folder
 	git     hostgit.Git
 	names   []string // the protected paths in the work tree, relative to its top
@@ -49,7 +49,7 @@ type repository struct {
 
 // Enter is called before a sandbox starts. It fails only if the sandbox's work
 // could later be taken for the user's.
-func Enter(s project.Site, p *policy.Policy, git hostgit.Git) (*Visit, error) {
+func Enter(s project.Dirs, p *policy.Policy, git hostgit.Git) (*Visit, error) {
 	v := &Visit{}
 	if err := v.Extend(s, p, git); err != nil {
 		v.Leave()
@@ -60,7 +60,7 @@ func Enter(s project.Site, p *policy.Policy, git hostgit.Git) (*Visit, error) {
 
 // Extend is called before other rules come into force. The visit to a repository
 // that they leave out goes on, since earlier commands may still be running.
-func (v *Visit) Extend(s project.Site, p *policy.Policy, git hostgit.Git) error {
+func (v *Visit) Extend(s project.Dirs, p *policy.Policy, git hostgit.Git) error {
 	for _, found := range writableRepositories(p) {
 		names := protectedNames(p, found)
 		if i := slices.IndexFunc(v.repositories, func(r *repository) bool { return r.Common == found.Common }); i >= 0 {
@@ -68,7 +68,7 @@ func (v *Visit) Extend(s project.Site, p *policy.Policy, git hostgit.Git) error 
 			r.git, r.names = git, slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.names, names))))
 			continue
 		}
-		r := &repository{Repo: found, site: s, folder: state.RepositoryFolder(s, found.Common), git: git, names: names}
+		r := &repository{Repo: found, dirs: s, folder: state.RepositoryFolder(s, found.Common), git: git, names: names}
 		if err := r.enter(); err == nil {
 			v.repositories = append(v.repositories, r)
 		} else if _, absent := os.Lstat(r.folder.Path(idleFile)); absent == nil {

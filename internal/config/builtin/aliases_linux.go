@@ -44,7 +44,7 @@ func (b *builder) hideAliases() error {
 // is then how the user reaches that part of the disk.
 func (b *builder) granted(dir string) bool {
 	inside := func(r policy.PathRule) bool { return r.Role == policy.RoleListed && policy.Within(r.Base, dir) }
-	return policy.Within(b.site.Project, dir) || slices.ContainsFunc(b.files.AllowWrite, inside) || slices.ContainsFunc(b.files.AllowRead, inside)
+	return policy.Within(b.dirs.Project, dir) || slices.ContainsFunc(b.files.AllowWrite, inside) || slices.ContainsFunc(b.files.AllowRead, inside)
 }
 
 // windowsStores are under a Windows user's profile folder.
@@ -63,7 +63,7 @@ func (b *builder) hideWindowsStores(table mountinfo.Table) {
 		for _, profile := range fspath.Subfolders(filepath.Join(drive, "Users")) {
 			for _, name := range windowsStores {
 				// Missing ones are left out: every look at a Windows drive is slow.
-				if path := filepath.Join(profile, name); b.paths.Exists(path) && !policy.Within(b.site.Project, path) {
+				if path := filepath.Join(profile, name); b.paths.Exists(path) && !policy.Within(b.dirs.Project, path) {
 					b.hideStore(path, "Windows-side credentials")
 				}
 			}

@@ -12,8 +12,8 @@ import (
 // settings that the guard needs for those that it meets later.
 func (b *builder) protectUserGit() {
 	usual := append(b.underHomes(".gitconfig"), b.underHomes(".config/git/config")...)
-	sources, files := repo.UserConfig(b.site.Home, b.site.Project, usual, b.site.Getenv)
-	b.files.Git = policy.Git{Home: b.site.Home, Inherited: sources.Inherit()}
+	sources, files := repo.UserConfig(b.dirs.Home, b.dirs.Project, usual, b.dirs.Getenv)
+	b.files.Git = policy.Git{Home: b.dirs.Home, Inherited: sources.Inherit()}
 	for _, file := range files[len(usual):] {
 		b.protectName(file, "git config")
 	}
@@ -25,7 +25,7 @@ func (b *builder) protectUserGit() {
 	}
 	b.needed = append(b.needed, sources.Includes...)
 	// The project may get its repository only later.
-	b.protectObeyed(gitrules.WorkTree{Top: b.site.Project})
+	b.protectObeyed(gitrules.WorkTree{Top: b.dirs.Project})
 }
 
 func (b *builder) protectRepoAt(top string) {

@@ -34,11 +34,11 @@ const zshFiles = ".zshenv:.zprofile:.zshrc:.zlogin:.zlogout"
 
 func (b *builder) hideOwn() {
 	rules := []policy.PathRule{
-		builtIn(policy.RoleOwn, b.site.State, "grants, trust and logs"),
-		builtIn(policy.RoleOwn, policy.Parent(b.site.Temp), "other projects' temp folders"),
-		builtIn(policy.RoleOwn, policy.Parent(b.site.Cache), "other projects' caches"),
+		builtIn(policy.RoleOwn, b.dirs.State, "grants, trust and logs"),
+		builtIn(policy.RoleOwn, policy.Parent(b.dirs.Temp), "other projects' temp folders"),
+		builtIn(policy.RoleOwn, policy.Parent(b.dirs.Cache), "other projects' caches"),
 	}
-	for _, root := range b.site.OtherRoots() {
+	for _, root := range b.dirs.OtherRoots() {
 		rules = append(rules, builtIn(policy.RoleOwn, root, "other projects' private folders"))
 	}
 	for _, r := range rules {
@@ -54,8 +54,8 @@ func (b *builder) protectOwn(self string) {
 		b.protect(r)
 	}
 	own(self, "the running program")
-	own(b.site.Config, "settings")
-	own(b.site.State, "grants, trust and logs")
+	own(b.dirs.Config, "settings")
+	own(b.dirs.State, "grants, trust and logs")
 	for _, path := range b.policy.SettingsFiles {
 		own(path, "a settings file")
 	}
@@ -100,7 +100,7 @@ func (b *builder) protectNames() {
 		}
 	}
 	// Claude Code keeps whole work trees there, which are ordinary project code.
-	worktrees := filepath.Join(b.site.Project, ".claude/worktrees")
+	worktrees := filepath.Join(b.dirs.Project, ".claude/worktrees")
 	b.files.Unprotect = append(b.files.Unprotect, builtIn(policy.RoleName, worktrees, "work trees"))
 	b.protectStartUp()
 }
@@ -113,8 +113,8 @@ func (b *builder) protectStartUp() {
 			}
 		}
 	}
-	files := []string{"/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/zsh", b.site.Getenv("BASH_ENV"), b.site.Getenv("ENV")}
-	if dir := b.site.Getenv("ZDOTDIR"); dir != "" {
+	files := []string{"/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/zsh", b.dirs.Getenv("BASH_ENV"), b.dirs.Getenv("ENV")}
+	if dir := b.dirs.Getenv("ZDOTDIR"); dir != "" {
 		for name := range strings.SplitSeq(zshFiles, ":") {
 			files = append(files, filepath.Join(dir, name))
 		}

@@ -18,7 +18,7 @@ const srtNames = ".gitconfig:.gitmodules:.bashrc:.bash_profile:.zshrc:.zprofile:
 // exist. Like the project, they do not reopen a hidden folder.
 func (b *builder) grantLikeSRT() {
 	tmp, _ := b.paths.Resolve("/tmp")
-	for _, dir := range [...]string{tmp + "/claude", b.site.Home + "/.npm/_logs", b.site.Home + "/.claude/debug"} {
+	for _, dir := range [...]string{tmp + "/claude", b.dirs.Home + "/.npm/_logs", b.dirs.Home + "/.claude/debug"} {
 		// Anyone can plant a link in /tmp.
 		if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 			dir, _ = b.paths.Resolve(dir)
@@ -29,12 +29,12 @@ func (b *builder) grantLikeSRT() {
 
 func (b *builder) protectLikeSRT() {
 	for name := range strings.SplitSeq(srtNames, ":") {
-		b.protectName(filepath.Join(b.site.Project, name), "run by the host")
-		deeper := builtIn(policy.RoleName, b.site.Project, "run by the host")
+		b.protectName(filepath.Join(b.dirs.Project, name), "run by the host")
+		deeper := builtIn(policy.RoleName, b.dirs.Project, "run by the host")
 		deeper.Glob = "{*,*/*}/" + name
 		b.files.Protect = append(b.files.Protect, deeper)
 	}
-	if r, ok := repo.Find(b.site.Project); ok {
+	if r, ok := repo.Find(b.dirs.Project); ok {
 		b.protectUserGit()
 		b.protectRepo(r)
 	}

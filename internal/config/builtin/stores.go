@@ -122,10 +122,10 @@ func (b *builder) hideStores() {
 		}
 	}
 	for _, m := range moved {
-		for dir := range strings.SplitSeq(b.site.Getenv(m.variable), ":") {
+		for dir := range strings.SplitSeq(b.dirs.Getenv(m.variable), ":") {
 			if filepath.IsAbs(dir) {
 				b.hideStore(filepath.Join(dir, m.name), m.what)
-			} else if path := filepath.Join(b.site.Project, dir, m.name); dir != "" && !policy.Within(b.site.Project, path) {
+			} else if path := filepath.Join(b.dirs.Project, dir, m.name); dir != "" && !policy.Within(b.dirs.Project, path) {
 				b.hideStore(path, m.what)
 			}
 		}
@@ -144,7 +144,7 @@ func (b *builder) underHomes(name string) []string {
 	}
 	for _, x := range xdg {
 		if rest, ok := strings.CutPrefix(name, x.dir+"/"); ok {
-			if path := filepath.Join(b.site.Dir(x.variable, x.dir), rest); path != paths[0] {
+			if path := filepath.Join(b.dirs.Dir(x.variable, x.dir), rest); path != paths[0] {
 				paths = append(paths, path)
 			}
 		}
@@ -177,7 +177,7 @@ func (b *builder) sortSSH(dir string) {
 // reads as the owner even without capabilities.
 func (b *builder) hideSystemStores() {
 	paths := []string{"/run/secrets", "/var/run/secrets", "/tmp/krb5cc_" + strconv.Itoa(os.Getuid())}
-	tickets := b.site.Getenv("KRB5CCNAME")
+	tickets := b.dirs.Getenv("KRB5CCNAME")
 	if tickets = strings.TrimPrefix(strings.TrimPrefix(tickets, "FILE:"), "DIR:"); filepath.IsAbs(tickets) {
 		paths = append(paths, tickets)
 	}

@@ -15,12 +15,12 @@ import (
 // config reads the tools' configuration, less what a sandboxed command could
 // have written. No tool is run, since settings are read before every command.
 type config struct {
-	project.Site
+	project.Dirs
 	tainted []string // folders that a command can write
 }
 
-func newConfig(s project.Site, writable []string) config {
-	c := config{Site: s}
+func newConfig(s project.Dirs, writable []string) config {
+	c := config{Dirs: s}
 	for _, dir := range append([]string{s.Project, s.Temp, s.Cache}, writable...) {
 		if dir != "" && !policy.Within(s.Home, dir) { // a project at or above home is read-only
 			c.tainted = append(c.tainted, dir)

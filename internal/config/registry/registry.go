@@ -29,7 +29,7 @@ type Source struct {
 
 // Lookup returns the sources that a name such as "@npm" stands for. The project
 // has no say in them, nor have the other folders that a command can write.
-func Lookup(name string, s project.Site, writable ...string) ([]Source, error) {
+func Lookup(name string, s project.Dirs, writable ...string) ([]Source, error) {
 	for _, tool := range tools {
 		if tool.name == name {
 			return parseSources(name[1:], tool.locations(newConfig(s, writable)))
@@ -40,7 +40,7 @@ func Lookup(name string, s project.Site, writable ...string) ([]Source, error) {
 
 // Serving returns the name whose sources include t, or "". A mirror that serves
 // several tools is not named for any.
-func Serving(t policy.Target, s project.Site) string {
+func Serving(t policy.Target, s project.Dirs) string {
 	var names []string
 	for _, tool := range tools {
 		sources, _ := Lookup(tool.name, s) // with an error there are none

@@ -11,13 +11,13 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-func newSite(t *testing.T, env ...string) project.Site {
+func newDirs(t *testing.T, env ...string) project.Dirs {
 	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return project.Site{Home: root, Project: root + "/project", Env: append(env, "PATH="+root+"/bin")}
+	return project.Dirs{Home: root, Project: root + "/project", Env: append(env, "PATH="+root+"/bin")}
 }
 
 func write(t *testing.T, path, text string) {
@@ -30,7 +30,7 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
-func lookup(name string, s project.Site) string {
+func lookup(name string, s project.Dirs) string {
 	sources, err := Lookup(name, s)
 	if err != nil {
 		return err.Error()
@@ -67,7 +67,7 @@ func TestWhatToolsAreSetTo(t *testing.T) {
 		},
 		{"@gem", "", "none", "", "use @npm, @go, @pip"},
 	} {
-		s := newSite(t, c.env)
+		s := newDirs(t, c.env)
 		write(t, s.Home+"/bin/node", "")
 		write(t, s.Home+"/"+c.file, c.text)
 		if got := lookup(c.name, s); !strings.Contains(got, c.want) {
@@ -77,7 +77,7 @@ func TestWhatToolsAreSetTo(t *testing.T) {
 }
 
 func TestTheProjectHasNoSay(t *testing.T) {
-	s := newSite(t, "npm_lifecycle_event=test", "npm_config_registry=https://project.test")
+	s := newDirs(t, "npm_lifecycle_event=test", "npm_config_registry=https://project.test")
 	write(t, s.Project+"/bin/node", "")
 	write(t, s.Project+"/etc/npmrc", "registry=https://project.test")
 	write(t, s.Home+"/bin/node", "")
@@ -95,7 +95,7 @@ func TestTheProjectHasNoSay(t *testing.T) {
 }
 
 func TestServing(t *testing.T) {
-	s := newSite(t, "NPM_CONFIG_REGISTRY=https://all.test/npm", "PIP_INDEX_URL=https://all.test/pip")
+	s := newDirs(t, "NPM_CONFIG_REGISTRY=https://all.test/npm", "PIP_INDEX_URL=https://all.test/pip")
 	for target, want := range map[policy.Target]string{
 		{Host: "sum.golang.org", Port: 443}: "@go", {Host: "sum.golang.org", Port: 22}: "", {Host: "all.test", Port: 443}: "",
 	} {

@@ -34,7 +34,7 @@ func (r *reader) readAbsolute(n *jsonc.Node, l list, how spelling, first int) {
 		}
 		return
 	}
-	other := &reader{layer: layer{place: r.place}, site: r.site, key: r.key}
+	other := &reader{layer: layer{place: r.place}, dirs: r.dirs, key: r.key}
 	rules, err := other.pathRules(n, spelling{literal: how.literal})
 	if err != nil {
 		return // the same text has just been read without one

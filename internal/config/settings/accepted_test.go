@@ -94,7 +94,7 @@ func TestProjectReopensOnlyItsOwnDenials(t *testing.T) {
 	})
 	readable := func(r *Result) (names []string) {
 		f := r.Policy.Files
-		f.DenyRead = append(f.DenyRead, policy.PathRule{Base: w.site.Home + "/.ssh", Role: policy.RoleCredential})
+		f.DenyRead = append(f.DenyRead, policy.PathRule{Base: w.dirs.Home + "/.ssh", Role: policy.RoleCredential})
 		for _, name := range []string{"project/a", "home/.nvm/a", "home/.ssh/a", "home/mine/a", "home/sealed/a", "home/other"} {
 			if policy.NewMatcher(f, false).Read(w.root + "/" + name).Allowed() {
 				names = append(names, name)
@@ -125,7 +125,7 @@ func TestAbsoluteReadingIsOffered(t *testing.T) {
 	equal(t, len(w.load().Untrusted()), 2)
 	equal(t, w.paths(w.trusted().Policy.Files.AllowWrite), "/tmp/b project/dist")
 	// What a command makes in the project does not change an accepted reading.
-	must(t, os.Mkdir(w.site.Project+"/tmp", 0o755))
+	must(t, os.Mkdir(w.dirs.Project+"/tmp", 0o755))
 	equal(t, w.paths(w.trusted().Policy.Files.AllowWrite), "/tmp/b project/dist")
 
 	w = newWorld(t, files{managedFile: text})

@@ -27,8 +27,8 @@ func TestTenThousandRules(t *testing.T) {
 	p := w.trusted().Policy
 	m := policy.NewMatcher(p.Files, false)
 	for i := range 2000 {
-		secret := fmt.Sprintf("%s/secret/%d", w.site.Home, i)
-		if m.Read(secret).Allowed() || !m.Read(secret+"/public").Allowed() || m.Write(fmt.Sprintf("%s/a/name%d", w.site.Project, i)).Cause != policy.CauseDenied {
+		secret := fmt.Sprintf("%s/secret/%d", w.dirs.Home, i)
+		if m.Read(secret).Allowed() || !m.Read(secret+"/public").Allowed() || m.Write(fmt.Sprintf("%s/a/name%d", w.dirs.Project, i)).Cause != policy.CauseDenied {
 			t.Fatalf("rule %d does not hold", i)
 		}
 	}

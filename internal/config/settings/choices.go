@@ -46,7 +46,7 @@ func (all remembered) inherited() state.Snapshot {
 	return state.Snapshot{}
 }
 
-func (all remembered) layers(s project.Site) ([]*layer, error) {
+func (all remembered) layers(s project.Dirs) ([]*layer, error) {
 	var layers []*layer
 	for _, stored := range all {
 		if stored.Text == nil {
@@ -62,8 +62,8 @@ func (all remembered) layers(s project.Site) ([]*layer, error) {
 }
 
 // readChoices reads the stored text again, to learn the line of each choice.
-func readChoices(s project.Site, stored state.Snapshot) (*layer, error) {
-	r := &reader{layer: layer{place: place{path: stored.File(), scope: policy.ScopeRemembered}}, site: s}
+func readChoices(s project.Dirs, stored state.Snapshot) (*layer, error) {
+	r := &reader{layer: layer{place: place{path: stored.File(), scope: policy.ScopeRemembered}}, dirs: s}
 	root, fault := jsonc.Parse(stored.Text)
 	if fault != nil {
 		return nil, r.fail(&jsonc.Node{Line: fault.Line}, "%s", fault.Cause)

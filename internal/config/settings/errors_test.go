@@ -179,12 +179,12 @@ func FuzzSettings(f *testing.F) {
 	f.Add([]byte(`{"network":{"deniedDomainReasons":{"a":"b"},"parentProxy":{"http":"a:1"},"allowLocalPorts":[1]}}`), true)
 	w := newWorld(f, nil)
 	f.Fuzz(func(t *testing.T, data []byte, srt bool) {
-		l, err := readText(w.site, place{path: "file", scope: policy.ScopeProject, anchor: w.root, srt: srt}, data)
+		l, err := readText(w.dirs, place{path: "file", scope: policy.ScopeProject, anchor: w.root, srt: srt}, data)
 		if err != nil {
 			equal(t, report.Escape(err.Error()), err.Error())
 			return
 		}
-		r, err := inputs{site: w.site, layers: []*layer{l}}.merge(stateless)
+		r, err := inputs{dirs: w.dirs, layers: []*layer{l}}.merge(stateless)
 		must(t, err)
 		if grant := anyGrant(r.Policy); grant != "" {
 			t.Fatalf("an untrusted project set %s", grant)
@@ -198,12 +198,12 @@ func FuzzHostEntry(f *testing.F) {
 	}
 	w := newWorld(f, nil)
 	f.Fuzz(func(t *testing.T, entry string) {
-		l, err := readFlags(w.site, Flags{AllowHosts: []string{entry}})
+		l, err := readFlags(w.dirs, Flags{AllowHosts: []string{entry}})
 		if err != nil {
 			return
 		}
 		// What is shown is what is stored, so it must read back unchanged.
-		again, err := readFlags(w.site, Flags{AllowHosts: []string{l.changes[0].value}})
+		again, err := readFlags(w.dirs, Flags{AllowHosts: []string{l.changes[0].value}})
 		must(t, err)
 		equal(t, again.changes[0].value, l.changes[0].value)
 	})

@@ -33,7 +33,7 @@ func (r *reader) addExceptions() {
 			source: c.source, value: c.value, path: &rule, reveals: true, note: "an exception to this file's own denials",
 			apply: func(d *draft) { d.Files.AllowRead = append(d.Files.AllowRead, rule) },
 		})
-		if !policy.Within(fspath.Real(rule.Base), r.site.Project) {
+		if !policy.Within(fspath.Real(rule.Base), r.dirs.Project) {
 			c.optional = true // it may be meant for a credential store as well
 			changes = append(changes, c)
 		}

@@ -15,8 +15,8 @@ func (r *reader) readAs(keys []key, name, label string, n *jsonc.Node) error {
 	return r.value(n, k)
 }
 
-func readFlags(s project.Site, f Flags) (*layer, error) {
-	r := &reader{layer: layer{place: place{scope: policy.ScopeFlag, anchor: f.Dir}}, site: s}
+func readFlags(s project.Dirs, f Flags) (*layer, error) {
+	r := &reader{layer: layer{place: place{scope: policy.ScopeFlag, anchor: f.Dir}}, dirs: s}
 	for _, flag := range [...]struct {
 		name, key string
 		values    []string

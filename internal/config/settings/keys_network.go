@@ -90,7 +90,7 @@ func orRegistry(read readFunc) readFunc {
 		if !strings.HasPrefix(name, "@") {
 			return read(r, n)
 		}
-		sources, err := registry.Lookup(name, r.site)
+		sources, err := registry.Lookup(name, r.dirs)
 		if errors.Is(err, registry.ErrUnknown) {
 			return r.fail(n, "%v", err)
 		} else if err != nil {

@@ -29,7 +29,7 @@ func permissionKeys() []key {
 				return err
 			}
 			if base == "" {
-				base = r.site.Project
+				base = r.dirs.Project
 			}
 			rules, err := r.rulesUnder(n, []string{base}, rest, true)
 			r.addPaths(n, allowWrite, rules)
@@ -157,7 +157,7 @@ func (r *reader) allow(n *jsonc.Node, rule permissionRule) error {
 // writableAnyway is for an Edit rule inside the project. As a grant it could
 // only lift a protection or make a missing folder, and neither is what it is for.
 func (r *reader) writableAnyway(rule policy.PathRule) bool {
-	return policy.Within(rule.Base, r.site.Project) && !policy.Within(r.site.Home, r.site.Project)
+	return policy.Within(rule.Base, r.dirs.Project) && !policy.Within(r.dirs.Home, r.dirs.Project)
 }
 
 // label puts a word before the values added since first, which the key alone
@@ -264,7 +264,7 @@ func (r *reader) toolPaths(at *jsonc.Node, pattern string, deny bool) ([]policy.
 	case entry[0] == '!':
 		return nil, r.fail(n, "%q: an exception (!) does not reach the sandbox", pattern)
 	default:
-		bases[0] = r.site.Project
+		bases[0] = r.dirs.Project
 		bare := !strings.Contains(strings.TrimSuffix(entry, "/"), "/")
 		oneName := len(names) == 1 && names[0] != ".."
 		unanchoredDenial := deny && !strings.HasPrefix(entry, "./")

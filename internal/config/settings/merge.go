@@ -30,7 +30,7 @@ type merger struct {
 }
 
 func (in inputs) merge(choices remembered) (*Result, error) {
-	layers, err := choices.layers(in.site)
+	layers, err := choices.layers(in.dirs)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (in inputs) merge(choices remembered) (*Result, error) {
 			}
 		}
 	}
-	m.draft.finish(in.site.Project)
+	m.draft.finish(in.dirs.Project)
 	m.draft.SettingsFiles = slices.Clone(in.obeyed)
 	m.result.Policy, m.result.SafeDirectories = &m.draft.Policy, m.draft.safeDirectories
 	m.result.Notices = m.notices()

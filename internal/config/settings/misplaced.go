@@ -51,7 +51,7 @@ func (r *reader) restrictsNothing(n *jsonc.Node, k key) bool {
 	if k.shape.kind != jsonc.Bool && k.shape.enum == nil {
 		return false
 	}
-	trial := &reader{layer: layer{place: r.place}, site: r.site}
+	trial := &reader{layer: layer{place: r.place}, dirs: r.dirs}
 	defaults := newDraft(r.srt)
 	restricts := func(c change) bool {
 		if c.tightens != nil {

@@ -95,7 +95,7 @@ func (r *reader) pathRules(n *jsonc.Node, how spelling) ([]policy.PathRule, erro
 // besideConfiguration reports whether relative paths start in a folder of
 // settings, which people mistake for the project.
 func (r *reader) besideConfiguration() bool {
-	return r.anchor != r.site.Project &&
+	return r.anchor != r.dirs.Project &&
 		(r.scope == policy.ScopeUser || r.scope == policy.ScopeManaged || path.Base(r.anchor) == ".claude")
 }
 
@@ -135,7 +135,7 @@ func (r *reader) splitPrefix(n *jsonc.Node) (entry, base, rest string, err error
 	case head == "":
 		return entry, "/", tail, nil
 	case head == "~" || head == "$HOME" || head == "${HOME}":
-		return entry, r.site.Home, tail, nil
+		return entry, r.dirs.Home, tail, nil
 	case head[0] == '~' && isName(head[1:]), strings.HasPrefix(head, `~\`):
 		err = r.fail(n, "%q: only ~/ is expanded; write the full path, or ./%s for a file of that name", entry, entry)
 	case isVariable(head):

@@ -146,7 +146,7 @@ func TestPermissionRulesReachBothLayers(t *testing.T) {
 func TestWriteGrantDoesNotReopenAPermissionDenial(t *testing.T) {
 	w := newWorld(t, files{claudeFile: `{"permissions":{"allow":["Edit(~/**/*.ts)","Edit(~/secrets/a)"],"deny":["Read(~/secrets/**)"]}}`})
 	readable := func(name string) bool {
-		return policy.NewMatcher(w.load().Policy.Files, false).Read(w.site.Home + "/secrets/" + name).Allowed()
+		return policy.NewMatcher(w.load().Policy.Files, false).Read(w.dirs.Home + "/secrets/" + name).Allowed()
 	}
 	equal(t, readable("x.ts"), false)
 	equal(t, readable("a"), false)
@@ -170,7 +170,7 @@ func FuzzPath(f *testing.F) {
 	}
 	w := newWorld(f, nil)
 	f.Fuzz(func(t *testing.T, entry string) {
-		r := &reader{layer: layer{place: place{path: "file", anchor: w.root}}, site: w.site}
+		r := &reader{layer: layer{place: place{path: "file", anchor: w.root}}, dirs: w.dirs}
 		n := &jsonc.Node{Text: entry}
 		rules, err := r.pathRules(n, r.spelling(denyRead))
 		if err == nil && len(rules) == 0 {

@@ -39,7 +39,7 @@ type place struct {
 
 // findPlaces returns the places to read, and every path that this or a later
 // run may obey.
-func findPlaces(s project.Site, flags Flags, managed string) (places []place, obeyed []string, err error) {
+func findPlaces(s project.Dirs, flags Flags, managed string) (places []place, obeyed []string, err error) {
 	claude, err := claudeDir(s)
 	if err != nil {
 		return nil, nil, err
@@ -87,7 +87,7 @@ func findPlaces(s project.Site, flags Flags, managed string) (places []place, ob
 
 // userPlace returns the user's file in dir, which the environment spells as
 // given. One that the project controls counts as the project's.
-func userPlace(s project.Site, dir, given, usual string) place {
+func userPlace(s project.Dirs, dir, given, usual string) place {
 	const name = "/settings.json"
 	p := place{path: filepath.Join(dir, name), scope: policy.ScopeUser, anchor: dir}
 	if state.MovedIntoProject(s, filepath.Join(given, name), usual+name) {
@@ -98,7 +98,7 @@ func userPlace(s project.Site, dir, given, usual string) place {
 
 // CheckRereadable fails if another process, or a later call of Load, could read
 // something else than this one.
-func (f Flags) CheckRereadable(s project.Site) error {
+func (f Flags) CheckRereadable(s project.Dirs) error {
 	f.Dir = cmp.Or(f.Dir, s.Project)
 	for _, p := range namedPlaces(s, f) {
 		if p.inline != "" || p.path == os.DevNull {
@@ -115,7 +115,7 @@ func isDescriptor(path string) bool {
 	return path == "/dev/stdin" || path == os.DevNull || policy.Within(path, "/dev/fd") || policy.Within(path, "/proc/self/fd")
 }
 
-func claudeDir(s project.Site) (string, error) {
+func claudeDir(s project.Dirs) (string, error) {
 	switch dir := fspath.ExpandHome(s.Getenv("CLAUDE_CONFIG_DIR"), s.Home); {
 	case dir == "":
 		return filepath.Join(s.Home, ".claude"), nil
@@ -130,7 +130,7 @@ func claudeDir(s project.Site) (string, error) {
 // projectFiles lists the project's files, lowest first. Claude Code keeps the
 // local file at the top of the main checkout. Every enclosing repository is
 // tried, so that a command cannot shed that file by running `git init`.
-func projectFiles(s project.Site) []string {
+func projectFiles(s project.Dirs) []string {
 	var locals []string
 	for dir := s.Project; !policy.Within(s.Home, dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
@@ -167,7 +167,7 @@ func mainCheckout(dir string, dotGit fs.FileInfo) string {
 	return main
 }
 
-func namedPlaces(s project.Site, flags Flags) []place {
+func namedPlaces(s project.Dirs, flags Flags) []place {
 	var places []place
 	for _, arg := range flags.Settings {
 		p := place{scope: policy.ScopeFlag, anchor: flags.Dir, named: true, srt: flags.SRT}

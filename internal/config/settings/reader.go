@@ -58,7 +58,7 @@ func (c *change) rule() Rule {
 // key set, and a value that fits the key's shape.
 type reader struct {
 	layer
-	site project.Site
+	dirs project.Dirs
 	key  key
 }
 
@@ -124,7 +124,7 @@ func summary(n *jsonc.Node) string {
 }
 
 // readPlace returns nil if there is no file.
-func readPlace(s project.Site, p place) (*layer, error) {
+func readPlace(s project.Dirs, p place) (*layer, error) {
 	data := []byte(p.inline)
 	if p.inline == "" {
 		var err error
@@ -137,8 +137,8 @@ func readPlace(s project.Site, p place) (*layer, error) {
 	return readText(s, p, data)
 }
 
-func readText(s project.Site, p place, data []byte) (*layer, error) {
-	r := &reader{layer: layer{place: p}, site: s}
+func readText(s project.Dirs, p place, data []byte) (*layer, error) {
+	r := &reader{layer: layer{place: p}, dirs: s}
 	root, fault := jsonc.Parse(data)
 	switch {
 	case fault != nil:

@@ -28,7 +28,7 @@ func (m *merger) trusts(rule Rule) bool {
 // readTopHosts returns, for a subfolder, the host rules of the files at the top
 // of its work tree. Those files are otherwise not this project's, so a fault in
 // one only leaves its hosts out.
-func readTopHosts(s project.Site, top string) []*layer {
+func readTopHosts(s project.Dirs, top string) []*layer {
 	if top == s.Project {
 		return nil
 	}

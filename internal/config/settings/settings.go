@@ -111,7 +111,7 @@ func located(source policy.Source, text string) string {
 
 // inputs is everything but the remembered choices, which can change during a run.
 type inputs struct {
-	site   project.Site
+	dirs   project.Dirs
 	flags  Flags
 	layers []*layer
 	obeyed []string
@@ -121,9 +121,9 @@ type inputs struct {
 
 // Load reads every scope for the project. It takes locations from s alone,
 // never from the process's environment.
-func Load(s project.Site, flags Flags) (*Result, error) { return load(s, flags, managedDir) }
+func Load(s project.Dirs, flags Flags) (*Result, error) { return load(s, flags, managedDir) }
 
-func load(s project.Site, flags Flags, managed string) (*Result, error) {
+func load(s project.Dirs, flags Flags, managed string) (*Result, error) {
 	if flags.Dir == "" {
 		flags.Dir = s.Project
 	}
@@ -131,7 +131,7 @@ func load(s project.Site, flags Flags, managed string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := inputs{site: s, flags: flags, obeyed: obeyed, stores: state.Stores(s)}
+	in := inputs{dirs: s, flags: flags, obeyed: obeyed, stores: state.Stores(s)}
 	if in.top, _ = repo.Checkouts(s.Project, s.Home); !flags.SRT {
 		in.layers = readTopHosts(s, in.top)
 	}
@@ -209,12 +209,12 @@ func (r *Result) Untrusted() []Rule {
 // come to say since, and logs the new ones.
 func (r *Result) Trust() error {
 	isUsers := func(rule Rule) bool { return rule.Source.Scope == policy.ScopeUser }
-	if err := state.Trust(r.inputs.site, identities(slices.DeleteFunc(r.Grants(), isUsers))); err != nil {
+	if err := state.Trust(r.inputs.dirs, identities(slices.DeleteFunc(r.Grants(), isUsers))); err != nil {
 		return err
 	}
 	// What the user's own file means is the same in every project.
 	if own := slices.DeleteFunc(r.Untrusted(), func(rule Rule) bool { return !isUsers(rule) }); len(own) > 0 {
-		if err := state.Global(r.inputs.site).Update(func(c *state.Choices) error {
+		if err := state.Global(r.inputs.dirs).Update(func(c *state.Choices) error {
 			c.Trusted = append(c.Trusted, identities(own)...)
 			return nil
 		}); err != nil {
@@ -225,7 +225,7 @@ func (r *Result) Trust() error {
 	for _, rule := range r.Untrusted() {
 		entries = append(entries, state.Entry{Event: state.EventTrusted, Target: rule.logged(), Source: rule.Source.String()})
 	}
-	return state.NewLog(r.inputs.site).Add(entries...)
+	return state.NewLog(r.inputs.dirs).Add(entries...)
 }
 
 // logged leaves out a command's arguments, among which Claude Code's saved
@@ -242,7 +242,7 @@ func (r Rule) logged() string {
 }
 
 // Decline remembers that the user refused the untrusted grants.
-func (r *Result) Decline() error { return state.Decline(r.inputs.site, identities(r.Grants())) }
+func (r *Result) Decline() error { return state.Decline(r.inputs.dirs, identities(r.Grants())) }
 
 func identities(rules []Rule) []state.Grant {
 	ids := make([]state.Grant, len(rules))

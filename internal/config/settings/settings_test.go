@@ -27,7 +27,7 @@ const (
 type world struct {
 	t     testing.TB
 	root  string
-	site  project.Site
+	dirs  project.Dirs
 	flags Flags
 }
 
@@ -39,7 +39,7 @@ func newWorld(t testing.TB, content files) *world {
 	must(t, err)
 	w := &world{t: t, root: root}
 	must(t, os.Mkdir(root+"/project", 0o755))
-	w.site, err = project.Find(root+"/project", []string{"HOME=" + root + "/home"})
+	w.dirs, err = project.Find(root+"/project", []string{"HOME=" + root + "/home"})
 	must(t, err)
 	for name, text := range content {
 		w.write(name, text)
@@ -64,7 +64,7 @@ func (w *world) write(name, text string) {
 	must(w.t, os.WriteFile(file, []byte(strings.ReplaceAll(text, "@ROOT", w.root)), 0o644))
 }
 
-func (w *world) try() (*Result, error) { return load(w.site, w.flags, w.root+"/managed") }
+func (w *world) try() (*Result, error) { return load(w.dirs, w.flags, w.root+"/managed") }
 
 func (w *world) load() *Result {
 	w.t.Helper()
@@ -127,7 +127,7 @@ func TestListsCombineAcrossEveryScope(t *testing.T) {
 	})
 	w.flags.Settings = append(w.flags.Settings, hosts(`"inline.test"`))
 	w.flags.AllowHosts = []string{"flag.test"}
-	must(t, state.AllowHost(w.site, "Remembered.Test"))
+	must(t, state.AllowHost(w.dirs, "Remembered.Test"))
 	r := w.trusted()
 	equal(t, hostList(r.Policy.Network.Allow), "claude.test user.test shared.test local.test own.test remembered.test "+
 		"file.test inline.test flag.test managed.test m10.test m20.test")
@@ -160,14 +160,14 @@ func TestMode(t *testing.T) {
 	w.write(claudeFile, sandbox(`"enabled":false`))
 	equal(t, mode(), policy.ModeOff)
 	for _, chosen := range []policy.Mode{policy.ModeAutoAllow, policy.ModeRegular, policy.ModeOff} {
-		must(t, state.Update(w.site, func(c *state.Choices) error { c.Mode = chosen.String(); return nil }))
+		must(t, state.Update(w.dirs, func(c *state.Choices) error { c.Mode = chosen.String(); return nil }))
 		equal(t, mode(), chosen)
 	}
 	w.write(managedFile, sandbox(`"enabled":true`))
 	equal(t, mode(), policy.ModeRegular)
 
 	equal(t, w.load().Policy.Commands.NoEscape.Value, true)
-	must(t, state.Update(w.site, func(c *state.Choices) error { c.Escape = new(true); return nil }))
+	must(t, state.Update(w.dirs, func(c *state.Choices) error { c.Escape = new(true); return nil }))
 	equal(t, w.load().Policy.Commands.NoEscape.Value, false)
 }
 
@@ -176,13 +176,13 @@ func TestLocalFileOfTheMainCheckout(t *testing.T) {
 		"main/.git/worktrees/w/HEAD": "", "project/.git": "gitdir: @ROOT/main/.git/worktrees/w\n",
 		"main/" + localFile: sandbox(`"filesystem":{"denyRead":["secret"]}`), "project/sub/.git/HEAD": "",
 	})
-	w.site.Project += "/sub"
+	w.dirs.Project += "/sub"
 	equal(t, w.paths(w.load().Policy.Files.DenyRead), "project/sub/secret")
 }
 
 func TestHomeAsProjectReadsTheUsersFileOnce(t *testing.T) {
 	w := newWorld(t, files{claudeFile: hosts(`"a.test"`)})
-	w.site.Project = w.site.Home
+	w.dirs.Project = w.dirs.Home
 	r := w.load()
 	equal(t, hostList(r.Policy.Network.Allow), "a.test")
 	equal(t, len(r.Grants()), 0)
@@ -191,7 +191,7 @@ func TestHomeAsProjectReadsTheUsersFileOnce(t *testing.T) {
 func TestSettingsFilesCoverRelocatedAndDefaultPlaces(t *testing.T) {
 	w := newWorld(t, files{flagFile: "{}", "moved/settings.json": hosts(`"moved.test"`), claudeFile: hosts(`"default.test"`)})
 	var err error
-	w.site, err = project.Find(w.site.Project, append(w.site.Env,
+	w.dirs, err = project.Find(w.dirs.Project, append(w.dirs.Env,
 		"CLAUDE_CONFIG_DIR="+w.root+"/moved", "XDG_CONFIG_HOME="+w.root+"/config", "XDG_STATE_HOME="+w.root+"/state"))
 	must(t, err)
 	p := w.load().Policy
@@ -205,7 +205,7 @@ func TestSettingsFilesCoverRelocatedAndDefaultPlaces(t *testing.T) {
 		}
 	}
 
-	w.site.Env = append(w.site.Env, "CLAUDE_CONFIG_DIR=.claude")
+	w.dirs.Env = append(w.dirs.Env, "CLAUDE_CONFIG_DIR=.claude")
 	_, err = w.try()
 	contains(t, fmt.Sprint(err), "set it to an absolute path")
 }
@@ -218,7 +218,7 @@ func TestReload(t *testing.T) {
 	must(t, err)
 	equal(t, same, first)
 
-	must(t, state.AllowHost(w.site, "new.test"))
+	must(t, state.AllowHost(w.dirs, "new.test"))
 	next, err := first.Reload()
 	must(t, err)
 	equal(t, hostList(next.Policy.Network.Allow), "new.test file.test")

@@ -138,14 +138,14 @@ func TestTrustIsTiedToEachGrant(t *testing.T) {
 	equal(t, hostList(w.trusted().Policy.Network.Allow), "a.test b.test c.test")
 
 	w.write("other/.claude/settings.json", hosts(`"a.test"`))
-	w.site.Project = w.root + "/other"
+	w.dirs.Project = w.root + "/other"
 	equal(t, hostList(w.load().Policy.Network.Allow), "")
 }
 
 func TestChangedLinkAsksAgain(t *testing.T) {
 	w := newWorld(t, files{projectFile: sandbox(`"filesystem":{"allowWrite":["out"]}`)})
 	equal(t, w.paths(w.trusted().Policy.Files.AllowWrite), "project/out")
-	must(t, os.Symlink(w.site.Home, w.site.Project+"/out"))
+	must(t, os.Symlink(w.dirs.Home, w.dirs.Project+"/out"))
 	r := w.load()
 	equal(t, w.paths(r.Policy.Files.AllowWrite), "")
 	equal(t, w.short(r.Grants()[0].Value), "project/out (leads to home)")
@@ -163,15 +163,15 @@ func TestManagedReadLockHoldsAgainstWriteGrants(t *testing.T) {
 	for _, carveOut := range []string{``, `"~/vault/docs"`} {
 		w := newWorld(t, files{"home/vault/a/key": "", managedFile: sandbox(
 			`"filesystem":{"allowManagedReadPathsOnly":true,"denyRead":["~/vault"],"allowRead":[` + carveOut + `]}`)})
-		must(t, os.Symlink("vault/a", w.site.Home+"/link"))
+		must(t, os.Symlink("vault/a", w.dirs.Home+"/link"))
 		w.flags.AllowWrite = []string{"~/vault/a", "~/link", "~/**/key"}
 		w.flags.AllowRead = []string{"~/vault/a"}
 		w.flags.Settings = []string{sandbox(`"filesystem":{"disabled":true}`)}
 		files := w.load().Policy.Files
 		equal(t, w.paths(files.AllowWrite), "")
 		m := policy.NewMatcher(files, false)
-		equal(t, m.Read(w.site.Home+"/vault/a/key").Allowed(), false)
-		equal(t, m.Read(w.site.Home+"/vault/docs").Allowed(), carveOut != "")
+		equal(t, m.Read(w.dirs.Home+"/vault/a/key").Allowed(), false)
+		equal(t, m.Read(w.dirs.Home+"/vault/docs").Allowed(), carveOut != "")
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // safe only together with them. One that changes the rest gets a notice.
 func (r *Result) Update(name string, text []byte) (*Result, error) {
 	in := r.inputs
-	update, err := readText(in.site, place{path: name, inline: name, scope: policy.ScopeFlag, anchor: in.flags.Dir, srt: true}, text)
+	update, err := readText(in.dirs, place{path: name, inline: name, scope: policy.ScopeFlag, anchor: in.flags.Dir, srt: true}, text)
 	if err != nil {
 		return nil, err
 	}

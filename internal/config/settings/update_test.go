@@ -38,7 +38,7 @@ func TestUpdateReplacesOnlyTheHostLists(t *testing.T) {
 
 	r, err = r.Update("fd", []byte(`{"network":{"allowedDomains":["c.test"]},"filesystem":{"allowWrite":["."]}}`))
 	must(t, err)
-	must(t, state.AllowHost(w.site, "d.test"))
+	must(t, state.AllowHost(w.dirs, "d.test"))
 	r, err = r.Reload()
 	must(t, err)
 	equal(t, hostList(r.Policy.Network.Allow)+w.notices(r), "d.test c.test")

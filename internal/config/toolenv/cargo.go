@@ -10,7 +10,7 @@ import (
 // to the user's configuration.
 func (b *builder) cargo() {
 	b.set("CARGO_HOME", b.private("cargo"))
-	home := b.site.Dir("CARGO_HOME", ".cargo")
+	home := b.dirs.Dir("CARGO_HOME", ".cargo")
 	if !exists(home) {
 		return
 	}
@@ -18,7 +18,7 @@ func (b *builder) cargo() {
 
 	// Cargo also reads .cargo in each folder above the project, and a list
 	// such as rustflags would be doubled if it saw the same file twice.
-	if filepath.Base(home) != ".cargo" || !policy.Within(b.site.Project, filepath.Dir(home)) {
+	if filepath.Base(home) != ".cargo" || !policy.Within(b.dirs.Project, filepath.Dir(home)) {
 		for _, name := range [...]string{"config.toml", "config"} {
 			b.check(b.cache.share("cargo/"+name, filepath.Join(home, name)))
 		}

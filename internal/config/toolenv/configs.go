@@ -29,13 +29,13 @@ type config struct {
 
 // configs lists the files that tools will read, and then those that they would
 // read if no variable had moved them, whose secrets are no less secret.
-func configs(s project.Site, accountHome string) []config {
+func configs(s project.Dirs, accountHome string) []config {
 	list := configsInUse(s)
 	for _, home := range slices.Compact([]string{s.Home, accountHome}) {
 		if home == "" || home != s.Home && fspath.Real(home) == s.Home {
 			continue
 		}
-		for _, c := range configsInUse(project.Site{Home: home, Project: s.Project}) {
+		for _, c := range configsInUse(project.Dirs{Home: home, Project: s.Project}) {
 			if !slices.ContainsFunc(list, func(listed config) bool { return listed.path == c.path }) {
 				list = append(list, config{path: c.path, redact: c.redact})
 			}
@@ -44,7 +44,7 @@ func configs(s project.Site, accountHome string) []config {
 	return list
 }
 
-func configsInUse(s project.Site) []config {
+func configsInUse(s project.Dirs) []config {
 	home := func(name string) string { return filepath.Join(s.Home, name) }
 	xdg := func(name string) string { return filepath.Join(s.Dir("XDG_CONFIG_HOME", ".config"), name) }
 	cargo := s.Dir("CARGO_HOME", ".cargo")
@@ -68,7 +68,7 @@ func configsInUse(s project.Site) []config {
 	return list
 }
 
-func pipConfigs(s project.Site) []config {
+func pipConfigs(s project.Dirs) []config {
 	paths := []string{
 		s.Getenv("PIP_CONFIG_FILE"),
 		filepath.Join(s.Dir("XDG_CONFIG_HOME", ".config"), "pip/pip.conf"),
@@ -167,11 +167,11 @@ func hideRule(path string) policy.PathRule {
 
 // Hidden returns what Prepare would put in Result.Hide, and the files it would
 // put in Result.Replace, without changing anything.
-func Hidden(s project.Site, p *policy.Policy) (hide []policy.PathRule, replaced []string) {
+func Hidden(s project.Dirs, p *policy.Policy) (hide []policy.PathRule, replaced []string) {
 	return hidden(s, p, project.AccountHome())
 }
 
-func hidden(s project.Site, p *policy.Policy, accountHome string) (hide []policy.PathRule, replaced []string) {
+func hidden(s project.Dirs, p *policy.Policy, accountHome string) (hide []policy.PathRule, replaced []string) {
 	for _, c := range configs(s, accountHome) {
 		switch f := c.inspect(p); {
 		case f.state == redacted && c.copy == "":
@@ -184,7 +184,7 @@ func hidden(s project.Site, p *policy.Policy, accountHome string) (hide []policy
 }
 
 func (b *builder) redactConfigs(accountHome string) {
-	for _, c := range configs(b.site, accountHome) {
+	for _, c := range configs(b.dirs, accountHome) {
 		switch f := c.inspect(b.policy); {
 		case f.state == open && c.copy != "" && c.variable == "":
 			b.check(b.cache.link(c.copy, c.path))

@@ -15,13 +15,13 @@ import (
 const defaultGoProxy = "https://proxy.golang.org,direct"
 
 func (b *builder) golang() {
-	file, _ := readConfig(goEnvFile(b.site)) // Go, too, treats an unreadable file as empty
+	file, _ := readConfig(goEnvFile(b.dirs)) // Go, too, treats an unreadable file as empty
 	if b.redacts() {
 		file = redactURLs(file)
 	}
 	setting := func(name string) string { return cmp.Or(b.get(name), goEnvValue(file, name)) }
 
-	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(b.site.Home, "go")), ":")
+	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(b.dirs.Home, "go")), ":")
 	downloads := filepath.Join(cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg/mod")), "cache/download")
 	if filepath.IsAbs(downloads) && exists(downloads) {
 		proxy := setting("GOPROXY")
@@ -52,7 +52,7 @@ func (b *builder) sharePrivateModules(downloads, patterns string) {
 	if patterns == "" {
 		return
 	}
-	sums, _ := readConfig(filepath.Join(b.site.Project, "go.sum")) // not every project has one
+	sums, _ := readConfig(filepath.Join(b.dirs.Project, "go.sum")) // not every project has one
 	for line := range strings.Lines(string(sums)) {
 		module, rest, _ := strings.Cut(line, " ")
 		if !matchesModule(patterns, module) {
@@ -117,7 +117,7 @@ func (b *builder) toolchainGoProxy() string {
 	return defaultGoProxy
 }
 
-func goEnvFile(s project.Site) string {
+func goEnvFile(s project.Dirs) string {
 	if file := s.Getenv("GOENV"); file != "" {
 		if !filepath.IsAbs(file) {
 			return "" // "off"

@@ -10,7 +10,7 @@ import (
 func (b *builder) java() {
 	if !b.policy.Engine.PrivateTmp.Value {
 		// The JVM ignores TMPDIR, and keeps its performance counters in /tmp.
-		b.jvmOption("-Djava.io.tmpdir=" + b.site.Temp)
+		b.jvmOption("-Djava.io.tmpdir=" + b.dirs.Temp)
 		b.jvmOption("-XX:+PerfDisableSharedMem")
 	}
 	b.maven()
@@ -36,15 +36,15 @@ func (b *builder) mavenOption(option string) {
 func (b *builder) maven() {
 	b.mavenOption("-Dmaven.repo.local=" + b.private("maven/repository"))
 	b.set("MAVEN_USER_HOME", b.private("maven")) // only the wrapper reads this
-	if repository := mavenRepository(b.site); exists(repository) && !strings.Contains(repository, ",") {
+	if repository := mavenRepository(b.dirs); exists(repository) && !strings.Contains(repository, ",") {
 		b.mavenOption("-Dmaven.repo.local.tail=" + repository) // Maven 3.9 and later
 	}
 	if b.inProject("mvnw") {
-		b.check(b.cache.shareWrappers("maven/wrapper/dists", filepath.Join(b.site.Dir("MAVEN_USER_HOME", ".m2"), "wrapper/dists")))
+		b.check(b.cache.shareWrappers("maven/wrapper/dists", filepath.Join(b.dirs.Dir("MAVEN_USER_HOME", ".m2"), "wrapper/dists")))
 	}
 }
 
-func mavenRepository(s project.Site) string {
+func mavenRepository(s project.Dirs) string {
 	settings, _ := readConfig(filepath.Join(s.Home, ".m2/settings.xml"))
 	_, rest, _ := strings.Cut(stripXMLComments(string(settings)), "<localRepository>")
 	dir, _, _ := strings.Cut(rest, "<")
@@ -60,7 +60,7 @@ func mavenRepository(s project.Site) string {
 func (b *builder) gradle() {
 	b.set("GRADLE_USER_HOME", b.private("gradle"))
 	b.extend("GRADLE_OPTS", "-Dorg.gradle.daemon=false") // a daemon would end with the command
-	home := gradleHome(b.site)
+	home := gradleHome(b.dirs)
 	if !exists(home) {
 		return
 	}
@@ -75,4 +75,4 @@ func (b *builder) gradle() {
 	}
 }
 
-func gradleHome(s project.Site) string { return s.Dir("GRADLE_USER_HOME", ".gradle") }
+func gradleHome(s project.Dirs) string { return s.Dir("GRADLE_USER_HOME", ".gradle") }

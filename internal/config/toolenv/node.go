@@ -30,7 +30,7 @@ func (b *builder) node() {
 
 	// These are installed programs, which only happen to live among the caches.
 	for _, browser := range [...][2]string{{"PLAYWRIGHT_BROWSERS_PATH", "ms-playwright"}, {"CYPRESS_CACHE_FOLDER", "Cypress"}} {
-		if dir := filepath.Join(b.site.Dir("XDG_CACHE_HOME", ".cache"), browser[1]); exists(dir) {
+		if dir := filepath.Join(b.dirs.Dir("XDG_CACHE_HOME", ".cache"), browser[1]); exists(dir) {
 			b.prefer(browser[0], dir)
 		}
 	}
@@ -49,7 +49,7 @@ func (b *builder) setNpm(key, value string) {
 }
 
 func (b *builder) namesPnpmStore() bool {
-	for _, name := range [...]string{npmrc(b.site), pnpmrc(b.site)} {
+	for _, name := range [...]string{npmrc(b.dirs), pnpmrc(b.dirs)} {
 		if content, _ := readConfig(name); bytes.Contains(content, []byte("store-dir")) {
 			return true
 		}
@@ -57,7 +57,7 @@ func (b *builder) namesPnpmStore() bool {
 	return b.get("npm_config_store_dir") != "" || b.get("NPM_CONFIG_STORE_DIR") != ""
 }
 
-func npmrc(s project.Site) string {
+func npmrc(s project.Dirs) string {
 	for _, name := range [...]string{"npm_config_userconfig", "NPM_CONFIG_USERCONFIG"} {
 		if file := s.Getenv(name); filepath.IsAbs(file) {
 			return file
@@ -66,7 +66,7 @@ func npmrc(s project.Site) string {
 	return filepath.Join(s.Home, ".npmrc")
 }
 
-func pnpmrc(s project.Site) string {
+func pnpmrc(s project.Dirs) string {
 	if runtime.GOOS == "darwin" {
 		return filepath.Join(s.Dir("XDG_CONFIG_HOME", "Library/Preferences"), "pnpm/rc")
 	}

@@ -31,18 +31,18 @@ type Result struct {
 // Prepare lays out the caches in s.Cache, which must exist, and returns the
 // variables that point tools there. p must have its built-in rules. It runs
 // before every command, so it starts no process and writes only what changed.
-func Prepare(s project.Site, p *policy.Policy) (Result, error) {
+func Prepare(s project.Dirs, p *policy.Policy) (Result, error) {
 	return prepare(s, p, project.AccountHome())
 }
 
-func prepare(s project.Site, p *policy.Policy, accountHome string) (Result, error) {
+func prepare(s project.Dirs, p *policy.Policy, accountHome string) (Result, error) {
 	root, err := os.OpenRoot(s.Cache)
 	if err != nil {
 		return Result{}, fmt.Errorf("open the tool caches: %w", err)
 	}
 	defer root.Close()
 
-	b := &builder{site: s, policy: p, env: Filter(s.Env, p), cache: cache{root}}
+	b := &builder{dirs: s, policy: p, env: Filter(s.Env, p), cache: cache{root}}
 	b.general()
 	b.golang()
 	b.node()
@@ -58,7 +58,7 @@ func prepare(s project.Site, p *policy.Policy, accountHome string) (Result, erro
 
 // builder collects the Result of one call to Prepare.
 type builder struct {
-	site   project.Site
+	dirs   project.Dirs
 	policy *policy.Policy
 	env    []string // filtered, so that extending a variable brings no secret back
 	cache  cache
@@ -103,7 +103,7 @@ func (b *builder) extend(name, option string) {
 }
 
 // private returns the absolute path of name in the private cache.
-func (b *builder) private(name string) string { return filepath.Join(b.site.Cache, name) }
+func (b *builder) private(name string) string { return filepath.Join(b.dirs.Cache, name) }
 
 // mirrorOnPath makes what a tool installs into the private folder runnable,
 // if what it installs into the real one is.
@@ -114,7 +114,7 @@ func (b *builder) mirrorOnPath(realBin, privateBin string) {
 	}
 }
 
-func (b *builder) inProject(name string) bool { return exists(filepath.Join(b.site.Project, name)) }
+func (b *builder) inProject(name string) bool { return exists(filepath.Join(b.dirs.Project, name)) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
@@ -122,7 +122,7 @@ func exists(path string) bool {
 }
 
 func (b *builder) general() {
-	temp := b.site.Temp
+	temp := b.dirs.Temp
 	b.set("TMPDIR", temp)
 	b.set("TMPPREFIX", filepath.Join(temp, "zsh")) // here-documents
 	b.set("TMUX_TMPDIR", temp)
@@ -131,7 +131,7 @@ func (b *builder) general() {
 			b.set(name, temp)
 		}
 	}
-	b.set("XDG_CACHE_HOME", b.site.Cache)
+	b.set("XDG_CACHE_HOME", b.dirs.Cache)
 	if os.Geteuid() == 0 {
 		// As root, tar restores owners, which takes a capability.
 		b.extend("TAR_OPTIONS", "--no-same-owner")

@@ -14,9 +14,9 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-func newSite(t testing.TB, files map[string]string) project.Site {
+func newDirs(t testing.TB, files map[string]string) project.Dirs {
 	dir := fspath.Real(t.TempDir())
-	s := project.Site{Home: dir + "/home", Project: dir + "/project", Cache: dir + "/cache", Temp: dir + "/temp"}
+	s := project.Dirs{Home: dir + "/home", Project: dir + "/project", Cache: dir + "/cache", Temp: dir + "/temp"}
 	s.Env = []string{"GOENV=" + s.Home + "/go.env"}
 	for _, d := range []string{s.Home, s.Project, s.Cache, s.Temp} {
 		must(t, os.Mkdir(d, 0o700))
@@ -36,11 +36,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func mustPrepare(t testing.TB, s project.Site, p *policy.Policy) (Result, func(string) string) {
+func mustPrepare(t testing.TB, s project.Dirs, p *policy.Policy) (Result, func(string) string) {
 	t.Helper()
 	result, err := prepare(s, p, s.Home)
 	must(t, err)
-	return result, project.Site{Env: result.Env}.Getenv
+	return result, project.Dirs{Env: result.Env}.Getenv
 }
 
 func read(t *testing.T, name string) string {
@@ -63,7 +63,7 @@ func secretHome() map[string]string {
 }
 
 func TestSecretsStayOut(t *testing.T) {
-	s := newSite(t, secretHome())
+	s := newDirs(t, secretHome())
 	p := &policy.Policy{}
 	hide, replaced := hidden(s, p, s.Home)
 	if entries, _ := os.ReadDir(s.Cache); len(entries) != 0 {
@@ -91,7 +91,7 @@ func TestSecretsStayOut(t *testing.T) {
 }
 
 func TestMovedFilesLeaveNoSecretBehind(t *testing.T) {
-	s := newSite(t, secretHome())
+	s := newDirs(t, secretHome())
 	for _, name := range []string{"NPM_CONFIG_USERCONFIG", "XDG_CONFIG_HOME", "GRADLE_USER_HOME", "CARGO_HOME"} {
 		s.Env = append(s.Env, name+"="+s.Home+"/elsewhere")
 	}
@@ -104,14 +104,14 @@ func TestMovedFilesLeaveNoSecretBehind(t *testing.T) {
 }
 
 func TestAccountHomeIsCheckedToo(t *testing.T) {
-	account := newSite(t, secretHome()).Home
-	if _, replaced := hidden(newSite(t, nil), &policy.Policy{}, account); !slices.Contains(replaced, account+"/.m2/settings.xml") {
+	account := newDirs(t, secretHome()).Home
+	if _, replaced := hidden(newDirs(t, nil), &policy.Policy{}, account); !slices.Contains(replaced, account+"/.m2/settings.xml") {
 		t.Errorf("only %q are replaced", replaced)
 	}
 }
 
 func TestGrantsAndPresets(t *testing.T) {
-	s := newSite(t, secretHome())
+	s := newDirs(t, secretHome())
 	granted := &policy.Policy{Files: policy.Files{AllowRead: []policy.PathRule{{Base: s.Home + "/.npmrc"}}}}
 	for name, p := range map[string]*policy.Policy{
 		"allowRead": granted,
@@ -127,7 +127,7 @@ func TestGrantsAndPresets(t *testing.T) {
 }
 
 func TestClosedFileIsNotCopied(t *testing.T) {
-	s := newSite(t, map[string]string{".aws/credentials": "id = HUSH\nsecret = x\n", ".m2/x": ""})
+	s := newDirs(t, map[string]string{".aws/credentials": "id = HUSH\nsecret = x\n", ".m2/x": ""})
 	must(t, os.Symlink(".aws/credentials", s.Home+"/.npmrc"))
 	must(t, os.Symlink(".aws/credentials", s.Home+"/.yarnrc"))
 	p := &policy.Policy{Files: policy.Files{DenyRead: []policy.PathRule{{Base: s.Home + "/.aws", Role: policy.RoleCredential}}}}
@@ -148,7 +148,7 @@ func TestPlantedCache(t *testing.T) {
 	for kind, plant := range plants {
 		for _, name := range []string{"config", "config/npmrc"} {
 			t.Run(kind+" at "+name, func(t *testing.T) {
-				s := newSite(t, secretHome())
+				s := newDirs(t, secretHome())
 				outside := t.TempDir()
 				must(t, os.WriteFile(outside+"/victim", []byte("mine"), 0o600))
 				must(t, os.MkdirAll(filepath.Dir(s.Cache+"/"+name), 0o700))
@@ -167,7 +167,7 @@ func TestPlantedCache(t *testing.T) {
 }
 
 func TestOverlappingRuns(t *testing.T) {
-	s := newSite(t, secretHome())
+	s := newDirs(t, secretHome())
 	var runs sync.WaitGroup
 	for range 20 {
 		runs.Go(func() {
@@ -187,7 +187,7 @@ func TestOverlappingRuns(t *testing.T) {
 
 func TestWrappersAreShared(t *testing.T) {
 	const dist = "wrapper/dists/gradle-9-bin/hash/"
-	s := newSite(t, map[string]string{
+	s := newDirs(t, map[string]string{
 		".gradle/" + dist + "gradle-9/bin/gradle":  "program",
 		".gradle/" + dist + "gradle-9-bin.zip.lck": "",
 		"../project/gradlew":                       "",
@@ -200,7 +200,7 @@ func TestWrappersAreShared(t *testing.T) {
 }
 
 func TestUsersVariables(t *testing.T) {
-	s := newSite(t, nil)
+	s := newDirs(t, nil)
 	s.Env = append(s.Env, "NPM_CONFIG_CACHE=/real", "MAVEN_OPTS=-Xmx1g", "UV_LINK_MODE=symlink", "PATH=/bin:"+s.Home+"/go/bin")
 	_, getenv := mustPrepare(t, s, &policy.Policy{})
 	for name, want := range map[string]string{
@@ -218,7 +218,7 @@ func TestUsersVariables(t *testing.T) {
 func BenchmarkPrepare(b *testing.B) {
 	for name, files := range map[string]map[string]string{"empty home": nil, "six files with secrets": secretHome()} {
 		b.Run(name, func(b *testing.B) {
-			s := newSite(b, files)
+			s := newDirs(b, files)
 			for b.Loop() {
 				mustPrepare(b, s, &policy.Policy{})
 			}

@@ -26,7 +26,7 @@ type Options struct {
 // Add remembers grants, or none if one of them would have no effect: the user
 // must not believe that something is allowed when it is not. They are those of
 // one call of Parse. It returns the grants as they are stored.
-func Add(s project.Site, loaded *settings.Result, typed []Grant, o Options) ([]Stored, error) {
+func Add(s project.Dirs, loaded *settings.Result, typed []Grant, o Options) ([]Stored, error) {
 	store := typed[0].Store(s, o.Global)
 	grants, links := make([]Grant, len(typed)), make([][]string, len(typed))
 	for i, g := range typed {
@@ -42,7 +42,7 @@ func Add(s project.Site, loaded *settings.Result, typed []Grant, o Options) ([]S
 		} else if err != nil {
 			return err
 		}
-		a, err := newAudit(s, after)
+		a, err := newExplainer(s, after)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func createAll(grants []Grant, create func(path string) error) error {
 	return nil
 }
 
-func newAudit(s project.Site, loaded *settings.Result) (*explain.Audit, error) {
+func newExplainer(s project.Dirs, loaded *settings.Result) (*explain.Explainer, error) {
 	current, err := sandbox.New(s, loaded)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func newAudit(s project.Site, loaded *settings.Result) (*explain.Audit, error) {
 }
 
 // obstacle says why g, which was named through links, cannot be allowed.
-func (g Grant) obstacle(after *settings.Result, a *explain.Audit, links []string) string {
+func (g Grant) obstacle(after *settings.Result, a *explain.Explainer, links []string) string {
 	if slices.ContainsFunc(links, a.Replaceable) {
 		return fmt.Sprintf("it runs through a link that sandboxed commands can change, and now leads to %s; if you mean that, name it",
 			report.Quote(fspath.Real(g.Target)))
@@ -115,7 +115,7 @@ func (g Grant) obstacle(after *settings.Result, a *explain.Audit, links []string
 	return ""
 }
 
-func (g Grant) answer(a *explain.Audit) explain.Answer {
+func (g Grant) answer(a *explain.Explainer) explain.Answer {
 	switch g.Kind {
 	case report.GrantWrite:
 		return a.Write(g.Target)
@@ -130,12 +130,12 @@ func (g Grant) answer(a *explain.Audit) explain.Answer {
 
 // StillAllowed names the other rules that go on allowing what was revoked. It
 // says nothing while the settings are broken, as nothing runs then.
-func StillAllowed(s project.Site, revoked []Stored) (lines []string) {
+func StillAllowed(s project.Dirs, revoked []Stored) (lines []string) {
 	loaded, err := settings.Load(s, settings.Flags{})
 	if err != nil {
 		return nil
 	}
-	a, err := newAudit(s, loaded)
+	a, err := newExplainer(s, loaded)
 	if err != nil {
 		return nil
 	}

@@ -19,7 +19,7 @@ const gnupgCost = "commands can now sign and decrypt with your keys through the 
 // gnupg returns what gpg needs to sign: the secret keys stay hidden, and the
 // agent on the host uses them. A command cannot start the agent, so this does.
 func (p Parser) gnupg() ([]Grant, error) {
-	home := p.Site.Dir("GNUPGHOME", ".gnupg")
+	home := p.Dirs.Dir("GNUPGHOME", ".gnupg")
 	if p.Settings != nil && p.tainted(home) {
 		return nil, fmt.Errorf("%s is in a writable folder, where a command could choose the programs that the agent starts", report.Escape(home))
 	}
@@ -29,7 +29,7 @@ func (p Parser) gnupg() ([]Grant, error) {
 	}
 	run := func(program string, args ...string) (string, error) {
 		cmd := exec.Command(program, append([]string{"--homedir", home}, args...)...) //nolint:noctx // it waits for nothing
-		cmd.Dir, cmd.Env = "/", p.Site.Env
+		cmd.Dir, cmd.Env = "/", p.Dirs.Env
 		out, err := cmd.Output()
 		return strings.TrimSpace(string(out)), err
 	}
@@ -70,7 +70,7 @@ func exists(path string) bool {
 
 // tainted reports whether a command could have written path.
 func (p Parser) tainted(path string) bool {
-	s := p.Site
+	s := p.Dirs
 	return slices.ContainsFunc(append(p.writable(), s.Project, s.Temp, s.Cache), func(dir string) bool {
 		return !policy.Within(s.Home, dir) && (policy.Within(path, dir) || policy.Within(fspath.Real(path), dir))
 	})
@@ -78,7 +78,7 @@ func (p Parser) tainted(path string) bool {
 
 // outsideProgram finds a program in PATH that no command could have written.
 func (p Parser) outsideProgram(name string) string {
-	for _, dir := range filepath.SplitList(p.Site.Getenv("PATH")) {
+	for _, dir := range filepath.SplitList(p.Dirs.Getenv("PATH")) {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) && !p.tainted(path) {
 			return path
 		}

@@ -41,7 +41,7 @@ func (g Grant) isPath() bool {
 
 // Store returns where g is kept. The folders that a command may write are each
 // working directory's own; the rest is granted once for a repository.
-func (g Grant) Store(s project.Site, global bool) state.Store {
+func (g Grant) Store(s project.Dirs, global bool) state.Store {
 	switch {
 	case global:
 		return state.Global(s)
@@ -68,7 +68,7 @@ func (g Grant) resolved() (stored Grant, links []string) {
 }
 
 // Caution says what is unusually wide about g, if anything.
-func (g Grant) Caution(s project.Site) string {
+func (g Grant) Caution(s project.Dirs) string {
 	waysOut := policy.Network{UnixSockets: []policy.PathRule{{Base: g.Target}}}.WaysOut()
 	switch {
 	case g.Kind == report.GrantSetting:
@@ -138,7 +138,7 @@ func (g Grant) entry(event state.Event, store state.Store) state.Entry {
 	return e
 }
 
-func record(s project.Site, entries []state.Entry) error {
+func record(s project.Dirs, entries []state.Entry) error {
 	if err := state.NewLog(s).Add(entries...); err != nil {
 		return fmt.Errorf("the change is made, but not logged: %w", err)
 	}

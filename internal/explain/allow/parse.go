@@ -23,7 +23,7 @@ func Kinds() []string {
 
 // Parser reads grants as typed in the project's folder. Links stay as they are.
 type Parser struct {
-	Site     project.Site
+	Dirs     project.Dirs
 	Settings *settings.Result // nil when revoking
 	Out      io.Writer        // is told what names such as @npm stand for
 }
@@ -81,7 +81,7 @@ func (p Parser) target(kind report.GrantKind, target string) ([]Grant, error) {
 }
 
 func (p Parser) absolute(path string) string {
-	return filepath.Clean(fspath.Absolute(path, p.Site.Project, p.Site.Home))
+	return filepath.Clean(fspath.Absolute(path, p.Dirs.Project, p.Dirs.Home))
 }
 
 // writable returns the folders that the settings let commands write.
@@ -95,7 +95,7 @@ func (p Parser) writable() (folders []string) {
 }
 
 func (p Parser) registry(name string) (grants []Grant, err error) {
-	sources, err := registry.Lookup(name, p.Site, p.writable()...)
+	sources, err := registry.Lookup(name, p.Dirs, p.writable()...)
 	for _, source := range sources {
 		fmt.Fprintf(p.Out, "%s uses %s\n", name[1:], report.Escape(source.URL))
 		grants = append(grants, Grant{Kind: report.GrantHost, Target: source.Rule.String(), bundle: name})

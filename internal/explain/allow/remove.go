@@ -11,7 +11,7 @@ import (
 )
 
 // storesOf returns the global store, or else the project's others.
-func storesOf(s project.Site, global bool) []state.Store {
+func storesOf(s project.Dirs, global bool) []state.Store {
 	return slices.DeleteFunc(state.Stores(s), func(store state.Store) bool { return global != (store.Folder == "") })
 }
 
@@ -22,7 +22,7 @@ func applying(store state.Store, c state.Choices) []Grant {
 
 // Remove forgets grants, or none if one of them is not remembered, and returns
 // what it forgot. A host without a port stands for each of its ports too.
-func Remove(s project.Site, grants []Grant, global bool) ([]Stored, error) {
+func Remove(s project.Dirs, grants []Grant, global bool) ([]Stored, error) {
 	here, err := remembered(storesOf(s, global))
 	if err != nil {
 		return nil, err
@@ -68,14 +68,14 @@ func (g Grant) covers(stored Grant) bool {
 
 // Forget withdraws the trust in the project's settings and, with all, returns
 // the remembered grants that it forgot too.
-func Forget(s project.Site, all, global bool) ([]Stored, error) {
+func Forget(s project.Dirs, all, global bool) ([]Stored, error) {
 	if err := state.DistrustUsersOwn(s); err != nil {
 		return nil, err
 	}
 	return forget(s, global, true, func(Grant) bool { return all })
 }
 
-func forget(s project.Site, global, trust bool, matches func(Grant) bool) (removed []Stored, err error) {
+func forget(s project.Dirs, global, trust bool, matches func(Grant) bool) (removed []Stored, err error) {
 	var entries []state.Entry
 	if trust && !global {
 		entries = append(entries, state.Entry{Event: state.EventRevoked, Target: "the trust in the project's settings"})

@@ -92,7 +92,7 @@ func (g Grant) ruleIn(loaded *settings.Result, status settings.Status) *settings
 	return nil
 }
 
-func (g Grant) settingObstacle(after *settings.Result, a *explain.Audit) string {
+func (g Grant) settingObstacle(after *settings.Result, a *explain.Explainer) string {
 	if g.ruleIn(after, settings.Applied) == nil {
 		for _, status := range [...]settings.Status{settings.Ignored, settings.Overridden} {
 			if rule := g.ruleIn(after, status); rule != nil && rule.Source.Scope == policy.ScopeRemembered {

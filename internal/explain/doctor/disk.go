@@ -18,7 +18,7 @@ import (
 // the project itself, with the fixture's home folder. All their writes come from
 // inside the sandbox, since a command that is running there could redirect them.
 func (f *fixture) diskBoundaries(own *sandbox.Session) []boundary {
-	dir := own.Site.Project
+	dir := own.Dirs.Project
 	granted := own.Policy.Matcher().Write(filepath.Join(dir, scratchPrefix)).Allowed()
 	if dir == f.project || !granted || !fspath.Writable(dir) {
 		return nil

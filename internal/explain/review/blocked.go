@@ -38,7 +38,7 @@ func (g Grant) text() string {
 
 // blocked returns the grants for what has been blocked since the last review, and would be still.
 func (r *Review) blocked() []Grant {
-	entries, _, err := state.ReadLog(r.session.Site)
+	entries, _, err := state.ReadLog(r.session.Dirs)
 	r.warn(err)
 	since := r.since.Truncate(time.Millisecond) // as the log has it
 	entries = slices.DeleteFunc(entries, func(e state.Entry) bool {
@@ -47,7 +47,7 @@ func (r *Review) blocked() []Grant {
 	if len(entries) == 0 {
 		return nil
 	}
-	audit, err := explain.New(r.session)
+	explainer, err := explain.New(r.session)
 	if err != nil {
 		r.warn(err)
 		return nil
@@ -64,17 +64,17 @@ func (r *Review) blocked() []Grant {
 	}
 	var grants []Grant
 	for _, fix := range slices.Sorted(maps.Keys(byFix)) {
-		if g := byFix[fix]; !r.isGiven(audit, g.Remedy) {
+		if g := byFix[fix]; !r.isGiven(explainer, g.Remedy) {
 			grants = append(grants, *g)
 		}
 	}
 	rules := r.session.Policy.Matcher()
 	return group(grants, func(dir string) bool {
-		return isNarrow(dir, r.session.Site.Home, r.session.Site.Project) && rules.Pinned(dir) == nil
+		return isNarrow(dir, r.session.Dirs.Home, r.session.Dirs.Project) && rules.Pinned(dir) == nil
 	})
 }
 
-func (r *Review) isGiven(audit *explain.Audit, remedy report.Remedy) bool {
+func (r *Review) isGiven(explainer *explain.Explainer, remedy report.Remedy) bool {
 	key, values := remedy.Grant.Setting(), remedy.Values
 	if remedy.Grant == report.GrantSetting && len(values) > 0 {
 		key, values = values[0], values[1:]
@@ -91,14 +91,14 @@ func (r *Review) isGiven(audit *explain.Audit, remedy report.Remedy) bool {
 		var answer explain.Answer
 		switch remedy.Grant {
 		case report.GrantWrite:
-			answer = audit.Write(value)
+			answer = explainer.Write(value)
 		case report.GrantRead:
-			answer = audit.Read(value)
+			answer = explainer.Read(value)
 		case report.GrantSocket:
-			answer = audit.Socket(value)
+			answer = explainer.Socket(value)
 		case report.GrantHost:
 			if rule, err := policy.ParseHostRule(value); err == nil {
-				answer = audit.Connect(policy.Target{Host: rule.Pattern, Port: rule.Port})
+				answer = explainer.Connect(policy.Target{Host: rule.Pattern, Port: rule.Port})
 			}
 		default:
 			return !isSet(value)

@@ -41,7 +41,7 @@ func isHuskyScript(file string) bool {
 }
 
 func (r *Review) runLater() (files []RunLater) {
-	first, edits, err := changes.Open(r.session.Site, r.session.Policy).Edits(r.since, func(file string) bool {
+	first, edits, err := changes.Open(r.session.Dirs, r.session.Policy).Edits(r.since, func(file string) bool {
 		name := path.Base(file)
 		return runners[name] != "" || name == "package.json" || isEnvFile(name) || isHuskyScript(file)
 	})

@@ -54,7 +54,7 @@ type Request struct {
 // Listing changes nothing.
 func (r *Review) Listing() Listing {
 	l := Listing{
-		Version: version, Project: r.session.Site.Project, Digest: r.Digest(),
+		Version: version, Project: r.session.Dirs.Project, Digest: r.Digest(),
 		Held: []Change{}, Trust: []Request{}, Blocked: []Grant{}, RunLater: []RunLater{},
 	}
 	for _, p := range r.Held {

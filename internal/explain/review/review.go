@@ -48,9 +48,9 @@ type Review struct {
 // Open lists the held changes. If selected is not empty, the review is only of those
 // that it names, by ID or by a path from dir.
 func Open(s *sandbox.Session, dir string, selected []string) (*Review, error) {
-	r := &Review{session: s, store: held.NewStore(s.Site, s.Judge(policy.Guarded()).Policy()), whole: len(selected) == 0, begun: time.Now()}
+	r := &Review{session: s, store: held.NewStore(s.Dirs, s.Judge(policy.Guarded()).Policy()), whole: len(selected) == 0, begun: time.Now()}
 	var last lastReview
-	r.warn(state.HeldFolder(s.Site).Read(lastFile, version, &last))
+	r.warn(state.HeldFolder(s.Dirs).Read(lastFile, version, &last))
 	all, err := r.store.List()
 	r.warn(err)
 	if r.since, r.Held = last.Time, all; r.whole {
@@ -59,7 +59,7 @@ func Open(s *sandbox.Session, dir string, selected []string) (*Review, error) {
 	chosen := map[*held.Proposal]bool{}
 	for _, name := range selected {
 		// The last name may be a link, and is not followed.
-		path := filepath.Clean(fspath.Absolute(name, dir, s.Site.Home))
+		path := filepath.Clean(fspath.Absolute(name, dir, s.Dirs.Home))
 		path = filepath.Join(fspath.Real(filepath.Dir(path)), filepath.Base(path))
 		found := false
 		for _, p := range all {
@@ -118,7 +118,7 @@ func (r *Review) accept(p *held.Proposal) error {
 		return fmt.Errorf("cannot accept %s: %w", r.title(p), err)
 	}
 	e := state.Entry{Event: state.EventApproved, Kind: report.KindWrite, Target: p.Path, Rule: p.Action() + ", accepted in review"}
-	r.warn(state.NewLog(r.session.Site).Add(e))
+	r.warn(state.NewLog(r.session.Dirs).Add(e))
 	return nil
 }
 
@@ -131,7 +131,7 @@ func (r *Review) drop(p *held.Proposal) error {
 
 // reload reads the settings again, which an accepted change may have altered.
 func (r *Review) reload() error {
-	s, err := sandbox.Load(sandbox.Options{Project: r.session.Site.Project, Env: r.session.Site.Env})
+	s, err := sandbox.Load(sandbox.Options{Project: r.session.Dirs.Project, Env: r.session.Dirs.Env})
 	if err != nil {
 		return errors.Join(errors.New("the settings are faulty now, and no command runs until they are mended"), err)
 	}
@@ -141,7 +141,7 @@ func (r *Review) reload() error {
 
 // markRead keeps what has been shown from being news the next time.
 func (r *Review) markRead() error {
-	folder := state.HeldFolder(r.session.Site)
+	folder := state.HeldFolder(r.session.Dirs)
 	unlock, err := folder.Lock()
 	if err != nil {
 		return err

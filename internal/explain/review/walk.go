@@ -56,7 +56,7 @@ func (r *Review) Walk(how Walk) error {
 		err = nil
 	}
 	if err == nil && !w.shown {
-		w.print("nothing waits for review in " + report.Escape(r.session.Site.Project) + "\n")
+		w.print("nothing waits for review in " + report.Escape(r.session.Dirs.Project) + "\n")
 	}
 	return errors.Join(w.failed, err)
 }

@@ -43,7 +43,7 @@ type Folder struct {
 }
 
 // Hold makes the project's folders, and keeps Clear away until release.
-func Hold(s project.Site) (release func(), err error) {
+func Hold(s project.Dirs) (release func(), err error) {
 	var labels []lease.Lease
 	release = func() {
 		for _, label := range labels {
@@ -68,9 +68,9 @@ func Hold(s project.Site) (release func(), err error) {
 	return release, nil
 }
 
-// List measures the site's project or, with all, every project that has
+// List measures this project or, with all, every project that has
 // folders in the same places. The largest comes first.
-func List(s project.Site, all bool) ([]Project, error) {
+func List(s project.Dirs, all bool) ([]Project, error) {
 	caches, temps := filepath.Dir(s.Cache), filepath.Dir(s.Temp)
 	inCaches, cachesErr := names(caches)
 	inTemps, tempsErr := names(temps)
@@ -122,7 +122,7 @@ func names(parent string) ([]string, error) {
 // Clear has left of it.
 func projectID(name string) (string, bool) {
 	id, _, _ := strings.Cut(strings.TrimSuffix(name, labelSuffix), trashSuffix)
-	return id, len(id) == len(project.Site{}.ID()) && strings.Trim(id, "0123456789abcdef") == ""
+	return id, len(id) == len(project.Dirs{}.ID()) && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 func measure(parent string, entries []string, id string) Folder {
@@ -138,7 +138,7 @@ func measure(parent string, entries []string, id string) Folder {
 
 func labelOf(dir string) string {
 	content, _ := os.ReadFile(dir + labelSuffix) // the project is then unknown
-	if root, ok := strings.CutPrefix(string(content), labelHeader); ok && (project.Site{Project: root}).ID() == filepath.Base(dir) {
+	if root, ok := strings.CutPrefix(string(content), labelHeader); ok && (project.Dirs{Project: root}).ID() == filepath.Base(dir) {
 		return root
 	}
 	return ""

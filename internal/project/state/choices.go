@@ -53,23 +53,23 @@ type stored struct {
 	Choices
 }
 
-func dir(s project.Site) string { return filepath.Join(s.State, "projects", s.ID()) }
+func dir(s project.Dirs) string { return filepath.Join(s.State, "projects", s.ID()) }
 
 // ChoicesFile returns the path of the project's own choices.
-func ChoicesFile(s project.Site) string { return Own(s).File() }
+func ChoicesFile(s project.Dirs) string { return Own(s).File() }
 
 // Read returns the project's own choices and the bytes that hold them; both are
 // empty if nothing is stored.
-func Read(s project.Site) (Choices, []byte, error) {
+func Read(s project.Dirs) (Choices, []byte, error) {
 	own, err := Own(s).Read()
 	return own.Choices, own.Text, err
 }
 
 // Update applies edit to the project's own choices.
-func Update(s project.Site, edit func(*Choices) error) error { return Own(s).Update(edit) }
+func Update(s project.Dirs, edit func(*Choices) error) error { return Own(s).Update(edit) }
 
 // AllowHost remembers a host rule for the project and the rest of its repository.
-func AllowHost(s project.Site, host string) error {
+func AllowHost(s project.Dirs, host string) error {
 	rule, err := policy.ParseHostRule(host)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func AllowHost(s project.Site, host string) error {
 }
 
 // Trust makes grants the only ones of the project's settings that apply.
-func Trust(s project.Site, grants []Grant) error {
+func Trust(s project.Dirs, grants []Grant) error {
 	return Update(s, func(c *Choices) error {
 		c.Trusted, c.Declined = grants, nil
 		return nil
@@ -92,7 +92,7 @@ func Trust(s project.Site, grants []Grant) error {
 
 // DistrustUsersOwn forgets which readings of the user's own settings were accepted.
 // `deadbolt trust` stores those for every project.
-func DistrustUsersOwn(s project.Site) error {
+func DistrustUsersOwn(s project.Dirs) error {
 	if stored, err := Global(s).Read(); err != nil || stored.Choices.Trusted == nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func DistrustUsersOwn(s project.Site) error {
 }
 
 // Decline remembers that the user was asked about grants and said no.
-func Decline(s project.Site, grants []Grant) error {
+func Decline(s project.Dirs, grants []Grant) error {
 	return Update(s, func(c *Choices) error {
 		c.Declined = grants
 		return nil

@@ -18,16 +18,16 @@ import (
 type Folder string
 
 // HeldFolder returns the folder for the project's held changes.
-func HeldFolder(s project.Site) Folder { return Folder(filepath.Join(dir(s), "held")) }
+func HeldFolder(s project.Dirs) Folder { return Folder(filepath.Join(dir(s), "held")) }
 
 // SessionsFolder returns the folder in which the project's sessions can be found.
-func SessionsFolder(s project.Site) (Folder, error) {
+func SessionsFolder(s project.Dirs) (Folder, error) {
 	return Folder(filepath.Join(s.State, "sessions", s.ID())), outsideProject(s)
 }
 
 // RepositoryFolder returns the folder for what is known about a git folder. All the
 // projects that can write that git folder share it.
-func RepositoryFolder(s project.Site, gitDir string) Folder {
+func RepositoryFolder(s project.Dirs, gitDir string) Folder {
 	sum := sha256.Sum256([]byte(gitDir))
 	return Folder(filepath.Join(s.State, "repositories", hex.EncodeToString(sum[:8])))
 }

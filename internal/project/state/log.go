@@ -54,17 +54,17 @@ type Entry struct {
 // Log appends to a project's log on behalf of one run. It is safe for
 // concurrent use, and touches no file until there is something to record.
 type Log struct {
-	site project.Site
+	dirs project.Dirs
 
 	mu     sync.Mutex
 	denied map[report.Key]bool
 }
 
 // NewLog returns a writer for the project's log.
-func NewLog(s project.Site) *Log { return &Log{site: s, denied: map[report.Key]bool{}} }
+func NewLog(s project.Dirs) *Log { return &Log{dirs: s, denied: map[report.Key]bool{}} }
 
 // LogFile returns the path of the project's log.
-func LogFile(s project.Site) string { return filepath.Join(dir(s), "log.jsonl") }
+func LogFile(s project.Dirs) string { return filepath.Join(dir(s), "log.jsonl") }
 
 // Denied records a denial, unless this run has recorded it already.
 func (l *Log) Denied(d report.Denial) error {
@@ -94,17 +94,17 @@ func (l *Log) Approved(kind report.Kind, target string, always bool) error {
 
 // Add records entries at the present time, without their secrets.
 func (l *Log) Add(entries ...Entry) error {
-	unlock, err := lock(dir(l.site), "log.lock")
+	unlock, err := lock(dir(l.dirs), "log.lock")
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	for _, e := range entries {
-		e = redact(e, l.site.Env)
+		e = redact(e, l.dirs.Env)
 		e.Version, e.Time = version, time.Now().UTC().Truncate(time.Millisecond)
 		line, err := json.Marshal(e)
 		if err == nil {
-			err = appendLine(LogFile(l.site), append(line, '\n'))
+			err = appendLine(LogFile(l.dirs), append(line, '\n'))
 		}
 		if err != nil {
 			return err
@@ -162,7 +162,7 @@ func unfinished(line []byte) bool { return !bytes.HasSuffix(line, []byte("\n")) 
 
 // ReadLog returns the project's entries, oldest first, and the number of lines
 // that are damaged or in a newer format.
-func ReadLog(s project.Site) (entries []Entry, skipped int, err error) {
+func ReadLog(s project.Dirs) (entries []Entry, skipped int, err error) {
 	for _, file := range []string{LogFile(s) + ".1", LogFile(s)} {
 		data, err := os.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -15,7 +15,7 @@ import (
 // files from usual, below the home folder, to a path that the project controls.
 // What is there may have come with a clone, or from a command that ran without
 // that variable; the usual place is protected in every run.
-func MovedIntoProject(s project.Site, path, usual string) bool {
+func MovedIntoProject(s project.Dirs, path, usual string) bool {
 	if usual = filepath.Join(s.Home, usual); path == usual || policy.Within(s.Home, s.Project) {
 		return false
 	}
@@ -26,7 +26,7 @@ func MovedIntoProject(s project.Site, path, usual string) bool {
 }
 
 // outsideProject fails if the project could have written the choices.
-func outsideProject(s project.Site) error {
+func outsideProject(s project.Dirs) error {
 	if root := s.Dir("XDG_STATE_HOME", ".local/state"); MovedIntoProject(s, root+"/deadbolt", ".local/state/deadbolt") {
 		return fmt.Errorf("XDG_STATE_HOME (%s) lies in the project, which must not hold its own grants: set it to a folder outside", report.Escape(root))
 	}

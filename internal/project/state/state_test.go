@@ -13,8 +13,8 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-func newSite(t *testing.T) project.Site {
-	return project.Site{Project: "/project\xff", State: t.TempDir() + "/state"}
+func newDirs(t *testing.T) project.Dirs {
+	return project.Dirs{Project: "/project\xff", State: t.TempDir() + "/state"}
 }
 
 func must(t *testing.T, err error) {
@@ -25,7 +25,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestConcurrentWritersLoseNothing(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	const writers = 24
 	var wg sync.WaitGroup
 	for i := range writers {
@@ -60,7 +60,7 @@ func TestUnreadableChoicesAreNeverOverwritten(t *testing.T) {
 		`{"hosts":[]}`:                     "no format version",
 		`{"version":1,"project":"/other"}`: "another project",
 	} {
-		s := newSite(t)
+		s := newDirs(t)
 		must(t, os.MkdirAll(dir(s), 0o700))
 		must(t, os.WriteFile(ChoicesFile(s), []byte(content), 0o600))
 		if err := AllowHost(s, "a.test"); err == nil || !strings.Contains(err.Error(), want) {
@@ -73,7 +73,7 @@ func TestUnreadableChoicesAreNeverOverwritten(t *testing.T) {
 }
 
 func TestFailedEditChangesNothing(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	must(t, AllowHost(s, "a.test"))
 	refused := errors.New("refused")
 	err := Update(s, func(c *Choices) error {
@@ -86,7 +86,7 @@ func TestFailedEditChangesNothing(t *testing.T) {
 }
 
 func TestLogIsBounded(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	long := strings.Repeat("x", 5000)
 	for i := range 1000 {
 		must(t, NewLog(s).Denied(report.Denial{Target: fmt.Sprint(i), Rule: long, Source: long, Remedy: report.Advise(long)}))
@@ -104,7 +104,7 @@ func TestLogIsBounded(t *testing.T) {
 }
 
 func TestOneRunCannotFloodTheLog(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	log := NewLog(s)
 	for i := range 10 * maxDenials {
 		must(t, log.Denied(report.Denial{Target: fmt.Sprint(i / 2)}))
@@ -118,7 +118,7 @@ func TestOneRunCannotFloodTheLog(t *testing.T) {
 
 func TestWriteCutAtAnyByteLeavesNoDamage(t *testing.T) {
 	const line = `{"version":1,"event":"denied","target":"a"}` + "\n"
-	s := newSite(t)
+	s := newDirs(t)
 	must(t, os.MkdirAll(dir(s), 0o700))
 	for cut := range len(line) {
 		must(t, os.WriteFile(LogFile(s), []byte(line+line[:cut]), 0o600))
@@ -137,7 +137,7 @@ func TestWriteCutAtAnyByteLeavesNoDamage(t *testing.T) {
 }
 
 func TestDamagedLineIsCountedAndKept(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	must(t, os.MkdirAll(dir(s), 0o700))
 	must(t, os.WriteFile(LogFile(s), []byte("{damaged\n"), 0o600))
 	must(t, NewLog(s).Approved(report.KindConnect, "a.test:443", false))
@@ -166,7 +166,7 @@ func TestLogHoldsNoSecret(t *testing.T) {
 }
 
 func TestLogKeepsRemediesAsData(t *testing.T) {
-	s := newSite(t)
+	s := newDirs(t)
 	s.Env = []string{"API_TOKEN=0123456789"}
 	folder := report.Remedy{Grant: report.GrantWrite, Values: []string{"/it's a\nname"}, Create: "folder"}
 	for _, test := range []struct{ given, want report.Remedy }{

@@ -17,25 +17,25 @@ import (
 // Store is one file of choices.
 type Store struct {
 	Folder string // whose choices they are; empty for those of every project
-	asker  project.Site
+	asker  project.Dirs
 }
 
 // Own returns the store of the project's own folder.
-func Own(s project.Site) Store { return Store{s.Project, s} }
+func Own(s project.Dirs) Store { return Store{s.Project, s} }
 
 // Repository returns the store of the main checkout, whose subfolders and linked
 // work trees use its grants, except those to write. Outside a repository it is
 // the project's own.
-func Repository(s project.Site) Store {
+func Repository(s project.Dirs) Store {
 	_, main := repo.Checkouts(s.Project, s.Home)
 	return Store{main, s}
 }
 
 // Global returns the store of the grants for every project.
-func Global(s project.Site) Store { return Store{"", s} }
+func Global(s project.Dirs) Store { return Store{"", s} }
 
 // Stores returns those that apply to the project, widest first. Its own is last.
-func Stores(s project.Site) []Store {
+func Stores(s project.Dirs) []Store {
 	if shared := Repository(s); shared.Inherited() {
 		return []Store{Global(s), shared, Own(s)}
 	}
@@ -53,7 +53,7 @@ func (st Store) String() string {
 	return report.Escape(st.Folder)
 }
 
-func (st Store) owner() project.Site {
+func (st Store) owner() project.Dirs {
 	s := st.asker
 	s.Project = st.Folder
 	return s

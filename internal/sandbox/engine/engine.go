@@ -40,7 +40,7 @@ type Running struct {
 
 // Spec is what a sandbox is built from, and a command to run in it.
 type Spec struct {
-	Site project.Site
+	Dirs project.Dirs
 
 	// Policy serves to choose an engine. The one that is chosen puts in its place
 	// what Final returns for its abilities, and enforces that. It adds no rule.

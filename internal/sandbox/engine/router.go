@@ -11,14 +11,14 @@ type Router interface {
 	// RoutedEnv is Network.Env without what only such programs need.
 	RoutedEnv(addr, token string) []string
 
-	// ServeDNS answers the sandbox's resolver on conn with stand-in addresses.
+	// ServeDNS answers the sandbox's resolver on conn with synthetic addresses.
 	ServeDNS(conn net.PacketConn)
 
-	// Route serves one connect call to a stand-in, or to any other address as
+	// Route serves one connect call to a synthetic address, or to any other as
 	// seen from the host. It calls answer once with the call's outcome; after a
-	// nil one, answer returns the caller's connection. Only a patient caller
+	// nil one, answer returns the caller's connection. Only a blocking caller
 	// waits for a slow host or user.
-	Route(to netip.AddrPort, patient bool, answer func(error) (net.Conn, error))
+	Route(to netip.AddrPort, blocking bool, answer func(error) (net.Conn, error))
 
 	// ServeDirect serves l, whose connections are all meant for one address and port.
 	ServeDirect(l net.Listener, to string)

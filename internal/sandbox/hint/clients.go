@@ -67,7 +67,7 @@ func (e *evidence) user(c client) string {
 // byPrograms finds what the programs that the command runs look for by themselves.
 func (e *evidence) byPrograms(g *guesses, variables []string) {
 	overSSH := e.usesSSH()
-	if overSSH && !exists(e.Site.Getenv("SSH_AUTH_SOCK")) { // an agent's socket has a denial of its own
+	if overSSH && !exists(e.Dirs.Getenv("SSH_AUTH_SOCK")) { // an agent's socket has a denial of its own
 		for _, key := range e.identities() {
 			g.add(fspath.Real(key), "with no agent, ssh reads it")
 		}
@@ -78,7 +78,7 @@ func (e *evidence) byPrograms(g *guesses, variables []string) {
 			continue
 		}
 		for name := range strings.FieldsSeq(c.files) {
-			g.add(fspath.Real(e.Site.Home+"/"+name), user+" reads it")
+			g.add(fspath.Real(e.Dirs.Home+"/"+name), user+" reads it")
 		}
 		for _, name := range variables {
 			if slices.ContainsFunc(strings.Fields(c.variables), func(start string) bool { return strings.HasPrefix(name, start) }) {
@@ -117,8 +117,8 @@ func (e *evidence) usesSSH() bool {
 
 // identities returns the keys that ssh tries: those in its configuration, and its defaults.
 func (e *evidence) identities() (keys []string) {
-	home := cmp.Or(project.AccountHome(), e.Site.Home) // ssh ignores $HOME
-	for _, dir := range []string{home + "/.ssh/", e.Site.Home + "/.ssh/"} {
+	home := cmp.Or(project.AccountHome(), e.Dirs.Home) // ssh ignores $HOME
+	for _, dir := range []string{home + "/.ssh/", e.Dirs.Home + "/.ssh/"} {
 		for line := range strings.Lines(e.read(fspath.Real(dir + "config"))) {
 			if words := splitAt(line, " \t\r\n=\""); len(words) == 2 && strings.EqualFold(words[0], "IdentityFile") {
 				keys = append(keys, fspath.Absolute(words[1], e.Dir, home))

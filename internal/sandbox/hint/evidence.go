@@ -135,7 +135,7 @@ func (e *evidence) sources(yield func(passage) bool) {
 			return
 		}
 	}
-	if !e.runsCode || policy.Within(e.Site.Home, e.Dir) {
+	if !e.runsCode || policy.Within(e.Dirs.Home, e.Dir) {
 		return
 	}
 	entries, size := 0, 0

@@ -9,7 +9,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-func (c *Command) gnupgHome() string { return fspath.Real(c.Site.Dir("GNUPGHOME", ".gnupg")) }
+func (c *Command) gnupgHome() string { return fspath.Real(c.Dirs.Dir("GNUPGHOME", ".gnupg")) }
 
 func (c *Command) concernsGnuPG(d report.Denial) bool {
 	switch name := filepath.Base(d.Target); {

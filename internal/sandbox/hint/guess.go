@@ -20,7 +20,7 @@ func (c *Command) Explain(p *policy.Policy, replaced func(path string) bool) []r
 	e := c.gather(p)
 	hidden := func(path string) (report.Denial, bool) {
 		v := e.paths.Read(path)
-		return report.ForPath(report.KindRead, path, c.Site.Home, v), !v.Allowed() && exists(path) && !replaced(path)
+		return report.ForPath(report.KindRead, path, c.Dirs.Home, v), !v.Allowed() && exists(path) && !replaced(path)
 	}
 	var denials []report.Denial
 	for _, path := range c.namedPaths() {
@@ -101,7 +101,7 @@ func (e *evidence) byMentions(g *guesses, variables []string, hidden func(string
 		if _, ok := hidden(path); !ok {
 			continue
 		}
-		name := strings.TrimPrefix(strings.TrimPrefix(path, e.Dir+"/"), e.Site.Home+"/")
+		name := strings.TrimPrefix(strings.TrimPrefix(path, e.Dir+"/"), e.Dirs.Home+"/")
 		needles = append(needles, needle{name, path})
 		if folder, file, nested := strings.Cut(name, "/"); nested { // as the arguments of a join
 			needles = append(needles, needle{folder + `", "` + file, path}, needle{folder + `', '` + file, path},

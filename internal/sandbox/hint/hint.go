@@ -16,7 +16,7 @@ import (
 // Command is one command as its author wrote it. It does no work until there is
 // a denial or a failure, and is safe for concurrent use.
 type Command struct {
-	Site project.Site
+	Dirs project.Dirs
 	Args []string // or one shell text
 	Dir  string
 	Env  []string // before credentials were taken out
@@ -36,7 +36,7 @@ func (c *Command) Refine(d report.Denial) report.Denial {
 	case d.Remedy.Grant == report.GrantHost && d.Kind == report.KindConnect:
 		// A registry is often several hosts, which would be denied one by one.
 		if t, err := policy.ParseTarget(d.Target); err == nil {
-			if name := registry.Serving(t, c.Site); name != "" {
+			if name := registry.Serving(t, c.Dirs); name != "" {
 				d.Remedy = report.Allow(report.GrantHost, name)
 			}
 		}

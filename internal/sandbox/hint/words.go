@@ -40,7 +40,7 @@ func (c *Command) paths(words []string) []string {
 				word = "~/" + rest
 			}
 		}
-		if path, _ := resolver.Resolve(fspath.Absolute(word, c.Dir, c.Site.Home)); !slices.Contains(paths, path) {
+		if path, _ := resolver.Resolve(fspath.Absolute(word, c.Dir, c.Dirs.Home)); !slices.Contains(paths, path) {
 			paths = append(paths, path)
 		}
 	}

@@ -24,7 +24,7 @@ func (c *Command) refineWrite(d report.Denial) report.Denial {
 	}
 	needsFolder := !slices.Equal(d.Remedy.Values, []string{d.Target})
 	named := c.namedAbove(d.Target)
-	top, _ := repo.Checkouts(c.Site.Project, c.Site.Home)
+	top, _ := repo.Checkouts(c.Dirs.Project, c.Dirs.Home)
 	switch {
 	case named != "" && named != d.Target:
 		d.Remedy = report.Allow(report.GrantWrite, named)
@@ -40,7 +40,7 @@ func (c *Command) refineWrite(d report.Denial) report.Denial {
 }
 
 func (c *Command) folderRemedy(dir string) report.Remedy {
-	if policy.Within(c.Site.Home, dir) {
+	if policy.Within(c.Dirs.Home, dir) {
 		return report.Advise("run this outside the sandbox, since it needs all of " + report.Quote(dir))
 	}
 	return report.Allow(report.GrantWrite, dir)
@@ -62,7 +62,7 @@ func (c *Command) isScratch(d report.Denial) bool {
 // names. One that holds the project or the home folder is far more than it needs.
 func (c *Command) namedAbove(target string) (nearest string) {
 	for _, path := range c.namedPaths() {
-		tooWide := policy.Within(c.Site.Project, path) || policy.Within(c.Site.Home, path)
+		tooWide := policy.Within(c.Dirs.Project, path) || policy.Within(c.Dirs.Home, path)
 		if policy.Within(target, path) && !tooWide && len(path) > len(nearest) {
 			nearest = path
 		}

@@ -32,7 +32,7 @@ func (b *sandbox) launch(spec *engine.Spec, features plan.Features, makePlan fun
 }
 
 func (b *sandbox) launchBubblewrap(spec *engine.Spec, features plan.Features, makePlan func() (*plan.Plan, error)) (*plan.Plan, error) {
-	bwrap, err := findBwrap(spec.Policy, spec.Site.Getenv("PATH"))
+	bwrap, err := findBwrap(spec.Policy, spec.Dirs.Getenv("PATH"))
 	if err != nil {
 		return nil, &refusal{features.Engine, err}
 	}

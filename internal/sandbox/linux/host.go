@@ -73,15 +73,15 @@ func whyNotStarted(spec *engine.Spec, features plan.Features, err error) error {
 	if len(spec.Args) == 0 {
 		return classify(features.Engine, err)
 	}
-	if err := trial(spec.Policy, spec.Site, features); err != nil {
+	if err := trial(spec.Policy, spec.Dirs, features); err != nil {
 		return err
 	}
 	return fmt.Errorf("build the sandbox: %w", err)
 }
 
-func trial(p *policy.Policy, s project.Site, features plan.Features) error {
+func trial(p *policy.Policy, s project.Dirs, features plan.Features) error {
 	features.Lasting, features.Kept = false, false
-	empty, err := runOnce(&engine.Spec{Policy: p, Site: s, Command: engine.Command{ID: 1, Dir: "/"}}, features)
+	empty, err := runOnce(&engine.Spec{Policy: p, Dirs: s, Command: engine.Command{ID: 1, Dir: "/"}}, features)
 	if err == nil {
 		_, err = empty.Wait()
 	}
@@ -89,7 +89,7 @@ func trial(p *policy.Policy, s project.Site, features plan.Features) error {
 }
 
 // Describe says which engine would run p, by building an empty sandbox with it.
-func Describe(p *policy.Policy, s project.Site) (engine.Info, error) {
+func Describe(p *policy.Policy, s project.Dirs) (engine.Info, error) {
 	var info engine.Info
 	err := eachEngine(p, func(features plan.Features) error {
 		info = engine.Info{Name: string(features.Engine), Guard: features.Guard, Abilities: abilities(features), Weaker: weaker(p, features)}

@@ -28,7 +28,7 @@ func (s *sharedFiles) add(name protocol.Shared, f *os.File) {
 // share opens what a new sandbox's init needs of the host.
 func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
 	if b.plan.Guard {
-		f, err := guard.OpenShared(sharedFolder(spec.Site))
+		f, err := guard.OpenShared(sharedFolder(spec.Dirs))
 		if err != nil {
 			return fmt.Errorf("join the project's other runs: %w", err)
 		}
@@ -47,7 +47,7 @@ func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
 
 // sharedFolder is hidden from every command. Containers and services often have a
 // home folder that cannot be written.
-func sharedFolder(s project.Site) string {
+func sharedFolder(s project.Dirs) string {
 	if !state.MovedIntoProject(s, s.State, ".local/state/deadbolt") && os.MkdirAll(s.State, 0o700) == nil && fspath.Writable(s.State) {
 		return s.State
 	}

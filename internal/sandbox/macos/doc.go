@@ -5,5 +5,5 @@
 //
 // The launcher and the watcher are this same binary. All that is particular to
 // macOS is in a [system], so the rest also runs on Linux, where it is tested
-// against stand-ins.
+// against fakes.
 package macos

@@ -24,7 +24,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
-// The tests run against Seatbelt on macOS, and against stand-ins on Linux.
+// The tests run against Seatbelt on macOS, and against fakes on Linux.
 
 const supervisorArg = "supervise"
 
@@ -64,7 +64,7 @@ func bedIn(sys system, dir, script string) *bed {
 	b := &bed{sys: sys}
 	b.spec = engine.Spec{
 		Policy: &policy.Policy{Files: policy.Files{AllowWrite: []policy.PathRule{{Base: dir, Role: policy.RoleProject}}}},
-		Site:   project.Site{Home: "/Users/u", Project: dir},
+		Dirs:   project.Dirs{Home: "/Users/u", Project: dir},
 		Command: engine.Command{
 			Args: []string{"sh", "-c", script}, Env: []string{"PATH=/usr/bin:/bin"}, Dir: dir, Network: b,
 			Deny:   func(report.Denial) {},
@@ -77,7 +77,7 @@ func bedIn(sys system, dir, script string) *bed {
 
 func finalOf(spec *engine.Spec) func(policy.Abilities) *policy.Policy {
 	return func(can policy.Abilities) *policy.Policy {
-		c := config.Config{Site: spec.Site, Policy: spec.Policy}
+		c := config.Config{Dirs: spec.Dirs, Policy: spec.Policy}
 		return c.Final(can, config.Prepared{Tools: toolenv.Result{Replace: spec.Replace}})
 	}
 }

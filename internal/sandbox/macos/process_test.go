@@ -48,7 +48,7 @@ func TestNothingSurvivesTheSupervisor(t *testing.T) {
 	must(t, cmd.Start())
 	out := bufio.NewReader(stdout)
 	pids := []int{readPID(t, out), readPID(t, out)}
-	if text, err := os.ReadFile(b.sys.log + ".pid"); err == nil { // the stand-in's
+	if text, err := os.ReadFile(b.sys.log + ".pid"); err == nil { // the fake's
 		pids = append(pids, readPID(t, bufio.NewReader(strings.NewReader(string(text)+"\n"))))
 	}
 	for _, pid := range pids {

@@ -12,8 +12,8 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
-// standInFile is a file through which a test steers or observes the stand-ins.
-func (b *bed) standInFile(name string) string { return filepath.Join(filepath.Dir(b.sys.log), name) }
+// fakeFile is a file through which a test steers or observes the fakes.
+func (b *bed) fakeFile(name string) string { return filepath.Join(filepath.Dir(b.sys.log), name) }
 
 func TestWholeProfileArrives(t *testing.T) {
 	b := newBed(t, "true")
@@ -31,7 +31,7 @@ func TestWholeProfileArrives(t *testing.T) {
 	b.spec.Files = []*os.File{in, out}
 	wait(t, b.start(t))
 
-	text, err := os.ReadFile(b.standInFile("profile"))
+	text, err := os.ReadFile(b.fakeFile("profile"))
 	must(t, err)
 	for _, want := range []string{
 		`4199")`, `(subpath "/Users/u/.npmrc")`, ".outside", b.spec.Dir + `/.git")`,
@@ -52,7 +52,7 @@ func TestSandboxExecFails(t *testing.T) {
 		"sandbox-exec: unbound variable: \x1b\n":                           `unbound variable: \x1b`,
 		"":                                                                 "status 71",
 	} {
-		must(t, os.WriteFile(b.standInFile("complaint"), []byte(complaint), 0o600))
+		must(t, os.WriteFile(b.fakeFile("complaint"), []byte(complaint), 0o600))
 		_, err := b.sys.start(b.spec)
 		expectUnavailable(t, b, err, want)
 		_, err = b.sys.describe(b.spec.Policy)
@@ -62,14 +62,14 @@ func TestSandboxExecFails(t *testing.T) {
 
 func TestNothingRunsUnlessTheKernelConfirms(t *testing.T) {
 	b := newBed(t, "echo > ran")
-	must(t, os.WriteFile(b.standInFile("unconfined"), nil, 0o600))
+	must(t, os.WriteFile(b.fakeFile("unconfined"), nil, 0o600))
 	_, err := b.sys.start(b.spec)
 	expectUnavailable(t, b, err, "does not confirm")
 }
 
 func TestDenialArrivesFromTheLog(t *testing.T) {
 	b := newBed(t, `exec 3<>"$0"; echo file-write-create /Users/u/x >&3; echo $$; exec sleep 120`)
-	b.spec.Args = append(b.spec.Args, b.standInFile("kernel"))
+	b.spec.Args = append(b.spec.Args, b.fakeFile("kernel"))
 	texts := make(chan string, 1)
 	b.spec.Deny = func(d report.Denial) { texts <- d.Text() }
 	b.start(t)
@@ -80,7 +80,7 @@ func TestDenialArrivesFromTheLog(t *testing.T) {
 
 func TestUnreadableLogIsMentionedOnFailure(t *testing.T) {
 	b := newBed(t, "")
-	must(t, os.WriteFile(b.standInFile("no-admin"), nil, 0o600))
+	must(t, os.WriteFile(b.fakeFile("no-admin"), nil, 0o600))
 	for script, want := range map[string]bool{"true": false, "false": true} {
 		b.spec.Args, b.spec.Files, b.notices = []string{script}, nil, nil
 		p := b.start(t)

@@ -33,7 +33,7 @@ func TestEnvironment(t *testing.T) {
 	out, _ := b.run(t)
 	want := []string{
 		"PATH=/usr/bin:/bin", "JAVA_TOOL_OPTIONS=-Da=b -Djava.net.preferIPv4Stack=true",
-		"HTTPS_PROXY=http://" + b.token + "@" + b.proxy.Addr().String(), "DIRHELPER_USER_DIR_SUFFIX=deadbolt." + b.spec.Site.ID(),
+		"HTTPS_PROXY=http://" + b.token + "@" + b.proxy.Addr().String(), "DIRHELPER_USER_DIR_SUFFIX=deadbolt." + b.spec.Dirs.ID(),
 	}
 	if got := strings.Split(strings.TrimSpace(out), "\n"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -38,7 +38,7 @@ func newExplainer(adapted *policy.Policy, spec engine.Spec) explainer {
 	return explainer{
 		files:  policy.NewMatcher(adapted.Files, true),
 		policy: adapted,
-		home:   spec.Site.Home, trace: spec.Trace, deny: spec.Deny,
+		home:   spec.Dirs.Home, trace: spec.Trace, deny: spec.Deny,
 	}
 }
 

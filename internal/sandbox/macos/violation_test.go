@@ -62,7 +62,7 @@ func TestExplanations(t *testing.T) {
 		{"sysctl-read", "kern.uuid", never, ""},
 	} {
 		for _, trace := range []bool{false, true} {
-			d := newExplainer(p, engine.Spec{Site: project.Site{Home: "/h"}, Trace: trace}).explain(violation{c.operation, c.target})
+			d := newExplainer(p, engine.Spec{Dirs: project.Dirs{Home: "/h"}, Trace: trace}).explain(violation{c.operation, c.target})
 			if c.when == never || c.when == onTrace && !trace {
 				if d.Kind != "" {
 					t.Errorf("%s %s is reported: %s", c.operation, c.target, d.Text())

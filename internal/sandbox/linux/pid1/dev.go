@@ -40,7 +40,7 @@ func cloneDevices(t plan.Tree) ([]device, error) {
 	return devices, err
 }
 
-// scratch is the one tmpfs from which /dev, /dev/shm and every stand-in are
+// scratch is the one tmpfs from which /dev, /dev/shm and every cover are
 // mounted. Its own root lies concealed under /dev.
 type scratch struct {
 	fd   int
@@ -99,9 +99,9 @@ func fillScratch(fd int, devices []device) error {
 	return err
 }
 
-// standIn returns the entry that takes the place of a hidden or replaced path.
+// cover returns the entry that takes the place of a hidden or replaced path.
 // A mode of zero refuses its owner too, since the command has no capabilities.
-func (s *scratch) standIn(m plan.Mount) (string, error) {
+func (s *scratch) cover(m plan.Mount) (string, error) {
 	const searchable = 0o311 // init writes it; the command sees it read-only
 	switch {
 	case m.Kind == plan.Hidden && m.Type == plan.File:

@@ -156,7 +156,7 @@ func (s *sandbox) build(watching func() <-chan os.Signal) (err error) {
 	if err != nil || !s.actsForCommand() {
 		return err
 	}
-	return s.shed()
+	return s.dropRights()
 }
 
 // shared returns a descriptor that came with the plan, or -1.

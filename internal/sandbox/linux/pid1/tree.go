@@ -114,7 +114,7 @@ func mount(m plan.Mount, early int, scratch *scratch) error {
 	dir, source := unix.AT_FDCWD, m.Source
 	if m.Kind != plan.ReadOnly {
 		var err error
-		if source, err = scratch.standIn(m); err != nil {
+		if source, err = scratch.cover(m); err != nil {
 			return err
 		}
 		dir = scratch.fd

@@ -83,7 +83,7 @@ func Build(spec *engine.Spec, features plan.Features, failed map[string]error) (
 	if err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{Features: features, Home: spec.Site.Home, Files: spec.Policy.Files, Network: spec.Policy.Network}
+	p := &plan.Plan{Features: features, Home: spec.Dirs.Home, Files: spec.Policy.Files, Network: spec.Policy.Network}
 	b.draft.Plan = p
 	if features.Engine == plan.LandlockOnly {
 		p.Landlock, err = b.withoutMounts(devices)
@@ -122,7 +122,7 @@ func (b *builder) points() []string {
 			}
 		}
 	}
-	points = append(append(points, b.spec.Policy.Matches...), b.spec.Dir, b.spec.Site.Project)
+	points = append(append(points, b.spec.Policy.Matches...), b.spec.Dir, b.spec.Dirs.Project)
 	slices.Sort(points)
 	return slices.Compact(points)
 }

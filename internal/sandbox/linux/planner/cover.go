@@ -44,7 +44,7 @@ func (b *builder) markCovered() {
 		}
 	}
 	if tmp {
-		temp := *b.enclosing(b.spec.Site.Temp)
+		temp := *b.enclosing(b.spec.Dirs.Temp)
 		b.mounts["/tmp"] = &plan.Mount{Kind: temp.Kind, Path: "/tmp", Type: plan.Folder, Source: temp.Source, Identity: temp.Identity, Covered: true}
 	}
 }

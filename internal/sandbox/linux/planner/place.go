@@ -138,7 +138,7 @@ func ownsWay(p string) bool {
 }
 
 func (b *builder) private(m *plan.Mount) bool {
-	return m.Source == b.spec.Site.Temp || m.Source == b.spec.Site.Cache
+	return m.Source == b.spec.Dirs.Temp || m.Source == b.spec.Dirs.Cache
 }
 
 // open makes p writable, on a placeholder if it is granted and does not exist.

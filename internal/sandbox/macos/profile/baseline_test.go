@@ -10,7 +10,7 @@ import (
 )
 
 func TestBuiltInRulesAreEnforced(t *testing.T) {
-	s := places.Site{
+	s := places.Dirs{
 		Home: home, Project: project, Temp: temp,
 		Config: home + "/.config/deadbolt", State: home + "/.local/state/deadbolt", Cache: home + "/.cache/deadbolt/id",
 	}

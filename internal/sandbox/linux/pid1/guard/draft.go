@@ -15,7 +15,7 @@ import (
 )
 
 // draft is a file whose content arrives after its open, and is judged when it is
-// closed. The caller writes a nameless stand-in, so no git ever reads content
+// closed. The caller writes a nameless temporary file, so no git ever reads content
 // that has not passed, even if the guard dies.
 //
 // The name meanwhile has a placeholder, which holds the old content or nothing.
@@ -68,8 +68,8 @@ func (r *request) newDraft(e entry, at place, how openHow) (*draft, error) {
 	return d, nil
 }
 
-// openStandIn returns the caller's descriptor.
-func (d *draft) openStandIn(how openHow) (int, error) {
+// openTemp returns the caller's descriptor.
+func (d *draft) openTemp(how openHow) (int, error) {
 	temp, own, err := scratch(d.entry, unix.O_RDWR)
 	if err != nil {
 		return -1, err
@@ -173,7 +173,7 @@ func (d *draft) overwrite(content snapshot) error {
 	return nil
 }
 
-// free gives back the stand-in's blocks, which may be the disk's last.
+// free gives back the temporary file's blocks, which may be the disk's last.
 func (d *draft) free() { _ = d.standIn.Truncate(0) }
 
 // copyTo writes the content. More than any check accepts is not in memory.

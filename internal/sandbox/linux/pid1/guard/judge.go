@@ -106,7 +106,7 @@ func (r *request) refuse(e entry, n need, d report.Denial) error {
 // admit decides whether a new thing of a kind may get the name e. It is for
 // things without content: an empty file or folder, a link, a FIFO.
 func (r *request) admit(e entry, kind uint32, n need) error {
-	if kind == unix.S_IFDIR && r.opensTheWay(e) {
+	if kind == unix.S_IFDIR && r.isParentOfGrant(e) {
 		return r.noteWay(e)
 	}
 	if err := r.judge(e, n); err != nil {
@@ -115,9 +115,9 @@ func (r *request) admit(e entry, kind uint32, n need) error {
 	return r.admitAt(e, r.placeOf(e), kind, n)
 }
 
-// opensTheWay reports whether e is a protected folder on the way to a writable
+// isParentOfGrant reports whether e is a protected folder on the way to a writable
 // one. It may then be made, since an empty folder runs nothing.
-func (r *request) opensTheWay(e entry) bool {
+func (r *request) isParentOfGrant(e entry) bool {
 	if !r.rules.leadsToGrant(e.path) {
 		return false
 	}

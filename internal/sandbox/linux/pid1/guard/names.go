@@ -20,7 +20,7 @@ func (r *request) mkdir(o operand, mode uint64) error {
 	if err != nil {
 		return err
 	}
-	if r.holds(e) && !r.opensTheWay(e) {
+	if r.holds(e) && !r.isParentOfGrant(e) {
 		return r.holdMkdir(e, mode)
 	}
 	if err := r.admit(e, unix.S_IFDIR, needAbsent); err != nil {

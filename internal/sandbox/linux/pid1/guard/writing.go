@@ -40,7 +40,7 @@ func (r *request) openDraft(e entry, at place, how openHow) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	fd, err := d.openStandIn(how)
+	fd, err := d.openTemp(how)
 	if err == nil {
 		err = r.watch(fd, d)
 	}

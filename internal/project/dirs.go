@@ -14,9 +14,9 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 )
 
-// Site holds absolute paths with their links resolved. Only Project is known
+// Dirs holds absolute paths with their links resolved. Only Project is known
 // to exist.
-type Site struct {
+type Dirs struct {
 	Home    string
 	Project string
 	Config  string // the user's own deadbolt settings
@@ -30,43 +30,43 @@ type Site struct {
 
 // Find locates the folders for the project in dir (the working directory if
 // empty) without making any.
-func Find(dir string, env []string) (Site, error) {
-	s := Site{Env: env}
+func Find(dir string, env []string) (Dirs, error) {
+	d := Dirs{Env: env}
 	project, err := filepath.Abs(dir)
 	if err == nil {
-		s.Project, err = filepath.EvalSymlinks(project)
+		d.Project, err = filepath.EvalSymlinks(project)
 	}
 	if err != nil {
-		return Site{}, fmt.Errorf("find the project folder: %w", err)
+		return Dirs{}, fmt.Errorf("find the project folder: %w", err)
 	}
-	home, err := homeDir(s.Getenv("HOME"))
+	home, err := homeDir(d.Getenv("HOME"))
 	if err != nil {
-		return Site{}, err
+		return Dirs{}, err
 	}
-	s.Home = fspath.Real(home)
-	s.Config = fspath.Real(filepath.Join(s.Dir("XDG_CONFIG_HOME", ".config"), "deadbolt"))
-	s.State = fspath.Real(filepath.Join(s.Dir("XDG_STATE_HOME", ".local/state"), "deadbolt"))
+	d.Home = fspath.Real(home)
+	d.Config = fspath.Real(filepath.Join(d.Dir("XDG_CONFIG_HOME", ".config"), "deadbolt"))
+	d.State = fspath.Real(filepath.Join(d.Dir("XDG_STATE_HOME", ".local/state"), "deadbolt"))
 	// The last two names are not resolved: a link there is refused, not followed.
-	s.Cache = filepath.Join(fspath.Real(s.Dir("XDG_CACHE_HOME", ".cache")), "deadbolt", s.ID())
-	s.Temp = filepath.Join(tempsUnder(s.tempRoot()), s.ID())
+	d.Cache = filepath.Join(fspath.Real(d.Dir("XDG_CACHE_HOME", ".cache")), "deadbolt", d.ID())
+	d.Temp = filepath.Join(tempsUnder(d.tempRoot()), d.ID())
 	// Containers and services often have a home folder that cannot be written.
-	if !filepath.IsAbs(s.Getenv("XDG_CACHE_HOME")) && !fspath.Writable(filepath.Dir(s.Cache)) {
-		s.Cache = filepath.Join(filepath.Dir(s.Temp)+"-cache", s.ID())
+	if !filepath.IsAbs(d.Getenv("XDG_CACHE_HOME")) && !fspath.Writable(filepath.Dir(d.Cache)) {
+		d.Cache = filepath.Join(filepath.Dir(d.Temp)+"-cache", d.ID())
 	}
-	return s, nil
+	return d, nil
 }
 
 // ID names the project in deadbolt's own folders. It is short because the path
 // of a Unix socket under $TMPDIR has to fit in about 100 bytes.
-func (s Site) ID() string {
-	sum := sha256.Sum256([]byte(s.Project))
+func (d Dirs) ID() string {
+	sum := sha256.Sum256([]byte(d.Project))
 	return hex.EncodeToString(sum[:8])
 }
 
 // Getenv returns a variable of Env; the last assignment wins, as in os/exec.
-func (s Site) Getenv(name string) string {
-	for i := len(s.Env) - 1; i >= 0; i-- {
-		if key, value, ok := strings.Cut(s.Env[i], "="); ok && key == name {
+func (d Dirs) Getenv(name string) string {
+	for i := len(d.Env) - 1; i >= 0; i-- {
+		if key, value, ok := strings.Cut(d.Env[i], "="); ok && key == name {
 			return value
 		}
 	}
@@ -75,11 +75,11 @@ func (s Site) Getenv(name string) string {
 
 // Dir returns the absolute path in the variable name, or else the default
 // under the home folder.
-func (s Site) Dir(name, underHome string) string {
-	if dir := s.Getenv(name); filepath.IsAbs(dir) {
+func (d Dirs) Dir(name, underHome string) string {
+	if dir := d.Getenv(name); filepath.IsAbs(dir) {
 		return filepath.Clean(dir)
 	}
-	return filepath.Join(s.Home, underHome)
+	return filepath.Join(d.Home, underHome)
 }
 
 // tempsUnder returns the parent of this user's private temp folders.
@@ -87,8 +87,8 @@ func tempsUnder(root string) string {
 	return filepath.Join(fspath.Real(root), "deadbolt-"+strconv.Itoa(os.Getuid()))
 }
 
-func (s Site) tempRoot() string {
-	if dir := s.Getenv("TMPDIR"); filepath.IsAbs(dir) {
+func (d Dirs) tempRoot() string {
+	if dir := d.Getenv("TMPDIR"); filepath.IsAbs(dir) {
 		if info, err := os.Stat(dir); err == nil && info.IsDir() {
 			return dir
 		}

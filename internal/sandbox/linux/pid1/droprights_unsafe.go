@@ -21,14 +21,14 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
 
-// shed leaves all of init with no more right to files than the command may ask
+// dropRights leaves all of init with no more right to files than the command may ask
 // for, so that a mistake in acting for it cannot reach further. In its own user
 // namespace CAP_SYS_PTRACE stays, to read callers that are not dumpable.
 //
 // Landlock lets a thread look into a process only from the same domain or one
 // above it, so all threads have to share one domain. Before Linux 7.0, or with
 // cgo, the only way there is to restrict one thread and exec again.
-func (s *sandbox) shed() error {
+func (s *sandbox) dropRights() error {
 	var tracing capabilities
 	if s.plan.Engine == plan.Namespaces {
 		tracing = 1 << unix.CAP_SYS_PTRACE
@@ -68,7 +68,7 @@ func canSignalThreads() bool {
 	return unix.Tgkill(unix.Getpid(), unix.Gettid(), perThreadSignal) == nil
 }
 
-// mustExecAgain reports whether the kernel is known to leave shed no other way.
+// mustExecAgain reports whether the kernel is known to leave dropRights no other way.
 func (s *sandbox) mustExecAgain() bool {
 	return s.actsForCommand() && s.plan.ABI > 0 && s.plan.ABI < landlock.ABIAllThreads
 }

@@ -20,7 +20,7 @@ import (
 
 // builder collects the complete path rules.
 type builder struct {
-	site    project.Site
+	dirs    project.Dirs
 	policy  *policy.Policy
 	homes   []string // $HOME, and the account's home folder if it differs
 	paths   fspath.Resolver
@@ -35,8 +35,8 @@ type builder struct {
 
 // Apply returns p with complete path rules, and what the user should be told
 // about them.
-func Apply(p *policy.Policy, s project.Site) (*policy.Policy, []string, error) {
-	b := &builder{site: s, policy: p, homes: []string{s.Home}}
+func Apply(p *policy.Policy, s project.Dirs) (*policy.Policy, []string, error) {
+	b := &builder{dirs: s, policy: p, homes: []string{s.Home}}
 	if home := project.AccountHome(); home != "" && home != "/" {
 		if home, _ = b.paths.Resolve(home); home != s.Home {
 			b.homes = append(b.homes, home)
@@ -123,9 +123,9 @@ func (b *builder) grantProject() {
 	grant := func(role policy.Role, path, key string) {
 		b.files.AllowWrite = append(b.files.AllowWrite, builtIn(role, path, key))
 	}
-	grant(policy.RolePrivate, b.site.Temp, "private temp folder")
-	grant(policy.RolePrivate, b.site.Cache, "private cache folder")
-	project := b.site.Project
+	grant(policy.RolePrivate, b.dirs.Temp, "private temp folder")
+	grant(policy.RolePrivate, b.dirs.Cache, "private cache folder")
+	project := b.dirs.Project
 	if b.policy.SRT {
 		b.grantLikeSRT()
 		return

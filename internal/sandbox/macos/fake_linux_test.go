@@ -30,7 +30,7 @@ func init() {
 	case "log":
 		fakeLog(dir)
 	}
-	standIn("").takeRole(os.Args)
+	fakeSystem("").takeRole(os.Args)
 }
 
 func testSystem(t *testing.T) system {
@@ -41,13 +41,13 @@ func testSystem(t *testing.T) system {
 	must(t, os.Symlink(self, dir+"/sandbox-exec"))
 	must(t, os.Symlink(self, dir+"/log"))
 	must(t, unix.Mkfifo(dir+"/kernel", 0o600))
-	return standIn(dir)
+	return fakeSystem(dir)
 }
 
 // systemAt is the system of another process's testSystem.
-func systemAt(sandboxExec string) system { return standIn(filepath.Dir(sandboxExec)) }
+func systemAt(sandboxExec string) system { return fakeSystem(filepath.Dir(sandboxExec)) }
 
-func standIn(dir string) system {
+func fakeSystem(dir string) system {
 	return system{
 		sandboxExec: dir + "/sandbox-exec", log: dir + "/log", processes: procTable,
 		inside: func(pid int, tag string) bool {

@@ -17,8 +17,8 @@ import (
 // version is the format of Status and Answers as JSON.
 const version = 1
 
-// Audit answers questions about one session.
-type Audit struct {
+// Explainer answers questions about one session.
+type Explainer struct {
 	session   *sandbox.Session
 	engine    engine.Info
 	engineErr error // why no engine works
@@ -30,8 +30,8 @@ type Audit struct {
 
 // New tries the engine. It fails as a run would, if the network or credential
 // rules cannot be enforced.
-func New(s *sandbox.Session) (*Audit, error) {
-	a := &Audit{session: s, enforced: map[policy.PathRule]bool{}}
+func New(s *sandbox.Session) (*Explainer, error) {
+	a := &Explainer{session: s, enforced: map[policy.PathRule]bool{}}
 	can := policy.Guarded() // with no engine, say what the rules mean
 	if a.engine, a.engineErr = s.Describe(); a.engineErr == nil {
 		can = a.engine.Abilities
@@ -50,24 +50,24 @@ func New(s *sandbox.Session) (*Audit, error) {
 		}
 	}
 	var err error
-	a.proxy, err = proxy.New(proxy.Config{Network: s.Policy.Network, Env: s.Site.Env})
+	a.proxy, err = proxy.New(proxy.Config{Network: s.Policy.Network, Env: s.Dirs.Env})
 	return a, err
 }
 
 // Replaceable reports whether a link lies in a folder that commands may write.
 // With everything writable, no link can lead a grant further.
-func (a *Audit) Replaceable(link string) bool {
+func (a *Explainer) Replaceable(link string) bool {
 	return a.paths.Granted(policy.Parent(link)) && !a.paths.Granted("/")
 }
 
 // enforces reports whether a rule of the settings is in the complete policy.
-func (a *Audit) enforces(r policy.PathRule) bool { return a.enforced[identity(a.resolved(r))] }
+func (a *Explainer) enforces(r policy.PathRule) bool { return a.enforced[identity(a.resolved(r))] }
 
 func identity(r policy.PathRule) policy.PathRule {
 	return policy.PathRule{Base: r.Base, Glob: r.Glob, Source: r.Source}
 }
 
-func (a *Audit) resolved(r policy.PathRule) policy.PathRule {
+func (a *Explainer) resolved(r policy.PathRule) policy.PathRule {
 	if r.Base[0] == '/' { // an abstract socket has no path
 		r.Base, _ = a.links.Resolve(r.Base)
 	}
