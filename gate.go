@@ -60,7 +60,7 @@ func (c *Cmd) decision(p approve.Plan) Decision {
 	return d
 }
 
-func (c *Cmd) startGated(s *sandbox.Session, with sandbox.Command) (*approve.Run, error) {
+func (c *Cmd) startGated(s *sandbox.Project, with sandbox.Command) (*approve.Run, error) {
 	with.Agent = "gate"
 	command := approve.Command{Request: c.request(), With: with}
 	if c.Confirm != nil {

@@ -73,7 +73,7 @@ diff N" shows what one changed, and "deadbolt undo N" takes that back.`,
 }
 
 // openHistory finds the history of the working directory, or of the project that it lies in.
-func openHistory(flags settings.Flags) (*sandbox.Session, *changes.Store, error) {
+func openHistory(flags settings.Flags) (*sandbox.Project, *changes.Store, error) {
 	if os.Getenv(engine.Marker) != "" {
 		return nil, nil, errors.New("the history is hidden inside the sandbox: run this as a command of its own, or in your own terminal")
 	}

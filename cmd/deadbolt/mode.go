@@ -123,7 +123,7 @@ func chosenBy(s policy.Source) string {
 }
 
 // describeHost says which engine works here, and what this host lacks.
-func describeHost(s *sandbox.Session) string {
+func describeHost(s *sandbox.Project) string {
 	info, err := approve.Probe(s)
 	if e, ok := errors.AsType[*engine.UnavailableError](err); ok {
 		outcome := "run unconfined, after the normal prompts"
@@ -174,7 +174,7 @@ func modeMenu(cmd *cobra.Command, text string) (modeChoice, error) {
 
 // remember stores the choice, and takes it back if other settings outrank it:
 // it would otherwise come into force unnoticed once they change.
-func (c modeChoice) remember(s *sandbox.Session) (policy.Commands, error) {
+func (c modeChoice) remember(s *sandbox.Project) (policy.Commands, error) {
 	var before state.Choices
 	err := state.Update(s.Dirs, func(stored *state.Choices) error {
 		before = *stored

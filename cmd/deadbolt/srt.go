@@ -175,7 +175,7 @@ func followControl(control *os.File, run *sandbox.Run, loaded *settings.Result) 
 
 // srtEnv adds the variable by which programs recognise srt, and its safe
 // directories after any git configuration that the environment already has.
-func srtEnv(s *sandbox.Session) []string {
+func srtEnv(s *sandbox.Project) []string {
 	added := []string{"SANDBOX_RUNTIME=1"}
 	if dirs := s.Settings.SafeDirectories; len(dirs) > 0 {
 		count := 0

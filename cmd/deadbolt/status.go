@@ -24,7 +24,7 @@ func (f *explainFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
 }
 
-func (f *explainFlags) load() (*sandbox.Session, *explain.Explainer, error) {
+func (f *explainFlags) load() (*sandbox.Project, *explain.Explainer, error) {
 	s, err := sandbox.Load(sandbox.Options{Flags: f.settings()})
 	if err != nil {
 		return nil, nil, err

@@ -1,4 +1,4 @@
-// Package explain explains a session's policy to its user: all of it for
+// Package explain explains a project's policy to its user: all of it for
 // `deadbolt status`, and one path or host for `deadbolt why`. The JSON form of
 // its types is public.
 package explain
@@ -17,9 +17,9 @@ import (
 // version is the format of Status and Answers as JSON.
 const version = 1
 
-// Explainer answers questions about one session.
+// Explainer answers questions about one project.
 type Explainer struct {
-	session   *sandbox.Session
+	session   *sandbox.Project
 	engine    engine.Info
 	engineErr error // why no engine works
 	paths     *policy.Judge
@@ -30,7 +30,7 @@ type Explainer struct {
 
 // New tries the engine. It fails as a run would, if the network or credential
 // rules cannot be enforced.
-func New(s *sandbox.Session) (*Explainer, error) {
+func New(s *sandbox.Project) (*Explainer, error) {
 	a := &Explainer{session: s, enforced: map[policy.PathRule]bool{}}
 	can := policy.Guarded() // with no engine, say what the rules mean
 	if a.engine, a.engineErr = s.Describe(); a.engineErr == nil {

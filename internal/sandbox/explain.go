@@ -37,7 +37,7 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 }
 
 // hintsFor returns what finds the remedies for a command's denials.
-func (s *Session) hintsFor(c Command) *hint.Command {
+func (s *Project) hintsFor(c Command) *hint.Command {
 	h := &hint.Command{Dirs: s.Dirs, Args: c.written(), Dir: s.Dirs.Project, Env: c.Env}
 	if dir, err := filepath.Abs(c.Dir); err == nil && c.Dir != "" {
 		h.Dir = fspath.Real(dir)

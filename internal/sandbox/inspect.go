@@ -51,7 +51,7 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 
 // CheckLoopbackRules refuses request rules for a port of this machine where the
 // engine lets commands connect to it past the proxy.
-func (s *Session) CheckLoopbackRules() error {
+func (s *Project) CheckLoopbackRules() error {
 	p := s.Policy
 	rule := p.LoopbackRequestRule(runtime.GOOS == "darwin" && p.Network.LocalBinding.Value)
 	if rule == nil {

@@ -19,8 +19,8 @@ import (
 // Place is a session, in this process or another: what one command starts there,
 // the next can use.
 type Place interface {
-	// Exec is called by Session.Start, for a command that is not Interactive.
-	Exec(context.Context, *Session, Command) (Process, error)
+	// Exec is called by Project.Start, for a command that is not Interactive.
+	Exec(context.Context, *Project, Command) (Process, error)
 }
 
 // Lasting is a Place whose owner is this process. It serves one project, and starts
@@ -51,7 +51,7 @@ func NewLasting() *Lasting { return &Lasting{members: map[uint64]*member{}} }
 var ErrClosed = errors.New("the session has ended")
 
 // Exec implements Place.
-func (l *Lasting) Exec(ctx context.Context, s *Session, c Command) (Process, error) {
+func (l *Lasting) Exec(ctx context.Context, s *Project, c Command) (Process, error) {
 	if err := s.options.Flags.CheckRereadable(s.Dirs); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (l *Lasting) Exec(ctx context.Context, s *Session, c Command) (Process, err
 }
 
 // admit numbers a command, which Close then waits for.
-func (l *Lasting) admit(s *Session) (box engine.Sandbox, id uint64, err error) {
+func (l *Lasting) admit(s *Project) (box engine.Sandbox, id uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {

@@ -31,7 +31,7 @@ type member struct {
 	unwatch  func() bool
 }
 
-func (l *Lasting) newMember(s *Session, c Command, id uint64) *member {
+func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 	m := &member{in: l, id: id}
 	m.present, m.withdraw = context.WithCancel(context.Background())
 	m.patient, m.hurry = context.WithCancel(context.Background())

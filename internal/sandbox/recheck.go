@@ -36,9 +36,9 @@ func (l *Lasting) scheduleRecheck(delay time.Duration) {
 
 // bringUpToDate applies the present rules to what is running. loaded, unless nil, has
 // just been read for a command that is about to start, whose Exec does the engine's part.
-func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Session, notice func(string)) {
+func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Project, notice func(string)) {
 	_, members := l.live()
-	present := map[string]*Session{}
+	present := map[string]*Project{}
 	if loaded != nil {
 		present[loaded.origin] = loaded
 	}
@@ -57,7 +57,7 @@ func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Session, notice func
 // reload reads the settings again as they were read for m, and has the engine enforce
 // them. It returns nil if they cannot be read. That is usual while the user edits
 // them, and until they are mended no command starts.
-func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Session {
+func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Project {
 	s, err := load(m.session.options)
 	if err != nil {
 		return nil
@@ -77,7 +77,7 @@ func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Se
 
 // follow gives the command's proxy the hosts of newer settings. Its request rules and
 // masked credentials cannot be changed, so if those differ it is ended.
-func (m *member) follow(s *Session, notice func(string)) {
+func (m *member) follow(s *Project, notice func(string)) {
 	was, now := m.session.Policy, s.Policy
 	if policy.SameRules(was.Inspect, now.Inspect) && policy.SameRules(was.Credentials, now.Credentials) {
 		if m.hosts.follow(s.Settings) {

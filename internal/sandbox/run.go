@@ -23,7 +23,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/hint"
 )
 
-// Command is one command to run under a session.
+// Command is one command to run in a project.
 type Command struct {
 	Args  []string
 	Dir   string     // the project if empty; it grants nothing
@@ -71,7 +71,7 @@ type Process interface {
 
 // Run is a command with what serves it.
 type Run struct {
-	session *Session
+	session *Project
 	command Command
 	spec    engine.Spec
 
@@ -95,7 +95,7 @@ type Run struct {
 }
 
 // Start runs c in a sandbox. If ctx ends first, it is killed with all that it started.
-func (s *Session) Start(ctx context.Context, c Command) (Process, error) {
+func (s *Project) Start(ctx context.Context, c Command) (Process, error) {
 	if len(c.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
@@ -112,7 +112,7 @@ func (s *Session) Start(ctx context.Context, c Command) (Process, error) {
 	return r, nil
 }
 
-func (s *Session) newRun(c Command, k *keyring, names *proxy.Names) *Run {
+func (s *Project) newRun(c Command, k *keyring, names *proxy.Names) *Run {
 	r := &Run{session: s, command: c, keyring: k, names: names, memory: newMemory(s.Dirs), started: make(chan struct{})}
 	r.hints = s.hintsFor(c)
 	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
@@ -123,7 +123,7 @@ func (s *Session) newRun(c Command, k *keyring, names *proxy.Names) *Run {
 }
 
 // StartAlone runs c in a sandbox of its own, which ends with it.
-func (s *Session) StartAlone(ctx context.Context, c Command) (*Run, error) {
+func (s *Project) StartAlone(ctx context.Context, c Command) (*Run, error) {
 	r := s.newRun(c, new(keyring), nil)
 	r.onClose(r.keyring.close)
 	err := r.prepare()

@@ -22,7 +22,7 @@ import (
 type Named string
 
 // Exec implements sandbox.Place.
-func (n Named) Exec(ctx context.Context, s *sandbox.Session, c sandbox.Command) (sandbox.Process, error) {
+func (n Named) Exec(ctx context.Context, s *sandbox.Project, c sandbox.Command) (sandbox.Process, error) {
 	return n.join(ctx, s.Dirs, s.Options(), c)
 }
 

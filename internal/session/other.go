@@ -16,7 +16,7 @@ var ErrNotRunning = errors.New("is not running")
 
 type Named string
 
-func (Named) Exec(ctx context.Context, s *sandbox.Session, c sandbox.Command) (sandbox.Process, error) {
+func (Named) Exec(ctx context.Context, s *sandbox.Project, c sandbox.Command) (sandbox.Process, error) {
 	c.In = nil
 	return s.Start(ctx, c)
 }

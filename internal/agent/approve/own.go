@@ -65,7 +65,7 @@ func precedesPaths(command, arg string) bool {
 }
 
 // undoAtStake names what `deadbolt undo` with these arguments would take back.
-func undoAtStake(s *sandbox.Session, args []string) string {
+func undoAtStake(s *sandbox.Project, args []string) string {
 	var which changes.Selection
 	for _, arg := range args {
 		value, since := strings.CutPrefix(arg, "--since")

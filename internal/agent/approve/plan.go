@@ -50,7 +50,7 @@ type Plan struct {
 }
 
 // Decide tries the engine if that matters, and changes nothing.
-func Decide(s *sandbox.Session, r Request) (Plan, error) {
+func Decide(s *sandbox.Project, r Request) (Plan, error) {
 	p, err := decide(s, r, nil)
 	if err != nil {
 		return Plan{}, err
@@ -59,7 +59,7 @@ func Decide(s *sandbox.Session, r Request) (Plan, error) {
 }
 
 // probed decides again if the host turns out to have no engine.
-func (p Plan) probed(s *sandbox.Session, r Request) (Plan, error) {
+func (p Plan) probed(s *sandbox.Project, r Request) (Plan, error) {
 	c := s.Policy.Commands
 	strict := c.FailIfUnavailable.Value && c.Mode.Value != policy.ModeOff && p.Route != permission.RouteOwn
 	if r.SkipProbe || p.Action == permission.Deny || !p.Sandboxed && !strict {
@@ -72,7 +72,7 @@ func (p Plan) probed(s *sandbox.Session, r Request) (Plan, error) {
 	return p, err
 }
 
-func decide(s *sandbox.Session, r Request, unavailable *engine.UnavailableError) (Plan, error) {
+func decide(s *sandbox.Project, r Request, unavailable *engine.UnavailableError) (Plan, error) {
 	switch {
 	case len(r.Script) > maxScript:
 		return Plan{}, fmt.Errorf("the command has %d bytes and the limit is %d; write long text to a file in parts", len(r.Script), maxScript)
@@ -121,7 +121,7 @@ func (r Request) environment(s project.Dirs) project.Dirs {
 
 // pinPath keeps an excluded command from starting a program that a sandboxed
 // one has planted. Where it cannot, it returns the reason to ask.
-func (p *Plan) pinPath(s *sandbox.Session, r Request) (doubt string) {
+func (p *Plan) pinPath(s *sandbox.Project, r Request) (doubt string) {
 	search := newSearchPath(s.Policy, r.environment(s.Dirs).Getenv("PATH"))
 	clean := search.clean()
 	for _, name := range p.Programs {

@@ -33,7 +33,7 @@ func TestExcludedCommandsAvoidWhatTheSandboxCanWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := &sandbox.Session{}
+	s := &sandbox.Project{}
 	s.Dirs, s.Policy = project.Dirs{Home: root, Project: work}, &policy.Policy{
 		Files:    policy.Files{AllowWrite: []policy.PathRule{{Base: work}}},
 		Commands: policy.Commands{Excluded: []policy.Entry{{Value: "*"}}, Allow: []policy.Entry{{Value: "Bash"}}},

@@ -11,7 +11,7 @@ import (
 
 // Probe is s.Describe, but its error is an *engine.UnavailableError only if the
 // host is at fault, which is what lets a command fall back to running unconfined.
-func Probe(s *sandbox.Session) (engine.Info, error) {
+func Probe(s *sandbox.Project) (engine.Info, error) {
 	info, err := s.Describe()
 	return info, blameHost(s, err)
 }
@@ -19,7 +19,7 @@ func Probe(s *sandbox.Session) (engine.Info, error) {
 // blameHost checks an engine's refusal by trying again with no rules. A choice
 // of engine can cause one too, and on macOS so can a project's own deny rules,
 // by being too many for Seatbelt.
-func blameHost(s *sandbox.Session, err error) error {
+func blameHost(s *sandbox.Project, err error) error {
 	if _, unavailable := errors.AsType[*engine.UnavailableError](err); !unavailable {
 		return err
 	}

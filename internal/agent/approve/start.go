@@ -54,7 +54,7 @@ type process interface {
 
 // Start decides, asks at most once, and starts the command. It is killed when
 // ctx ends.
-func Start(ctx context.Context, s *sandbox.Session, c Command) (*Run, error) {
+func Start(ctx context.Context, s *sandbox.Project, c Command) (*Run, error) {
 	p, err := decide(s, c.Request, nil)
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func Start(ctx context.Context, s *sandbox.Session, c Command) (*Run, error) {
 }
 
 // admit returns nil if the command may start, and logs all but the routine.
-func (c Command) admit(ctx context.Context, s *sandbox.Session, p Plan) error {
+func (c Command) admit(ctx context.Context, s *sandbox.Project, p Plan) error {
 	// Not the reason, which may quote the command: the log keeps only its first word.
 	entry := state.Entry{Kind: report.KindExec, Target: c.Script, Event: state.EventApproved, Rule: logged(p)}
 	if p.Rule.Value != "" {
@@ -155,7 +155,7 @@ func unaskedFix(p Plan) string {
 	return "have the user run it in a terminal"
 }
 
-func (c Command) start(ctx context.Context, s *sandbox.Session, p Plan) (*Run, error) {
+func (c Command) start(ctx context.Context, s *sandbox.Project, p Plan) (*Run, error) {
 	with := c.With
 	with.Args = []string{shell.Find(), "-c", "--", c.Prelude + p.Script}
 	with.Text, with.Dir, with.Env = c.Script, p.Dir, c.environment(s.Dirs).Env

@@ -48,7 +48,7 @@ func (r *run) runScript(ctx context.Context, call remote.Request) (remote.Proces
 }
 
 // leave runs a script outside the sandbox, if its ticket is for just that.
-func (r *run) leave(ctx context.Context, s *sandbox.Session, call remote.Request, sc script, id string) (remote.Process, error) {
+func (r *run) leave(ctx context.Context, s *sandbox.Project, call remote.Request, sc script, id string) (remote.Process, error) {
 	t, ok := r.Tickets.Redeem(id)
 	if !ok {
 		return launch.Refused(call.Files[2], launch.Spent)
@@ -68,7 +68,7 @@ func (r *run) leave(ctx context.Context, s *sandbox.Session, call remote.Request
 const cwdDescriptor = 9
 
 // confine runs a script in the sandbox.
-func (r *run) confine(ctx context.Context, s *sandbox.Session, call remote.Request, sc script) (remote.Process, error) {
+func (r *run) confine(ctx context.Context, s *sandbox.Project, call remote.Request, sc script) (remote.Process, error) {
 	c := sandbox.Command{Args: []string{r.shell, "-c", sc.body}, Text: sc.command(), OnDenial: r.denials.Add, Explain: call.Files[2]}
 	if sc.cwdFile == "" {
 		return r.Start(ctx, s, call, c)

@@ -19,7 +19,7 @@ import (
 )
 
 // Decide applies the rules to a command, and logs a refusal.
-func (l *Launch) Decide(s *sandbox.Session, r approve.Request) (approve.Plan, error) {
+func (l *Launch) Decide(s *sandbox.Project, r approve.Request) (approve.Plan, error) {
 	// Should the engine stop working, the command fails to start and nothing runs.
 	r.Flags, r.SkipProbe = l.Options.Flags, l.engineWorks
 	if l.Confined() {
@@ -38,7 +38,7 @@ func (l *Launch) Decide(s *sandbox.Session, r approve.Request) (approve.Plan, er
 	return plan, nil
 }
 
-func recordRefusal(s *sandbox.Session, script string, plan approve.Plan) {
+func recordRefusal(s *sandbox.Project, script string, plan approve.Plan) {
 	Record(s, state.EventDenied, script, cmp.Or(plan.Rule.Value, "refused ("+plan.Route.String()+")"))
 }
 
@@ -62,7 +62,7 @@ func Explain(d permission.Decision) string {
 }
 
 // withoutQuestion settles a plan for a seam that cannot ask.
-func (l *Launch) withoutQuestion(s *sandbox.Session, plan approve.Plan, text string) approve.Plan {
+func (l *Launch) withoutQuestion(s *sandbox.Project, plan approve.Plan, text string) approve.Plan {
 	switch {
 	case plan.Action != permission.Ask:
 	case l.Prompts && plan.Default && (plan.Sandboxed || plan.Route == permission.RouteOff):
@@ -117,7 +117,7 @@ func (l *Launch) Gate(ctx context.Context, r remote.Request, script Script) (rem
 }
 
 // confine runs a script in the session, and prints all that the model should know.
-func (l *Launch) confine(ctx context.Context, s *sandbox.Session, r remote.Request, script Script, hint string) (remote.Process, error) {
+func (l *Launch) confine(ctx context.Context, s *sandbox.Project, r remote.Request, script Script, hint string) (remote.Process, error) {
 	var minor Relay
 	c := sandbox.Command{Args: script.Args(script.Text), Text: script.Text, Explain: r.Files[2], OnDenial: func(d report.Denial) {
 		if d.Minor {
@@ -141,7 +141,7 @@ func (l *Launch) confine(ctx context.Context, s *sandbox.Session, r remote.Reque
 
 // Leave runs a command outside the sandbox, as its plan says. args is the command
 // line that runs the plan's script in the agent's way.
-func (l *Launch) Leave(ctx context.Context, s *sandbox.Session, r remote.Request, text string, plan approve.Plan, args []string) (remote.Process, error) {
+func (l *Launch) Leave(ctx context.Context, s *sandbox.Project, r remote.Request, text string, plan approve.Plan, args []string) (remote.Process, error) {
 	if l.Confined() {
 		return l.leaveConfined(ctx, s, r, text)
 	}

@@ -63,7 +63,7 @@ func Confine(ctx context.Context, a Agent, args []string, flags settings.Flags) 
 func (l *Launch) Confined() bool { return l.confined != nil }
 
 // LoadForAgent returns the rules of the agent's own sandbox.
-func (l *Launch) LoadForAgent() (*sandbox.Session, error) {
+func (l *Launch) LoadForAgent() (*sandbox.Project, error) {
 	needs, extra := l.Needs, l.confined.flags
 	for _, dir := range needs.Folders {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -175,7 +175,7 @@ func (l *Launch) unconfinedEnv(env Env) Env {
 
 // leaveConfined runs what the rules let out with nobody asked, such as `deadbolt
 // status`. Of the agent's request it takes only the text, the folder and the streams.
-func (l *Launch) leaveConfined(ctx context.Context, s *sandbox.Session, r remote.Request, text string) (remote.Process, error) {
+func (l *Launch) leaveConfined(ctx context.Context, s *sandbox.Project, r remote.Request, text string) (remote.Process, error) {
 	env := Env(l.Options.Env).Without(l.Agent.Secrets...)
 	run, err := approve.Start(ctx, s, approve.Command{
 		Request: approve.Request{Script: text, Dir: r.Dir, Env: env, Flags: l.Options.Flags},

@@ -11,7 +11,7 @@ import (
 )
 
 // judgeURLs applies the rules for hosts and requests to each URL in the texts.
-func judgeURLs(s *sandbox.Session, texts []string) (Verdict, error) {
+func judgeURLs(s *sandbox.Project, texts []string) (Verdict, error) {
 	if off(s) || len(texts) == 0 {
 		return Verdict{}, nil
 	}

@@ -20,12 +20,12 @@ import (
 // Files answers for the absolute paths of one call of a file tool.
 type Files struct {
 	launch  *Launch
-	session *sandbox.Session
+	session *sandbox.Project
 	rules   *policy.Judge
 }
 
 // Files returns what answers by the settings of s.
-func (l *Launch) Files(s *sandbox.Session) Files { return Files{l, s, s.Judge(policy.Guarded())} }
+func (l *Launch) Files(s *sandbox.Project) Files { return Files{l, s, s.Judge(policy.Guarded())} }
 
 func (f Files) judge(use Use, path string) Verdict {
 	switch use {
@@ -38,10 +38,10 @@ func (f Files) judge(use Use, path string) Verdict {
 	}
 }
 
-func off(s *sandbox.Session) bool { return s.Policy.Commands.Mode.Value == policy.ModeOff }
+func off(s *sandbox.Project) bool { return s.Policy.Commands.Mode.Value == policy.ModeOff }
 
 // blocked words a denial as a command's would be, and logs a refusal.
-func blocked(s *sandbox.Session, action Action, d report.Denial) Verdict {
+func blocked(s *sandbox.Project, action Action, d report.Denial) Verdict {
 	v := Verdict{Action: action, Reason: strings.TrimSpace(strings.TrimPrefix(d.Text(), "deadbolt: "))}
 	if action != Deny {
 		return v

@@ -65,7 +65,7 @@ type Launch struct {
 	handlers    map[string]remote.Handler // by the name of the link
 	broken      error                     // of filling the folder
 	engineWorks bool
-	surveyed    *sandbox.Session
+	surveyed    *sandbox.Project
 	cleanUp     []func() error // run in reverse
 
 	mu      sync.Mutex

@@ -20,7 +20,7 @@ import (
 
 // Load reads the settings afresh, so that a grant or a change of mode applies to
 // the next command.
-func (l *Launch) Load() (*sandbox.Session, error) {
+func (l *Launch) Load() (*sandbox.Project, error) {
 	options := l.Options
 	l.mu.Lock()
 	options.Agent.Write = slices.Clone(l.scratch)
@@ -44,7 +44,7 @@ func (l *Launch) AddScratch(dir string) {
 // Survey loads the settings as each command will and tries the engine, so that a
 // fault stops the launch and not the first command. It does so once, by the
 // Options as they are then.
-func (l *Launch) Survey() (*sandbox.Session, error) {
+func (l *Launch) Survey() (*sandbox.Project, error) {
 	if l.surveyed != nil {
 		return l.surveyed, nil
 	}
@@ -63,7 +63,7 @@ func (l *Launch) Survey() (*sandbox.Session, error) {
 }
 
 // checkHost fails if no command could run.
-func (l *Launch) checkHost(s *sandbox.Session) error {
+func (l *Launch) checkHost(s *sandbox.Project) error {
 	_, err := approve.Probe(s)
 	l.engineWorks = err == nil
 	_, unavailable := errors.AsType[*engine.UnavailableError](err)
@@ -88,7 +88,7 @@ func (l *Launch) checkHost(s *sandbox.Session) error {
 
 // Start runs c in the launch's session, for the caller of r. Unless c has its own,
 // it gets the caller's descriptors.
-func (l *Launch) Start(ctx context.Context, s *sandbox.Session, r remote.Request, c sandbox.Command) (remote.Process, error) {
+func (l *Launch) Start(ctx context.Context, s *sandbox.Project, r remote.Request, c sandbox.Command) (remote.Process, error) {
 	if c.Files == nil {
 		c.Files = r.Files
 	}
@@ -102,7 +102,7 @@ func (l *Launch) Start(ctx context.Context, s *sandbox.Session, r remote.Request
 
 // CommandEnv returns the environment of a command, inside the sandbox or outside,
 // from the one that the agent gave it.
-func (l *Launch) CommandEnv(s *sandbox.Session, env Env) Env {
+func (l *Launch) CommandEnv(s *sandbox.Project, env Env) Env {
 	if l.Confined() {
 		env = l.unconfinedEnv(env)
 	}
@@ -125,7 +125,7 @@ func (l *Launch) withoutShims(path string) string {
 }
 
 // Record logs a decision about a command, of which the log keeps the first word.
-func Record(s *sandbox.Session, event state.Event, command, rule string) {
+func Record(s *sandbox.Project, event state.Event, command, rule string) {
 	entry := state.Entry{Event: event, Kind: report.KindExec, Target: command, Rule: rule}
 	if err := state.NewLog(s.Dirs).Add(entry); err != nil {
 		fmt.Fprintln(os.Stderr, "deadbolt: could not write the log:", err)

@@ -131,7 +131,7 @@ func aboveWildcards(names []string) (folders []string) {
 
 // readings returns the paths that agents take a name for. They differ in what they
 // trim, and in whether ".." is applied before a link is followed.
-func readings(s *sandbox.Session, name, dir string) []string {
+func readings(s *sandbox.Project, name, dir string) []string {
 	var paths []string
 	trimmed := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(name), "@"), "file://")
 	for _, path := range []string{name, trimmed} {

@@ -71,7 +71,7 @@ func (s *server) run(j *job) (*result, error) {
 }
 
 // startDir goes back to the project if the last directory cannot be entered.
-func (s *server) startDir(loaded *sandbox.Session, notices io.Writer) string {
+func (s *server) startDir(loaded *sandbox.Project, notices io.Writer) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == s.options.Project {

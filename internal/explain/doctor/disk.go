@@ -17,7 +17,7 @@ import (
 // FUSE mount on which the kernel's rules work differently. diskBoundaries run in
 // the project itself, with the fixture's home folder. All their writes come from
 // inside the sandbox, since a command that is running there could redirect them.
-func (f *fixture) diskBoundaries(own *sandbox.Session) []boundary {
+func (f *fixture) diskBoundaries(own *sandbox.Project) []boundary {
 	dir := own.Dirs.Project
 	granted := own.Policy.Matcher().Write(filepath.Join(dir, scratchPrefix)).Allowed()
 	if dir == f.project || !granted || !fspath.Writable(dir) {

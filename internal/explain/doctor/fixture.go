@@ -102,7 +102,7 @@ func (f *fixture) close() {
 // grant is what a check's second run is allowed.
 type grant = settings.Flags
 
-func (f *fixture) session(g grant) (*sandbox.Session, error) {
+func (f *fixture) session(g grant) (*sandbox.Project, error) {
 	s, err := sandbox.Load(sandbox.Options{Project: f.project, Env: f.env, Flags: g})
 	if err == nil {
 		s.Policy.Engine = f.choice

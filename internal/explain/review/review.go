@@ -39,7 +39,7 @@ type Review struct {
 	// Warnings names what could not be read. The rest can be reviewed all the same.
 	Warnings []string
 
-	session      *sandbox.Session
+	session      *sandbox.Project
 	store        *held.Store
 	whole        bool // nothing was selected
 	since, begun time.Time
@@ -47,7 +47,7 @@ type Review struct {
 
 // Open lists the held changes. If selected is not empty, the review is only of those
 // that it names, by ID or by a path from dir.
-func Open(s *sandbox.Session, dir string, selected []string) (*Review, error) {
+func Open(s *sandbox.Project, dir string, selected []string) (*Review, error) {
 	r := &Review{session: s, store: held.NewStore(s.Dirs, s.Judge(policy.Guarded()).Policy()), whole: len(selected) == 0, begun: time.Now()}
 	var last lastReview
 	r.warn(state.HeldFolder(s.Dirs).Read(lastFile, version, &last))

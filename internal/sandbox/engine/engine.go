@@ -1,4 +1,4 @@
-// Package engine is the contract between a session and the code that builds a
+// Package engine is the contract between package sandbox and the code that builds a
 // sandbox on one operating system.
 package engine
 

@@ -23,9 +23,9 @@ type Options struct {
 	Interactive bool
 }
 
-// Session is a project with its policy. Any number of commands can run under
+// Project is a project with its policy. Any number of commands can run under
 // one, and none changes it.
-type Session struct {
+type Project struct {
 	config.Config
 
 	options config.Options // read the same settings again
@@ -35,7 +35,7 @@ type Session struct {
 
 // Load reads the settings. Unless the user answers a question, it changes
 // nothing on the disk.
-func Load(o Options) (*Session, error) {
+func Load(o Options) (*Project, error) {
 	options := config.Options{Project: o.Project, Env: o.Env, Flags: o.Flags, Agent: o.Agent}
 	if o.Interactive {
 		options.Review = offerTrust
@@ -43,7 +43,7 @@ func Load(o Options) (*Session, error) {
 	return load(options)
 }
 
-func load(options config.Options) (*Session, error) {
+func load(options config.Options) (*Project, error) {
 	loaded := time.Now()
 	c, err := config.Load(options)
 	if err != nil {
@@ -53,23 +53,23 @@ func load(options config.Options) (*Session, error) {
 	options.Project, options.Env, options.Review = dirs.Project, dirs.Env, nil
 	flags := options.Flags
 	flags.SandboxOnly, dirs.Env = false, nil
-	return &Session{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, dirs), loaded}, nil
+	return &Project{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, dirs), loaded}, nil
 }
 
 // Options returns what Load was given, with the project and environment that it found.
-func (s *Session) Options() Options {
+func (s *Project) Options() Options {
 	return Options{Project: s.options.Project, Env: s.options.Env, Flags: s.options.Flags, Agent: s.options.Agent}
 }
 
 // New completes settings that have been loaded. Its commands cannot run in a Place.
-func New(s project.Dirs, loaded *settings.Result) (*Session, error) {
+func New(s project.Dirs, loaded *settings.Result) (*Project, error) {
 	c, err := config.New(s, loaded)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Config: *c}, nil
+	return &Project{Config: *c}, nil
 }
 
 // Describe says which engine would run the commands, by trying it. The error
 // is an *engine.UnavailableError if this host has none.
-func (s *Session) Describe() (engine.Info, error) { return describeEngine(s.Policy, s.Dirs) }
+func (s *Project) Describe() (engine.Info, error) { return describeEngine(s.Policy, s.Dirs) }

@@ -1,0 +1,4 @@
+package sandbox
+
+// Session is the former name of Project.
+type Session = Project
