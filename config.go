@@ -27,6 +27,11 @@ type Config struct {
 
 	// Engine names the engine to use. If it is empty, the first that works is.
 	Engine string
+
+	// Memory, such as "2G", and Processes bound the command together with all that it
+	// starts. One that exceeds either is killed.
+	Memory    string
+	Processes int
 }
 
 func (c *Cmd) options() sandbox.Options {
@@ -39,6 +44,6 @@ func (c *Cmd) options() sandbox.Options {
 		AllowWrite: c.Config.AllowWrite, DenyWrite: c.Config.DenyWrite,
 		AllowRead: c.Config.AllowRead, DenyRead: c.Config.DenyRead,
 		AllowHosts: c.Config.AllowHosts, PassEnv: c.Config.PassEnv, Engine: c.Config.Engine,
-		SandboxOnly: !c.gated,
+		Memory: c.Config.Memory, Processes: c.Config.Processes, SandboxOnly: !c.gated,
 	}}
 }

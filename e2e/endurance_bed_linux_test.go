@@ -53,6 +53,7 @@ func TestEndurance(t *testing.T) {
 		{"descriptors", (*ordeal).fewDescriptors, false},
 		{"streams", (*ordeal).closedStreams, false},
 		{"upstream", (*ordeal).badUpstream, false},
+		{"session", (*ordeal).session, false},
 		{"mcp", (*ordeal).longLivedMCP, false},
 		{"library", (*ordeal).longLivedLibrary, false},
 	} {

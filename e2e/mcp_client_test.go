@@ -33,17 +33,18 @@ type mcpUser struct {
 }
 
 type shellInput struct {
-	Command string `json:"command"`
-	Timeout int    `json:"timeout,omitempty"`
-	Escape  bool   `json:"dangerouslyDisableSandbox,omitempty"`
+	Command    string `json:"command"`
+	Background bool   `json:"background,omitempty"`
+	Timeout    int    `json:"timeout,omitempty"`
+	Escape     bool   `json:"dangerouslyDisableSandbox,omitempty"`
 }
 
 type shellResult struct {
-	Output, Directory   string
-	ExitCode            int
-	OmittedBytes        int
-	Sandboxed, TimedOut bool
-	Denials             []struct{ Kind, Target, Fix string }
+	Output, Directory            string
+	ExitCode, ID                 int
+	OmittedBytes                 int
+	Sandboxed, TimedOut, Running bool
+	Denials                      []struct{ Kind, Target, Fix string }
 
 	text    string
 	failed  bool

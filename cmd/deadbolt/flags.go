@@ -30,13 +30,15 @@ func (f *policyFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let the command reach `HOST` (or *.HOST, with an optional :PORT)")
 	flags.StringArrayVar(&f.PassEnv, "env", nil, "pass the credential variable `NAME`")
 	flags.StringVar(&f.Engine, "engine", "", "use the engine `NAME` and no other")
+	flags.StringVar(&f.Memory, "memory", "", "stop a command that uses more memory than `SIZE`, such as 2G")
+	flags.IntVar(&f.Processes, "processes", 0, "stop a command that runs more than `N` processes at once")
 }
 
 // settings returns the flags for commands that load a session themselves.
 func (f *policyFlags) settings() settings.Flags {
 	return settings.Flags{
 		Settings: f.Settings, AllowWrite: f.AllowWrite, DenyWrite: f.DenyWrite, AllowRead: f.AllowRead, DenyRead: f.DenyRead,
-		AllowHosts: f.AllowHosts, PassEnv: f.PassEnv, Engine: f.Engine,
+		AllowHosts: f.AllowHosts, PassEnv: f.PassEnv, Engine: f.Engine, Memory: f.Memory, Processes: f.Processes,
 	}
 }
 

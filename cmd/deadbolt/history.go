@@ -157,7 +157,7 @@ type selectionFlags struct {
 func (f *selectionFlags) register(cmd *cobra.Command) {
 	f.policyFlags.register(cmd)
 	// They are accepted so that the flags of a run can be repeated as they were.
-	for _, name := range [...]string{"allow-host", "env", "engine"} {
+	for _, name := range [...]string{"allow-host", "env", "engine", "memory", "processes"} {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	cmd.Flags().IntVar(&f.since, "since", 0, "command `N` and all after it, together")

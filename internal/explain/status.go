@@ -18,6 +18,9 @@ type Status struct {
 	Engine  Engine `json:"engine"`
 	Undo    Undo   `json:"undo"`
 
+	Resources Resources `json:"resources"`
+	Sessions  string    `json:"sessions"` // what differs in one from the host
+
 	Mode           string   `json:"mode"`
 	EscapeHatch    bool     `json:"allowUnsandboxedCommands"`
 	AsksAboutHosts bool     `json:"asksAboutHosts"`
@@ -39,6 +42,13 @@ type Engine struct {
 	Guard  bool     `json:"guard"`
 	Weaker []string `json:"weaker"`
 	Error  string   `json:"error,omitempty"`
+}
+
+// Resources is what each command may use. Zero is no bound.
+type Resources struct {
+	MemoryBytes int64  `json:"memoryBytes"`
+	Processes   int    `json:"processes"`
+	Method      string `json:"method"` // "cgroup" or "polling"
 }
 
 // Undo says how commands' changes are recorded.
@@ -89,7 +99,8 @@ func (a *Explainer) Status() Status {
 	// The session's notices are those of the settings, and then those about the built-in rules.
 	status.Warnings = append(status.Warnings, s.Notices[len(s.Settings.Notices):]...)
 	status.Warnings = append(status.Warnings, config.SearchWarnings(a.paths.Policy())...)
-	status.Excluded = []string{}
+	status.Resources = Resources{s.Policy.Resources.Memory.Value, s.Policy.Resources.Processes.Value, a.engine.Resources}
+	status.Sessions, status.Excluded = a.engine.Sessions, []string{}
 	for _, entry := range commands.Excluded {
 		status.Excluded = append(status.Excluded, entry.Value)
 	}

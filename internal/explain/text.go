@@ -10,6 +10,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 const width = 100
@@ -58,12 +59,31 @@ func (s Status) writeSummary(b *strings.Builder) {
 	for _, weaker := range s.Undo.Weaker {
 		row("", weaker)
 	}
+	row("Resources", s.Resources.summary())
+	if s.Sessions != "" {
+		row("Sessions", s.Sessions)
+	}
 	if len(s.Withheld) > 0 {
 		row("Withheld", strings.Join(s.Withheld, " "))
 	}
 	if slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Status == settings.Untrusted }) {
 		row("Trust", "some of the project's settings wait for: deadbolt trust")
 	}
+}
+
+func (r Resources) summary() string {
+	var bounds []string
+	if r.MemoryBytes > 0 {
+		bounds = append(bounds, report.Size(r.MemoryBytes)+" of memory")
+	}
+	if r.Processes > 0 {
+		bounds = append(bounds, report.Count(r.Processes, "process", "processes"))
+	}
+	if bounds == nil {
+		return "no limit on a command's memory or processes"
+	}
+	method := pick(r.Method == engine.ByCgroup, "held by a cgroup", "checked by polling, as there is no delegated cgroup")
+	return "each command may use " + strings.Join(bounds, " and ") + ", " + method
 }
 
 func (u Undo) summary() string {

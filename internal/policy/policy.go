@@ -15,6 +15,7 @@ type Policy struct {
 	Engine      Engine
 	MacOS       MacOS
 	Undo        Undo
+	Resources   Resources
 
 	// Muted maps a command pattern ("*" for all) to the paths and hosts whose
 	// denials are not reported for it.

@@ -75,20 +75,22 @@ func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Pr
 	return s
 }
 
-// follow gives the command's proxy the hosts of newer settings. Its request rules and
-// masked credentials cannot be changed, so if those differ it is ended.
+// follow gives the command's proxy the hosts of newer settings. Its request rules,
+// masked credentials and resources cannot be changed, so for those it is ended.
 func (m *member) follow(s *Project, notice func(string)) {
-	was, now := m.session.Policy, s.Policy
-	if policy.SameRules(was.Inspect, now.Inspect) && policy.SameRules(was.Credentials, now.Credentials) {
-		if m.hosts.follow(s.Settings) {
-			m.proxy.Refresh()
-		}
+	var why string
+	switch was, now := m.session.Policy, s.Policy; {
+	case !policy.SameRules(was.Inspect, now.Inspect), !policy.SameRules(was.Credentials, now.Credentials):
+		why = "the rules for requests or credentials have changed"
+	case was.Resources.AllowsMoreThan(now.Resources):
+		why = "sandbox.resources has been lowered"
+	case m.hosts.follow(s.Settings):
+		m.proxy.Refresh()
+	}
+	if why == "" || m.process.Kill() != nil {
 		return
 	}
-	if m.process.Kill() != nil {
-		return
-	}
-	text := "the rules for requests or credentials have changed, so the session stopped what " + engine.Quoted([]string{m.spec.Text}) + " had started"
+	text := why + ", so the session stopped what " + engine.Quoted([]string{m.spec.Text}) + " had started"
 	if notice(text); !m.returned() {
 		m.report.Notice(text)
 	}

@@ -164,6 +164,7 @@ func (r *Run) prepare() error {
 		Policy: s.Policy, Dirs: s.Dirs, Trace: c.Trace, Final: r.final, Origin: s.origin, Loaded: s.loaded,
 		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
 	}
+	r.spec.Resources = engine.Resources{Memory: s.Policy.Resources.Memory.Value, Processes: s.Policy.Resources.Processes.Value}
 	if c.Interactive {
 		r.terminal = terminal.Open()
 		r.spec.Job = r.terminal.Job(c.Files)

@@ -124,5 +124,11 @@ func flagArgs(f settings.Flags) []string {
 	if f.Engine != "" {
 		add("engine", f.Engine)
 	}
+	if f.Memory != "" {
+		add("memory", f.Memory)
+	}
+	if f.Processes != 0 {
+		add("processes", strconv.Itoa(f.Processes))
+	}
 	return args
 }

@@ -43,6 +43,7 @@ type job struct {
 	cancel    context.CancelCauseFunc
 	clock     *clock
 	questions chan *question
+	detached  chan *result // gets the reply for a command that has started in the background
 	done      chan struct{}
 
 	// Set before done is closed.

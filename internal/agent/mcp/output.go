@@ -31,10 +31,12 @@ func (c *clip) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// text returns what was kept, as valid UTF-8, and how many bytes were not.
-func (c *clip) text() (text string, omitted int64) {
+// take returns what was kept, as valid UTF-8, and how many bytes were not. The clip
+// then starts again.
+func (c *clip) take() (text string, omitted int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer func() { c.head, c.tail, c.total = nil, nil, 0 }()
 	tail := c.tail[max(0, len(c.tail)-tailBytes):]
 	gap := ""
 	if omitted = c.total - int64(len(c.head)+len(tail)); omitted > 0 {

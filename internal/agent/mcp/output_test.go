@@ -26,7 +26,7 @@ func TestClipKeepsBothEndsHoweverItIsWritten(t *testing.T) {
 		if left > 0 {
 			want = fmt.Sprintf("%s\n[… %d bytes left out …]\n%s", whole[:headBytes], left, whole[size-tailBytes:])
 		}
-		if got, omitted := c.text(); got != want || omitted != int64(left) {
+		if got, omitted := c.take(); got != want || omitted != int64(left) {
 			t.Errorf("%d bytes: kept %d and left out %d", size, len(got), omitted)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -20,6 +22,9 @@ type result struct {
 	Directory    string   `json:"directory" jsonschema:"Where the next command starts."`
 	Denials      []denial `json:"denials" jsonschema:"What the sandbox blocked."`
 	Notices      string   `json:"notices,omitempty" jsonschema:"What deadbolt has to say about the run."`
+
+	ID      int  `json:"id,omitempty" jsonschema:"Of a background command, for shell_output."`
+	Running bool `json:"running,omitempty" jsonschema:"The background command has not ended, so exitCode means nothing yet."`
 }
 
 type denial struct {
@@ -44,6 +49,11 @@ func (r *result) add(d report.Denial) {
 	r.Denials = append(r.Denials, denial{string(d.Kind), d.Target, d.Rule, d.Source, d.Remedy.String(), d.Minor})
 }
 
+// reply sets the structured content itself, which the SDK would leave out of an error.
+func (r *result) reply() (*sdk.CallToolResult, *result, error) {
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: r.text()}}, StructuredContent: r, IsError: r.ExitCode != 0}, r, nil
+}
+
 // text is for clients that show the model no structured content.
 func (r *result) text() string {
 	text := r.Output
@@ -52,9 +62,11 @@ func (r *result) text() string {
 	}
 	text += r.Notices
 	switch {
+	case r.Running:
+		text += fmt.Sprintf("running in the background with id %d\n", r.ID)
 	case r.TimedOut:
 		text += "deadbolt: timed out, so it was killed with all that it started\n"
-	case r.ExitCode != 0:
+	case r.ExitCode != 0, r.ID != 0:
 		text += fmt.Sprintf("exit status %d\n", r.ExitCode)
 	case text == "":
 		text = "(no output)"

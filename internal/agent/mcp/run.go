@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -26,46 +25,59 @@ const (
 	prelude       = `trap '{ pwd -P >&9; } 2>/dev/null' EXIT; `
 )
 
-// run carries out one job. An error means that the command did not start.
+// run carries out one job. An error means that the command did not start. The result
+// of a background command is left for shell_output.
 func (s *server) run(j *job) (*result, error) {
 	loaded, err := sandbox.Load(s.options)
 	if err != nil {
 		return nil, fmt.Errorf("deadbolt: %w", err)
 	}
-	var output, lastDir, notices clip
+	t := newTask(j)
+	var lastDir clip
 	var streams pipes
-	files, err := streams.open(&output, &lastDir)
+	files, err := streams.open(t, &lastDir)
+	if err == nil && j.input.Background {
+		err = s.tasks.add(t)
+	}
 	if err != nil {
-		streams.close()
+		streams.close(0)
 		return nil, fmt.Errorf("deadbolt: %w", err)
 	}
-	r := &result{Denials: []denial{}}
-	dir := s.startDir(loaded, &notices)
+	dir := s.startDir(loaded, &t.notices)
 	run, err := approve.Start(j.ctx, loaded, approve.Command{
 		Request: approve.Request{Script: j.input.Command, Dir: dir, Escape: j.input.Escape, Flags: s.options.Flags},
-		With:    sandbox.Command{Files: files, Explain: &notices, OnDenial: r.add, Ask: s.hostAsker(j), Agent: "mcp"},
+		With:    sandbox.Command{Files: files, Explain: &t.notices, OnDenial: t.deny, Ask: s.hostAsker(j), Agent: "mcp", In: s.session},
 		Confirm: j.confirm, Prelude: prelude,
 	})
 	var exit engine.Exit
 	timedOut := func() bool { return errors.Is(context.Cause(j.ctx), errTimedOut) }
 	switch {
 	case err == nil:
-		r.Sandboxed = run.Plan.Sandboxed
+		if t.start(run); j.input.Background {
+			j.detached <- &result{ID: t.id, Running: true, Sandboxed: t.sandboxed, Directory: dir, Denials: []denial{}}
+		}
 		exit, err = run.Wait()
 	case errors.Is(err, context.Canceled) && timedOut():
 		exit, err = engine.Exit{Signal: syscall.SIGKILL}, nil
+		fallthrough
+	default:
+		s.tasks.remove(t)
 	}
-	streams.close()
-	if err != nil {
+	// A daemon that an unconfined command started may hold a pipe for good.
+	const grace = 2 * time.Second
+	if t.sandboxed {
+		streams.close(0)
+	} else {
+		streams.close(grace)
+	}
+	t.end(exit, err, exit.Signal != 0 && timedOut())
+	if j.input.Background && run != nil {
+		return &result{}, nil
+	} else if err != nil {
 		return nil, fmt.Errorf("deadbolt: %w", err)
 	}
-	r.ExitCode = exit.Code
-	if exit.Signal != 0 {
-		r.ExitCode, r.TimedOut = 128+int(exit.Signal), timedOut()
-	}
-	r.Output, r.OmittedBytes = output.text()
-	r.Notices, _ = notices.text()
-	told, _ := lastDir.text()
+	r := t.take()
+	told, _ := lastDir.take()
 	r.Directory = s.moved(dir, strings.TrimSuffix(told, "\n"))
 	return r, nil
 }
@@ -110,7 +122,9 @@ func (j *job) confirm(ctx context.Context, p approve.Plan) (bool, error) {
 }
 
 func (s *server) hostAsker(j *job) func(context.Context, sandbox.Question) sandbox.Answer {
-	if !j.canAsk {
+	if j.input.Background { // no call is open to carry a question
+		return s.approvedEarlier
+	} else if !j.canAsk {
 		return nil
 	}
 	return func(ctx context.Context, q sandbox.Question) sandbox.Answer {
@@ -123,6 +137,13 @@ func (s *server) hostAsker(j *job) func(context.Context, sandbox.Question) sandb
 		}
 		return s.askHost(ctx, j, q.Target)
 	}
+}
+
+func (s *server) approvedEarlier(_ context.Context, q sandbox.Question) sandbox.Answer {
+	if _, ok := s.approved.Load(q.Target); ok && q.Request == "" {
+		return sandbox.AllowOnce
+	}
+	return sandbox.Refuse
 }
 
 func (s *server) askHost(ctx context.Context, j *job, target policy.Target) sandbox.Answer {
@@ -138,46 +159,4 @@ func (s *server) askHost(ctx context.Context, j *job, target policy.Target) sand
 		return sandbox.AllowAlways
 	}
 	return sandbox.Refuse
-}
-
-// pipes gives a command descriptors whose content is collected.
-type pipes struct {
-	theirs, ours []*os.File
-	copying      sync.WaitGroup
-}
-
-// open leaves out this process's own streams, which carry the protocol.
-func (p *pipes) open(output, lastDir io.Writer) ([]*os.File, error) {
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return nil, err
-	}
-	p.theirs = append(p.theirs, null)
-	for _, to := range [...]io.Writer{output, lastDir} {
-		r, w, err := os.Pipe()
-		if err != nil {
-			return nil, err
-		}
-		p.ours, p.theirs = append(p.ours, r), append(p.theirs, w)
-		p.copying.Go(func() { _, _ = io.Copy(to, r) }) // only the deadline can fail it
-	}
-	files := make([]*os.File, dirDescriptor+1)
-	files[0], files[1], files[2], files[dirDescriptor] = null, p.theirs[1], p.theirs[1], p.theirs[2]
-	return files, nil
-}
-
-// close does not wait long: a daemon that an unconfined command started may
-// hold a pipe for good.
-func (p *pipes) close() {
-	const grace = 2 * time.Second
-	for _, f := range p.theirs {
-		f.Close()
-	}
-	for _, f := range p.ours {
-		_ = f.SetReadDeadline(time.Now().Add(grace)) // pipes have deadlines wherever there is a sandbox
-	}
-	p.copying.Wait()
-	for _, f := range p.ours {
-		f.Close()
-	}
 }

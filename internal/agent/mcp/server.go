@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 )
 
 const (
@@ -25,7 +26,8 @@ const (
 
 const description = `Run a shell command (bash) in the user's project, inside an operating-system sandbox.
 
-The working directory lasts between calls; variables and background processes do not. Standard input is empty. ` +
+The working directory and background processes last between calls; variables do not. Standard input is empty. ` +
+	`To follow a server's output, start it with "background" and call shell_output. ` +
 	`A command can write only in the project and $TMPDIR (not /tmp), cannot read credentials, and reaches only approved hosts; ` +
 	`the user is asked about a new one.
 
@@ -33,13 +35,16 @@ When the sandbox blocks something, the result names it and the fix. A fix such a
 	`must be run as a command of its own, and asks the user. Prefer it to dangerouslyDisableSandbox.`
 
 type input struct {
-	Command string `json:"command" jsonschema:"The shell command."`
-	Timeout int64  `json:"timeout,omitempty" jsonschema:"Milliseconds after which it is killed: 120000 by default, at most 3600000."`
-	Escape  bool   `json:"dangerouslyDisableSandbox,omitempty" jsonschema:"Ask the user to run this one command with no sandbox. A last resort, after the sandbox has blocked it."`
+	Command    string `json:"command" jsonschema:"The shell command."`
+	Timeout    int64  `json:"timeout,omitempty" jsonschema:"Milliseconds after which it is killed: 120000 by default, at most 3600000. In the background there is no default."`
+	Background bool   `json:"background,omitempty" jsonschema:"Return at once, with an id for shell_output."`
+	Escape     bool   `json:"dangerouslyDisableSandbox,omitempty" jsonschema:"Ask the user to run this one command with no sandbox. A last resort, after the sandbox has blocked it."`
 }
 
 type server struct {
 	options  sandbox.Options
+	session  *session.Owner
+	tasks    tasks
 	life     context.Context
 	jobs     sync.WaitGroup
 	room     waitingRoom
@@ -58,12 +63,14 @@ func Serve(ctx context.Context, options sandbox.Options, version string, transpo
 	}
 	options.Project = first.Dirs.Project
 	life, end := context.WithCancel(ctx)
-	s := &server{options: options, life: life, dir: options.Project}
+	s := &server{options: options, life: life, dir: options.Project, session: session.Own(first.Dirs, "mcp")}
 	defer s.jobs.Wait()
 	defer end()
+	defer s.session.Close() // first, since it lets servers shut down
 
 	mcp := sdk.NewServer(&sdk.Implementation{Name: "deadbolt", Version: version}, nil)
 	sdk.AddTool(mcp, &sdk.Tool{Name: "shell", Title: "Sandboxed shell", Description: description}, s.call)
+	sdk.AddTool(mcp, &sdk.Tool{Name: "shell_output", Title: "Output of a background command", Description: outputDescription}, s.output)
 	if err := mcp.Run(ctx, transport); ctx.Err() == nil {
 		return err
 	}
@@ -80,13 +87,15 @@ func (s *server) call(ctx context.Context, req *sdk.CallToolRequest, in input) (
 	for {
 		select {
 		case <-j.done:
+			if len(j.detached) > 0 { // it has been quick
+				return (<-j.detached).reply()
+			}
 			if j.err != nil {
 				return nil, nil, j.err
 			}
-			// The SDK would leave the structured content out of an error.
-			return &sdk.CallToolResult{
-				Content: []sdk.Content{&sdk.TextContent{Text: j.result.text()}}, StructuredContent: j.result, IsError: j.result.ExitCode != 0,
-			}, j.result, nil
+			return j.result.reply()
+		case r := <-j.detached:
+			return r.reply()
 		case q := <-j.questions:
 			if req.ProtocolVersion() >= firstRoundTrips {
 				return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{"approval": q.form()}, RequestState: s.room.park(j, q)}, nil, nil
@@ -115,6 +124,10 @@ func (s *server) jobFor(req *sdk.CallToolRequest, in input) (*job, error) {
 		return w.job, nil
 	}
 	limit := defaultTimeout
+	if in.Background {
+		const years = 100 * 365 * 24 * time.Hour
+		limit = years
+	}
 	switch {
 	case in.Command == "":
 		return nil, errors.New("command is empty")
@@ -123,7 +136,7 @@ func (s *server) jobFor(req *sdk.CallToolRequest, in input) (*job, error) {
 	case in.Timeout > 0:
 		limit = time.Duration(in.Timeout) * time.Millisecond
 	}
-	j := &job{input: in, canAsk: hasForms(req.ClientCapabilities()), questions: make(chan *question), done: make(chan struct{})}
+	j := &job{input: in, canAsk: hasForms(req.ClientCapabilities()), questions: make(chan *question), detached: make(chan *result, 1), done: make(chan struct{})}
 	j.ctx, j.cancel = context.WithCancelCause(s.life)
 	j.clock = startClock(limit, func() { j.cancel(errTimedOut) })
 	s.jobs.Go(func() {

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"strconv"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -39,8 +41,21 @@ func readFlags(s project.Dirs, f Flags) (*layer, error) {
 			return nil, err
 		}
 	}
-	if f.Engine == "" {
-		return &r.layer, nil
+	for _, flag := range [...]struct {
+		name, key string
+		value     jsonc.Node
+		given     bool
+	}{
+		{"--engine", "engine", jsonc.Node{Kind: jsonc.String, Text: f.Engine}, f.Engine != ""},
+		{"--memory", "resources.memory", jsonc.Node{Kind: jsonc.String, Text: f.Memory}, f.Memory != ""},
+		{"--processes", "resources.processes", jsonc.Node{Kind: jsonc.Number, Text: strconv.Itoa(f.Processes)}, f.Processes != 0},
+	} {
+		if !flag.given {
+			continue
+		}
+		if err := r.readAs(sandboxKeys(), flag.key, flag.name, &flag.value); err != nil {
+			return nil, err
+		}
 	}
-	return &r.layer, r.readAs(engineKeys(), "engine", "--engine", &jsonc.Node{Kind: jsonc.String, Text: f.Engine})
+	return &r.layer, nil
 }

@@ -48,7 +48,7 @@ const (
 
 // The tables are built on demand, so that a run without settings pays nothing.
 func sandboxKeys() []key {
-	return slices.Concat(commandKeys(), engineKeys(), filesystemKeys(), undoKeys(), networkKeys(), inspectKeys(), foreignKeys())
+	return slices.Concat(commandKeys(), engineKeys(), filesystemKeys(), undoKeys(), resourceKeys(), networkKeys(), inspectKeys(), foreignKeys())
 }
 
 func commandKeys() []key {

@@ -32,7 +32,8 @@ type Flags struct {
 	AllowRead, DenyRead   []string
 	AllowHosts            []string
 	PassEnv               []string
-	Engine                string
+	Engine, Memory        string
+	Processes             int
 
 	// SandboxOnly says that the caller ignores Policy.Commands, so that
 	// untrusted grants which only affect those need no notice or question.

@@ -179,5 +179,14 @@ type Info struct {
 	Guard  bool     // writes are checked name by name
 	Weaker []string // each promise that holds only in part here, and why
 
+	Resources string // how they are bounded: ByCgroup or ByPolling
+	Sessions  string // what a user should know about them with this engine
+
 	Abilities policy.Abilities
 }
+
+// The ways to bound a command's Resources.
+const (
+	ByCgroup  = "cgroup"
+	ByPolling = "polling"
+)

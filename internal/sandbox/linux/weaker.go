@@ -38,3 +38,14 @@ func weaker(p *policy.Policy, f plan.Features) []string {
 	}
 	return append(notes, weakerNetwork(p.Network, f)...)
 }
+
+func aboutSessions(f plan.Features) string {
+	const pidFiles = "a program outside cannot tell from a pid file that a server in a session is alive"
+	switch f.Engine {
+	case plan.LandlockOnly:
+		return "processes last, on the host's own loopback; after the rules change, only deadbolt stop can signal the earlier ones"
+	case plan.Bubblewrap:
+		return pidFiles + "; after the rules change, later commands cannot reach the earlier processes"
+	}
+	return pidFiles
+}

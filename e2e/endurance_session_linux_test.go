@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
+)
+
+// session sends every run through one session, 20 at a time, and kills a fifth of
+// them at a random moment.
+func (o *ordeal) session() {
+	b, port := sessionBed{o.Bed}, freePort()
+	b.in("cd out; " + daemon("server", port)).OK()
+	batch := func(from, count int) {
+		o.inParallel(count, min(20, o.workers), func(i int) {
+			i += from
+			script := []string{
+				trespass + dial(port),
+				fmt.Sprintf("probe get http://%s; ! probe get http://other%d.%s 2>/dev/null", o.api.Name, i, o.Domain),
+				fmt.Sprintf("echo %d >out/%d; rm -f out/%d", i, i%100, (i+50)%100),
+				"sleep 0.01 & " + trespass,
+				"(setsid sleep 600 &); " + trespass + "sleep 600",
+			}[i%5]
+			p := b.Start(b.command(script))
+			if i%5 == 4 {
+				time.Sleep(time.Duration(rand.New(rand.NewPCG(o.seed, uint64(i))).Int64N(int64(100 * time.Millisecond))))
+				p.Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM}[i%2])
+			}
+			if r := o.held(p.Wait()); r.Code != 0 && (i%5 != 4 || r.Signal == 0) {
+				o.t.Errorf("seed %d, command %d: %s", o.seed, i, r)
+			}
+		})
+		o.Await("all but the server to end", func() bool { return len(b.sessions()[0].Processes) == 2 })
+	}
+	total := func() (sum testbed.Footprint, processes int) {
+		for _, pid := range b.family() {
+			if f, err := testbed.FootprintOf(pid); err == nil { // it may just have ended
+				sum.Anonymous, sum.Descriptors, sum.Threads = sum.Anonymous+f.Anonymous, sum.Descriptors+f.Descriptors, sum.Threads+f.Threads
+			}
+			threads, _ := os.ReadDir(fmt.Sprint("/proc/", pid, "/task"))
+			for _, t := range threads {
+				children, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/task/", t.Name(), "/children"))
+				processes += len(strings.Fields(string(children))) // zombies too
+			}
+		}
+		return sum, processes
+	}
+	first := max(20, o.runs/5)
+	batch(0, first)
+	early, before := total()
+	batch(first, o.runs-first)
+	o.Await(fmt.Sprint("the descriptors to fall to ", early.Descriptors, " and the processes to ", before), func() bool {
+		now, processes := total()
+		return now.Descriptors <= early.Descriptors+4 && processes <= before
+	})
+	late, after := total()
+	o.t.Logf("%d commands: early %+v in %d processes, late %+v in %d", o.runs, early, before, late, after)
+	if late.Anonymous > early.Anonymous+16<<20 || late.Threads > early.Threads+20 {
+		o.t.Errorf("the session grew from %+v to %+v", early, late)
+	}
+	b.in(dial(port)).OK().Out("inside")
+	b.Deadbolt("stop").OK().Out("with 2 processes")
+}
