@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/sniff"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -21,7 +22,7 @@ var errNoToken = errors.New("this proxy belongs to one sandbox and needs its pas
 // serveHTTP answers CONNECT itself, which spares most connections the cost of
 // an http.Server.
 func (p *Proxy) serveHTTP(c *client) {
-	if !isTokenByte(c.ahead[0]) {
+	if !sniff.StartsMethod(c.ahead[0]) {
 		c.lastWords(response(errors.New("this port speaks HTTP and SOCKS5, without TLS")))
 		return
 	}

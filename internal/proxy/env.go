@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -23,9 +24,17 @@ func (p *Proxy) RoutedEnv(addr, token string) []string {
 	// Loopback means the sandbox's own servers, which the proxy cannot reach.
 	const local = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
 	env = append(env, "NO_PROXY="+local, "no_proxy="+local)
-	// These tools prefer a proxy in their own configuration to the variables above.
-	for _, name := range [...]string{"npm_config_proxy", "npm_config_https_proxy", "PIP_PROXY", "CARGO_HTTP_PROXY"} {
+	// These tools prefer a proxy in their own configuration to the variables above, and
+	// Yarn 2 and later read no others.
+	for _, name := range [...]string{"npm_config_https_proxy", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY"} {
 		env = append(env, name+"="+location)
+	}
+	// With these, pip and Yarn ignore NO_PROXY and miss the sandbox's own servers. So they
+	// are filled in only where the command's environment has left a blank for them.
+	for _, name := range [...]string{"PIP_PROXY", "npm_config_proxy", "YARN_HTTP_PROXY"} {
+		if slices.Contains(p.cfg.CommandEnv, name+"=") {
+			env = append(env, name+"="+location)
+		}
 	}
 	return env
 }

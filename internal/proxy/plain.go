@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/forwarded"
 )
 
 // halfCloseGrace is how long a request outlives the end of its client's input.
@@ -55,11 +56,15 @@ func (p *Proxy) serveRequest(c *client, w http.ResponseWriter, r *http.Request) 
 	r = r.WithContext(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey)))
 	r.Header.Del("Proxy-Authorization")
 	r.Header.Del("Proxy-Connection")
-	if p.inspects(t) {
-		p.cfg.Inspect.Request(w, r, t, upstream{p, t})
-		return
+	var to http.RoundTripper = upstream{p, t}
+	if r.URL.Scheme == "https" {
+		to = secureUpstream{p, t}
 	}
-	forward(w, r, upstream{p, t})
+	if p.inspects(t) {
+		p.cfg.Inspect.Request(w, r, t, to)
+	} else {
+		forward(w, r, to)
+	}
 }
 
 // hijackConnect serves a CONNECT that follows plain requests on one connection.
@@ -79,10 +84,11 @@ func (p *Proxy) approveRequest(c *client, r *http.Request) (policy.Target, error
 	if !c.authorised(r) {
 		return policy.Target{}, errNoToken
 	}
-	if r.URL.Scheme != "http" || r.URL.Host == "" {
-		return policy.Target{}, errors.New("this is a proxy: send it an absolute http:// URL, or CONNECT for anything else")
+	port := map[string]string{"http": "80", "https": "443"}[r.URL.Scheme]
+	if port == "" || r.URL.Host == "" {
+		return policy.Target{}, errors.New("this is a proxy: send it an absolute http:// or https:// URL, or CONNECT for anything else")
 	}
-	return p.approve(net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80")))
+	return p.approve(net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), port)))
 }
 
 // forward relays one exchange, changing only what belongs to a single hop.
@@ -103,14 +109,7 @@ func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
 			closeIfEarly()
 			return nil
 		},
-		Rewrite: func(pr *httputil.ProxyRequest) {
-			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
-			for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-				if values, ok := pr.In.Header[name]; ok {
-					pr.Out.Header[name] = values
-				}
-			}
-		},
+		Rewrite:       forwarded.Keep,
 		Transport:     to,
 		FlushInterval: -1,
 		BufferPool:    bufferPool{},
@@ -157,15 +156,21 @@ type route struct {
 
 type routeKey struct{}
 
+// address returns a copy of r that takes this route.
+func (to route) address(r *http.Request, scheme string) *http.Request {
+	out := r.WithContext(context.WithValue(r.Context(), routeKey{}, to))
+	location := *r.URL
+	location.Scheme, location.Host, location.User = scheme, to.target.String(), nil
+	out.URL, out.Host = &location, cmp.Or(r.Host, r.URL.Host)
+	return out
+}
+
 func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	parent, err := u.proxy.parentFor(u.target, viaPlainHTTP)
 	if err != nil {
 		return nil, u.proxy.failed(r.Context(), u.target, err)
 	}
-	out := r.WithContext(context.WithValue(r.Context(), routeKey{}, route{u.target, parent}))
-	location := *r.URL
-	location.Scheme, location.Host, location.User = "http", u.target.String(), nil
-	out.URL, out.Host = &location, cmp.Or(r.Host, r.URL.Host)
+	out := route{u.target, parent}.address(r, "http")
 	var resp *http.Response
 	if parent != nil && parent.Scheme != "socks5" {
 		// An HTTP parent takes its destination from here, so it gets the checked spelling.

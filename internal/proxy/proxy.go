@@ -6,6 +6,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"net"
 	"net/http"
 	"net/netip"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/sniff"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -40,6 +42,9 @@ type Config struct {
 
 	Inspect Inspect
 
+	// Roots verify a server for a client that leaves TLS to the proxy. Nil means the system's.
+	Roots func() *x509.CertPool
+
 	// Names, unless nil, is shared with other proxies.
 	Names *Names
 
@@ -62,7 +67,7 @@ type Inspect struct {
 	// client afterwards; dial reports its own failures.
 	Tunnel func(ctx context.Context, client net.Conn, t policy.Target, dial func(context.Context) (net.Conn, error))
 
-	// Request serves a plain HTTP request that was sent to the proxy.
+	// Request serves a request that was sent to the proxy with an absolute URL.
 	Request func(w http.ResponseWriter, r *http.Request, t policy.Target, upstream http.RoundTripper)
 }
 
@@ -75,7 +80,7 @@ type limits struct {
 }
 
 // maxHead is the size of the largest request head or ClientHello.
-const maxHead = 64 << 10
+const maxHead = sniff.Enough
 
 // Proxy serves one sandbox.
 type Proxy struct {
@@ -97,7 +102,8 @@ type Proxy struct {
 	own       ownAddresses
 	hostname  func() string
 	pipes     pipes
-	transport func() *http.Transport
+
+	transport, secureTransport func() *http.Transport
 
 	open       atomic.Int64
 	largeHeads atomic.Int32
@@ -122,7 +128,7 @@ func New(cfg Config) (*Proxy, error) {
 	p.alive, p.kill = context.WithCancel(context.Background())
 	p.running, p.stop = context.WithCancel(p.alive)
 	p.questions.turn = make(chan struct{}, 1)
-	p.transport = sync.OnceValue(p.newTransport)
+	p.transport, p.secureTransport = sync.OnceValue(p.newTransport), sync.OnceValue(p.newSecureTransport)
 	p.hostname = sync.OnceValue(func() string {
 		name, _ := os.Hostname() // without one, no name is the machine's
 		return name

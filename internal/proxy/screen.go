@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/sniff"
 )
 
 // accessDenied is a fatal TLS alert.
@@ -36,10 +37,10 @@ type screen struct {
 func (s *screen) run() error {
 	for {
 		kind, err := s.identify()
-		if err == nil && kind == openingHTTP {
-			kind, err = s.request()
+		if err == nil && kind == sniff.HTTP {
+			err = s.request()
 		}
-		if err == nil && kind == openingTLS {
+		if err == nil && kind == sniff.TLS {
 			err = s.hello()
 		}
 		if errors.Is(err, io.EOF) {
@@ -48,19 +49,19 @@ func (s *screen) run() error {
 		if err != nil {
 			return err
 		}
-		if kind != openingHTTP {
+		if kind != sniff.HTTP {
 			return s.pass(toTheEnd)
 		}
 	}
 }
 
-func (s *screen) identify() (opening, error) {
+func (s *screen) identify() (sniff.Kind, error) {
 	for {
 		// Servers ignore empty lines before a request.
 		if err := s.pass(int64(len(s.client.ahead) - len(bytes.TrimLeft(s.client.ahead, "\r\n")))); err != nil {
 			return 0, err
 		}
-		if kind := sniff(s.client.ahead); kind != openingUndecided {
+		if kind := sniff.Of(s.client.ahead); kind != sniff.Undecided {
 			return kind, nil
 		}
 		if err := send(s.server, s.client.ahead[s.early:]); err != nil {
@@ -114,11 +115,8 @@ func (s *screen) hello() error {
 	return err
 }
 
-// request checks and passes one request. It returns openingHTTP if another may follow.
-func (s *screen) request() (opening, error) {
-	if bytes.HasPrefix(s.client.ahead, []byte("PRI * HTTP/2.0\r\n")) {
-		return openingOpaque, nil
-	}
+// request checks and passes one request.
+func (s *screen) request() error {
 	head, err := inTime(s, readHead)
 	if err != nil {
 		err = s.unreadable("HTTP Host", err)
@@ -128,12 +126,12 @@ func (s *screen) request() (opening, error) {
 	}
 	if err != nil {
 		s.client.lastWords(response(err))
-		return 0, err
+		return err
 	}
 	if err = s.pass(int64(head.size) + head.bodySize); err == nil && head.chunked {
 		err = s.passChunks()
 	}
-	return openingHTTP, err
+	return err
 }
 
 func (s *screen) passChunks() error {

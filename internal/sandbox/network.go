@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/x509"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -10,13 +11,15 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/inspect"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // prepareNetwork makes the run's proxy.
 func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	config := proxy.Config{
 		Network: r.forProxy(r.spec.Policy.Network), Env: r.session.Dirs.Env, CommandEnv: r.spec.Env,
-		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect, Names: r.names,
+		Deny: r.report.Add, Notice: r.report.Notice, Inspect: inspect, Names: r.names, Roots: r.serverRoots,
 		Published: filepath.Join(r.session.Dirs.State, "ports", r.session.Dirs.ID()),
 	}
 	if r.canAsk() {
@@ -33,6 +36,17 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	r.proxy, r.spec.Network, r.spec.Router = p, p, p
 	r.onClose(func() { p.Close() })
 	return nil
+}
+
+// serverRoots returns what inspection would verify a server against. If the extra
+// ones cannot be read, that is nothing.
+func (r *Run) serverRoots() *x509.CertPool {
+	trust, err := inspect.LoadTrust(r.spec.Policy.Inspect.ExtraCAs, r.session.Dirs.Getenv, func(string) {})
+	if err != nil {
+		r.report.Notice(report.Escape(err.Error()))
+		return x509.NewCertPool()
+	}
+	return trust.Roots()()
 }
 
 // SetHostRules replaces the host lists for the connections made from now on.

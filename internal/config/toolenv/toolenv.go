@@ -49,6 +49,7 @@ func prepare(s project.Dirs, p *policy.Policy, accountHome string) (Result, erro
 	b.python()
 	b.cargo()
 	b.java()
+	b.blankProxies()
 	b.redactConfigs(accountHome)
 	if err := errors.Join(b.errs...); err != nil {
 		return Result{}, fmt.Errorf("prepare the tool caches in %s (which may be deleted): %w", s.Cache, err)

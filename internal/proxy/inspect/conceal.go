@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -61,9 +62,8 @@ func (x *exchange) concealResponse(response *http.Response) error {
 		return x.refuse(http.StatusBadGateway, "the answer has a Content-Encoding that cannot be searched for secrets")
 	}
 	if unpacked {
-		for _, name := range [...]string{"Content-Encoding", "Content-MD5", "Content-Digest", "Repr-Digest", "Digest"} {
-			header.Del(name)
-		}
+		maps.DeleteFunc(header, describesPackedBody)
+		maps.DeleteFunc(response.Trailer, describesPackedBody)
 	}
 	if isGRPC(header) {
 		body = &grpcReader{src: body, conceal: x.conceal}
@@ -74,8 +74,19 @@ func (x *exchange) concealResponse(response *http.Response) error {
 		header.Del("Content-Length")
 		response.ContentLength = -1
 	}
-	response.Body = &concealedBody{Reader: body, Closer: response.Body, x: x, response: response}
+	response.Body = &concealedBody{Reader: body, Closer: response.Body, x: x, response: response, unpacked: unpacked}
 	return nil
+}
+
+// describesPackedBody knows the headers that are wrong once a body is unpacked. The
+// cloud SDKs verify their checksums, and fail the download.
+func describesPackedBody(name string, _ []string) bool {
+	switch name = strings.ToLower(name); name {
+	case "content-encoding", "content-md5", "content-digest", "repr-digest", "digest",
+		"x-amz-crc32", "x-goog-hash", "x-ms-content-crc64", "x-ms-blob-content-md5":
+		return true
+	}
+	return strings.HasPrefix(name, "x-amz-checksum-")
 }
 
 func (x *exchange) concealHeader(header http.Header) {
@@ -107,11 +118,15 @@ type concealedBody struct {
 	io.Closer
 	x        *exchange
 	response *http.Response
+	unpacked bool
 }
 
 func (b *concealedBody) Close() error {
 	err := b.Closer.Close()
 	b.x.concealHeader(b.response.Trailer)
+	if b.unpacked {
+		maps.DeleteFunc(b.response.Trailer, describesPackedBody)
+	}
 	return err
 }
 

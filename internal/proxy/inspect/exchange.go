@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/forwarded"
 	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/mask"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -59,7 +60,7 @@ func (x *exchange) address(p *httputil.ProxyRequest) {
 	name := strings.TrimSuffix((&url.URL{Host: p.In.Host}).Hostname(), ".")
 	p.Out.URL.Scheme, p.Out.URL.User = x.scheme, nil
 	p.Out.URL.Host = net.JoinHostPort(name, strconv.Itoa(int(x.target.Port)))
-	p.Out.URL.RawQuery = p.In.URL.RawQuery
+	forwarded.Keep(p)
 	if p.Out.Body != nil {
 		p.Out.Body = upload{p.Out.Body, x}
 	}

@@ -126,7 +126,7 @@ func (r *rig) start(handler http.HandlerFunc) {
 	}
 	in := New(config)
 	p, err := proxy.New(proxy.Config{
-		Network: r.policy.Network, Deny: config.Deny, Notice: r.tell,
+		Network: r.policy.Network, Deny: config.Deny, Notice: r.tell, Roots: config.Roots,
 		Inspect: proxy.Inspect{Wants: in.Wants, Tunnel: in.Tunnel, Request: in.Request},
 		Resolve: func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("203.0.113.1")}, nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/sniff"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -191,7 +192,7 @@ func (h *host) hostQuestion(rule *policy.RequestRule) Question {
 
 // judgeUnread returns why a connection may not pass without its requests being
 // read, if it may not.
-func (h *host) judgeUnread(ctx context.Context, kind protocol) *report.Denial {
+func (h *host) judgeUnread(ctx context.Context, kind sniff.Kind) *report.Denial {
 	v := h.rules.DecideHost()
 	var d *report.Denial
 	switch {
@@ -201,7 +202,7 @@ func (h *host) judgeUnread(ctx context.Context, kind protocol) *report.Denial {
 		v.Rule = h.reading
 		d = h.connectionDenial("it is not HTTP, and so hides its requests from " + explain(v.Rule))
 		d.Remedy = report.Advise("use https://, or give that rule a port, such as :443")
-		if kind == protocolTLS {
+		if kind == sniff.TLS {
 			d.Rule = "its TLS is not inspected, which hides its requests from " + explain(v.Rule)
 			d.Remedy = report.Advise("take the host out of sandbox.network.tlsTerminate.excludeDomains, or out of that rule")
 		}

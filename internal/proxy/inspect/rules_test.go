@@ -56,7 +56,7 @@ func TestRulesDecideEachRequest(t *testing.T) {
 	r.wantTold(
 		`blocked request GET https://api.test/Admin/x: denyRead "api.test/admin": Ask the team (s.json:3)`,
 		`blocked request PUT https://api.test/theirs: goes beyond allowRead "api.test" (s.json:3)`,
-		`add "api.test/theirs" to sandbox.network.allowWrite`)
+		"allow setting network.allowWrite api.test/theirs")
 	if strings.Contains(r.told.String(), "private") {
 		t.Error("a denial shows the query")
 	}
@@ -164,7 +164,7 @@ func TestOtherProtocolInsideTLSIsExplained(t *testing.T) {
 	conn := tls.Client(r.tunnel("api.test:6380"), &tls.Config{ServerName: "api.test", RootCAs: r.roots()})
 	_, err := io.WriteString(conn, "*1\r\n$4\r\nPING\r\n")
 	must(t, err)
-	r.wantTold("what it carries is not HTTP", `add "api.test:6380" to sandbox.network.tlsTerminate.excludeDomains`)
+	r.wantTold("what it carries is not HTTP", "allow setting network.tlsTerminate.excludeDomains api.test:6380")
 }
 
 func TestRecordBeforeTheHelloDoesNotEscapeInspection(t *testing.T) {

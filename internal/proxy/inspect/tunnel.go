@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/proxy/sniff"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -34,21 +35,22 @@ func (in *Inspector) Tunnel(ctx context.Context, client net.Conn, t policy.Targe
 
 	h := in.host(t)
 	conn := &peekedConn{Conn: client}
-	var kind protocol
+	var kind sniff.Kind
+	var err error
 	var server net.Conn // dialled early for a silent client
 	if h.reading == nil && h.rules.DecideHost().Action == policy.RequestAllowed {
-		kind, server = sniffOrGreet(ctx, conn, dial)
+		kind, server, err = identifyOrGreet(ctx, conn, dial)
 	} else {
-		kind = conn.sniff(time.Now().Add(handshakeTimeout))
+		kind, err = conn.identify(time.Now().Add(handshakeTimeout))
 	}
 	switch {
 	case server != nil:
 		defer server.Close()
 		in.Pass(conn, server, t)
-	case kind == protocolNone:
-	case kind == protocolHTTP:
+	case err != nil:
+	case kind == sniff.HTTP:
 		h.serve(ctx, conn, "http", dial)
-	case kind == protocolTLS && h.terminates:
+	case kind == sniff.TLS && h.terminates:
 		if secured, ok := h.handshake(ctx, conn); ok {
 			h.serveSecured(ctx, secured, dial)
 		}
@@ -58,7 +60,7 @@ func (in *Inspector) Tunnel(ctx context.Context, client net.Conn, t policy.Targe
 }
 
 // passUnread relays a connection whose requests cannot be seen, if no rule minds.
-func (h *host) passUnread(ctx context.Context, client net.Conn, kind protocol, dial Dial) {
+func (h *host) passUnread(ctx context.Context, client net.Conn, kind sniff.Kind, dial Dial) {
 	if denial := h.judgeUnread(ctx, kind); denial != nil {
 		h.Deny(*denial)
 		return
@@ -118,13 +120,13 @@ func (h *host) serveSecured(ctx context.Context, secured *tls.Conn, dial Dial) {
 		return
 	}
 	conn := &peekedConn{Conn: secured}
-	switch kind := conn.sniff(time.Now().Add(handshakeTimeout)); kind {
-	case protocolHTTP:
+	switch kind, err := conn.identify(time.Now().Add(handshakeTimeout)); {
+	case err != nil:
+	case kind == sniff.HTTP:
 		h.serve(ctx, conn, "https", dial)
-	case protocolNone:
 	default:
 		denial := h.connectionDenial("its TLS is inspected, and what it carries is not HTTP")
-		denial.Remedy, denial.Minor = h.exclusion(), kind == protocolSilent // or just a spare connection
+		denial.Remedy, denial.Minor = h.exclusion(), kind == sniff.Undecided // or just a spare connection
 		h.Deny(*denial)
 	}
 }
