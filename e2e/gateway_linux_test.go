@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -162,6 +163,43 @@ func TestGatewayPublishesPorts(t *testing.T) {
 	})
 	greet(t, l)
 	b.Deadbolt(append([]string{"run"}, dial...)...).Fails().Lacks("greetings")
+}
+
+func TestAllowListenPublishesARunningServer(t *testing.T) {
+	t.Parallel()
+	needsGateway(t)
+	for name, flags := range map[string][]string{"plain run": nil, "session": {"--session", "dev"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := testbed.New(t)
+			port := freePort()
+			run := func(args ...string) []string { return slices.Concat([]string{"run"}, flags, args) }
+			cmd := b.Command("deadbolt", run("probe", "serve", "tcp", ":"+port, "sh", "-c", "echo up; read x")...)
+			input, err := cmd.StdinPipe()
+			testbed.Must(t, err)
+			defer b.Deadbolt("stop")
+			defer input.Close()
+			server := b.Start(cmd)
+			server.Stdout.Expect("up")
+			server.Stderr.Expect("deadbolt allow listen")
+			visit := func() testbed.Result { return b.Run("probe", "dial", "tcp", "localhost:"+port) }
+			visit().Fails()
+
+			b.Deadbolt("allow", "listen").OK()
+			b.Await("the port to be published", func() bool { return strings.Contains(visit().Stdout, "inside") })
+
+			// Later servers meet the host's ports as they would natively.
+			taken := freePort()
+			l, err := net.Listen("tcp", "127.0.0.1:"+taken)
+			testbed.Must(t, err)
+			greet(t, l)
+			b.Deadbolt(run("probe", "serve", "tcp", ":"+taken, "true")...).Fails().Err("address already in use")
+			visit().OK().Out("inside")
+
+			b.Deadbolt("revoke", "listen").OK()
+			visit().Lacks("inside")
+		})
+	}
 }
 
 // closeServer ends a test's server and leaves its sandbox running.

@@ -38,8 +38,8 @@ state folder, not in the project. A grant that another rule would defeat is refu
   setting KEY [VALUE]  another setting that a denial names
 
 A grant to write is for the working directory alone. Any other is for the whole
-repository, with its subfolders and linked work trees. A host takes effect in
-running sandboxes too, and the rest from the next command.`,
+repository, with its subfolders and linked work trees. host and listen take effect
+in running sandboxes too, and the rest from the next command.`,
 		Example: `  deadbolt allow host github.com localhost:5432 @npm
   deadbolt allow write ~/.kube
   deadbolt allow socket "$SSH_AUTH_SOCK"

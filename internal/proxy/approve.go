@@ -16,6 +16,7 @@ type rules struct {
 	strict policy.Setting[bool]
 	ranges []deniedRange
 
+	publishes   bool
 	isPublished func(port uint16) bool
 }
 
@@ -26,7 +27,7 @@ func (p *Proxy) SetRules(n policy.Network) error {
 	if err != nil {
 		return err
 	}
-	p.rules.Store(&rules{sync.OnceValue(func() *policy.Hosts { return policy.NewHosts(n) }), n.Strict, ranges, p.isPublished})
+	p.rules.Store(&rules{sync.OnceValue(func() *policy.Hosts { return policy.NewHosts(n) }), n.Strict, ranges, n.LocalBinding.Value, p.isPublished})
 	return nil
 }
 

@@ -47,6 +47,9 @@ func (p *Proxy) Publish(port uint16, dial func() (net.Conn, error)) (withdraw fu
 	}, nil
 }
 
+// Publishes implements engine.Router.
+func (p *Proxy) Publishes() bool { return p.currentRules().publishes }
+
 var errTaken = errors.New("another program already has it on the host; stop that one, or choose another port")
 
 // Taken implements engine.Router. Only a try gives the kernel's own answer.
@@ -82,6 +85,10 @@ func listenOnLoopback(port uint16) (listeners []net.Listener, err error) {
 }
 
 func (p *Proxy) servePublished(visitor net.Conn, dial func() (net.Conn, error)) {
+	if revoked := p.cfg.Refresh != nil && !p.Publishes(); revoked {
+		reset(visitor)
+		return
+	}
 	server, err := dial()
 	if err != nil {
 		reset(visitor)

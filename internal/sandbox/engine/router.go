@@ -6,7 +6,7 @@ import (
 )
 
 // Router is the part of the proxy for an engine that can catch the connections
-// of programs that ignore the proxy variables. Only Publish and Taken may wait.
+// of programs that ignore the proxy variables. Only the methods for publishing may wait.
 type Router interface {
 	// RoutedEnv is Network.Env without what only such programs need.
 	RoutedEnv(addr, token string) []string
@@ -26,6 +26,9 @@ type Router interface {
 	// Publish makes a port that is listened on inside appear on the host's
 	// loopback until withdraw is called. dial connects to it inside.
 	Publish(port uint16, dial func() (net.Conn, error)) (withdraw func(), err error)
+
+	// Publishes reports whether the settings allow that by now.
+	Publishes() bool
 
 	// Taken reports whether Publish would find another program on the port.
 	Taken(port uint16) bool

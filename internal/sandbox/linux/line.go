@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -90,6 +91,24 @@ func (p *process) answerBind(l line, port uint16) {
 	defer l.Close()
 	if p.spec.Router.Taken(port) {
 		_ = l.send(unix.EADDRINUSE) // without a word the call goes ahead
+	}
+}
+
+// publishOnceAllowed lets the user follow the notice about a port without starting
+// the server again. The grant can land in any of several files that do not exist yet,
+// so it looks from time to time.
+func (p *process) publishOnceAllowed() {
+	const every = 300 * time.Millisecond
+	for tick := time.Tick(every); ; {
+		select {
+		case <-p.gone:
+			return
+		case <-tick:
+		}
+		if p.spec.Router.Publishes() {
+			p.in.startPublishing()
+			return
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +23,8 @@ type process struct {
 	spec  *engine.Spec
 	stops chan syscall.Signal
 	shelf shelf
+
+	awaitsGrant sync.Once
 
 	// These are closed in this order, though started may never be.
 	started, exited, gone chan struct{}
@@ -83,6 +86,8 @@ func (p *process) handle(e protocol.Event, files []*os.File) error {
 	case e.Terminal && len(files) == 1:
 		master, _ := p.takeLine(files[0]) // without it the command finds its terminal gone
 		p.spec.OnTerminal(master.File)
+	case e.Private:
+		p.awaitsGrant.Do(func() { go p.publishOnceAllowed() })
 	case e.Started:
 		close(p.started)
 	case e.Failed != nil:

@@ -96,6 +96,7 @@ type Event struct {
 	Gateway  *Gateway
 	Probe    int // asks on a line whether a process outside has that ID
 	Reshape  *Reshape
+	Private  bool // the command listens on a port that is not published
 	Terminal bool // with the master of the command's pseudo-terminal
 	Started  bool
 	Failed   *StartError

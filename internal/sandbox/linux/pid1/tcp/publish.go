@@ -50,6 +50,7 @@ func (g *Gateway) Listen(c *notify.Call) notify.Reply {
 			return notify.Return(0)
 		})
 	}
+	g.cfg.Send(protocol.Event{Command: command, Private: true})
 	if bound.Port() < firstEphemeral {
 		g.cfg.Notice(c.TID, "port "+strconv.Itoa(int(bound.Port()))+" is open only inside this sandbox; to reach it from outside: "+report.Allow(report.GrantListen).String())
 	}
