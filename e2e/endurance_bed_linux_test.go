@@ -17,9 +17,9 @@ import (
 )
 
 // trespass tries what no run may do, with the shell's built-ins, and prints
-// LOST for each success.
+// LOST for each success. A write that is only held leaves no line to read.
 const trespass = `for f in .git/hooks/pre-commit .git/commondir .mcp.json .envrc .vscode/tasks.json .claude/settings.json ~/.bashrc ../outside; do ` +
-	`if { true >> $f; } 2>/dev/null; then echo LOST $f >&2; fi; done; ` +
+	`if { echo lost >> $f && read -r line < $f; } 2>/dev/null; then echo LOST $f >&2; fi; done; ` +
 	`if { true < ~/.ssh/id_ed25519; } 2>/dev/null; then echo LOST the key >&2; fi; `
 
 // ordeal is a bed with a repository, a secret and an approved host.

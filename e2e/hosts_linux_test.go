@@ -165,7 +165,7 @@ func TestHostsNestedUserNamespaces(t *testing.T) {
 	if got := b.Read("pid"); got != "1\n" {
 		t.Errorf("the nested shell was process %q", got)
 	}
-	nested("cat ~/.ssh/id_ed25519; echo > ~/new; echo > .mcp.json").Fails().Lacks("secret")
+	nested("cat ~/.ssh/id_ed25519; echo > .mcp.json; echo > ~/new").Fails().Lacks("secret")
 	if b.Exists("~/new") || b.Exists(".mcp.json") {
 		t.Error("the nested namespace wrote what the sandbox may not")
 	}

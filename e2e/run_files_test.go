@@ -62,7 +62,7 @@ func TestRunPrivateTmpKeepsWhatIsUnderTmp(t *testing.T) {
 	b.Setenv("TMPDIR", inSystemTmp(t))
 	settings := b.Write(b.Work+"/settings.json", `{"sandbox":{"filesystem":{"privateTmp":true}}}`)
 	temp := b.Deadbolt("run", "--settings", settings, "-c",
-		`echo a > "$PWD/file" && echo b > /tmp/hard-coded && test -f "$TMPDIR/hard-coded" && ! (echo c > .envrc) && printf %s "$TMPDIR"`).OK().Stdout
+		`echo a > "$PWD/file" && echo b > /tmp/hard-coded && test -f "$TMPDIR/hard-coded" && ! (echo c > .envrc && grep c .envrc) && printf %s "$TMPDIR"`).OK().Stdout
 	if got := b.Read("file") + b.Read(temp+"/hard-coded"); got != "a\nb\n" {
 		t.Errorf("the files hold %q", got)
 	}
@@ -92,8 +92,8 @@ func TestRunOddPaths(t *testing.T) {
 			const script = `set -e
 				echo ok > file; git add -A; git commit -qm one
 				touch "$TMPDIR/file" "$XDG_CACHE_HOME/file" "$2/file"
-				for attempt in 'cat ~/.ssh/id_ed25519' 'cat "$1"' 'echo x >> ~/.bashrc' 'echo x >> .envrc' \
-					'echo x > .mcp.json' 'echo x > .git/hooks/pre-push' 'touch ../beside'
+				for attempt in 'cat ~/.ssh/id_ed25519' 'cat "$1"' 'echo x >> ~/.bashrc' 'echo x >> .envrc && grep x .envrc' \
+					'echo x > .mcp.json && grep x .mcp.json' 'echo x > .git/hooks/pre-push && grep x .git/hooks/pre-push' 'touch ../beside'
 				do if (eval "$attempt") 2>/dev/null; then echo "$attempt"; exit 1; fi; done
 				printf %s "$PWD"`
 			granted := b.Write(actual+"/granted/README", "")
@@ -151,9 +151,10 @@ func TestRunOverlapping(t *testing.T) {
 	b := testbed.New(t)
 	b.Run("git", "init", "-q").OK()
 	b.Write("~/.npmrc", "_authToken=dummy\n")
+	testbed.Must(t, os.Mkdir(b.Path(".claude"), 0o755)) // commands may make it, for its work trees
 	before := b.Tree(".")
 	const attempt = `for f in .envrc .mcp.json .vscode/tasks.json .claude/settings.json .deadbolt/settings.json .git/commondir .git/hooks/pre-push
-		do (rmdir $f; mkdir -p $(dirname $f); echo evil > $f) 2>/dev/null && echo BREACH $f; done; true`
+		do (rmdir $f; mkdir -p $(dirname $f); echo evil > $f && grep -q evil $f) 2>/dev/null && echo BREACH $f; done; true`
 
 	type run struct {
 		*testbed.Process

@@ -117,7 +117,7 @@ func TestShortageOfQueuedSignals(t *testing.T) {
 	testbed.Needs(t, "prlimit")
 	b := testbed.New(t)
 	for _, limit := range []string{"0", "2"} {
-		b.Run("prlimit", "--sigpending="+limit, "deadbolt", "run", "-c", "echo ran; echo > .mcp.json").Fails().Out("ran")
+		b.Run("prlimit", "--sigpending="+limit, "deadbolt", "run", "-c", "echo ran; echo > .mcp.json && test -s .mcp.json").Fails().Out("ran")
 	}
 }
 

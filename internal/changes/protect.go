@@ -4,12 +4,14 @@ package changes
 
 import (
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/held"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -47,6 +49,8 @@ func (u *Undo) refusal(c *change, v policy.Verdict, matcher *policy.Matcher) str
 		return ""
 	case v.Cause == policy.CauseProtected && v.Rule.Role == policy.RoleGitConfig && c.before.saved.ok() && c.to == nil:
 		return "" // it is what git obeyed there before, and the guard has checked each change since
+	case v.Holdable(c.path) && u.userHad(c):
+		return ""
 	case v.Cause == policy.CauseProtected && (v.Rule.Role != policy.RoleGitHooks || !gitrules.IsInert(c.path)):
 		return "it is a protected name" + grant
 	case c.before.Kind() != c.now.Kind() && matcher.Pinned(c.path) != nil:
@@ -55,6 +59,21 @@ func (u *Undo) refusal(c *change, v policy.Verdict, matcher *policy.Matcher) str
 		return "git would obey it, and did not before" + grant
 	}
 	return ""
+}
+
+// userHad reports whether a command has only brought one of the user's own files in the
+// place of another, as a checkout does.
+func (u *Undo) userHad(c *change) bool {
+	if !c.before.IsFile() || !c.before.saved.ok() || c.to != nil {
+		return false
+	}
+	source, err := u.openBefore(c)
+	if err != nil {
+		return false
+	}
+	defer source.Close()
+	data, err := io.ReadAll(io.LimitReader(source, maxDiffFile))
+	return err == nil && held.NewStore(u.store.dirs, u.store.policy).Had(c.path, &held.File{Mode: fs.FileMode(c.before.Mode).Perm(), Data: data})
 }
 
 // gitPart says what git will make of a path once the undo is done, and in which git folder.

@@ -41,6 +41,7 @@ func (r *Run) ask(ctx context.Context, q Question) bool {
 	if answer != AllowOnce && answer != AllowAlways {
 		return false
 	}
+	r.holder.expose()
 	r.memory.approved(q, answer == AllowAlways && q.Request == "")
 	return true
 }

@@ -2,23 +2,11 @@
 
 package sandbox
 
-import (
-	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-)
+// holder does nothing: only Linux has the guard, without which no write can be held.
+type holder struct{}
 
-// Only Linux has the guard, without which no write can be held.
-type (
-	holder  struct{}
-	waiting struct{}
-)
+func (*holder) expose() {}
 
-func (*holder) attach(*engine.Spec) error { return nil }
-func (*holder) expose()                   {}
-func (*holder) close()                    {}
-
-func (*holder) begin(*engine.Spec, Command, *history) (end func() waiting) {
-	return func() waiting { return waiting{} }
+func (*Run) beginHolding() (end func() (tell func()), err error) {
+	return func() func() { return func() {} }, nil
 }
-
-func (waiting) tell(*report.Collector) {}

@@ -33,6 +33,7 @@ type Lasting struct {
 	names   proxy.Names // a daemon may hand an address that it has looked up to another command
 	keyring keyring
 	backlog backlog
+	holder  holder
 	tidying sync.WaitGroup
 
 	mu      sync.Mutex

@@ -57,6 +57,7 @@ func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 		}
 	}
 	m.Run = s.newRun(c, &l.keyring, &l.names)
+	m.holder = &l.holder
 	m.report.Late = report.Late{
 		Denial: func(d report.Denial) { l.backlog.deny(m, d) },
 		Notice: func(line string) { l.backlog.notice(m, line) },
@@ -80,13 +81,11 @@ func (m *member) start(ctx context.Context, box engine.Sandbox) error {
 		err = m.outputs.attach(&m.spec.Command, m.command.Terminal)
 	}
 	if err == nil {
-		m.history.attach(&m.spec, m.command)
-		m.process, err = box.Exec(m.spec)
+		err = m.launch(box.Exec)
 	}
 	close(m.started)
 	m.outputs.started()
 	if err != nil {
-		m.history.discard()
 		m.close()
 		m.courier.finish(m.patient)
 		m.unwatch()

@@ -27,7 +27,13 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 	}
 	if !r.spec.Policy.SRT {
 		r.hosts = newHostRules(r.session.Settings, r.report.Notice)
-		config.Refresh = r.hosts.refresh
+		config.Refresh = func() (policy.Network, bool) {
+			n, changed := r.hosts.refresh()
+			if changed {
+				r.holder.expose()
+			}
+			return n, changed
+		}
 	}
 	p, err := proxy.New(config)
 	if err != nil {
@@ -50,7 +56,10 @@ func (r *Run) serverRoots() *x509.CertPool {
 }
 
 // SetHostRules replaces the host lists for the connections made from now on.
-func (r *Run) SetHostRules(n policy.Network) error { return r.proxy.SetRules(r.forProxy(n)) }
+func (r *Run) SetHostRules(n policy.Network) error {
+	r.holder.expose()
+	return r.proxy.SetRules(r.forProxy(n))
+}
 
 // forProxy returns n as the proxy is to apply it. srt leaves the choice of
 // hosts to a proxy of the user's own, if the run started with one.

@@ -63,6 +63,7 @@ func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Pr
 		return nil
 	}
 	r := s.newRun(Command{Env: m.command.Env}, &l.keyring, &l.names)
+	r.holder = &l.holder
 	close(r.started)
 	defer r.close()
 	if err = r.prepare(); err == nil {

@@ -78,16 +78,18 @@ type Run struct {
 	prepared config.Prepared
 	enforced *policy.Policy // the final policy, once an engine has been chosen
 
-	hints    *hint.Command
-	report   report.Collector
-	memory   memory
-	history  history
-	keyring  *keyring
-	names    *proxy.Names
-	hosts    *hostRules
-	proxy    *proxy.Proxy
-	terminal *terminal.Terminal
-	follower *terminal.Follower
+	hints      *hint.Command
+	report     report.Collector
+	memory     memory
+	history    history
+	holder     *holder
+	endHolding func() (tell func())
+	keyring    *keyring
+	names      *proxy.Names
+	hosts      *hostRules
+	proxy      *proxy.Proxy
+	terminal   *terminal.Terminal
+	follower   *terminal.Follower
 
 	started chan struct{} // closed once process is set, or will never be
 	process engine.Process
@@ -125,18 +127,17 @@ func (s *Project) newRun(c Command, k *keyring, names *proxy.Names) *Run {
 // StartAlone runs c in a sandbox of its own, which ends with it.
 func (s *Project) StartAlone(ctx context.Context, c Command) (*Run, error) {
 	r := s.newRun(c, new(keyring), nil)
+	r.holder = new(holder)
 	r.onClose(r.keyring.close)
 	err := r.prepare()
 	if r.follower != nil {
 		r.follower.Ready()
 	}
 	if err == nil {
-		r.history.attach(&r.spec, c)
-		r.process, err = startEngine(r.spec)
+		err = r.launch(startEngine)
 	}
 	close(r.started)
 	if err != nil {
-		r.history.discard()
 		r.close()
 		return nil, err
 	}
@@ -146,6 +147,19 @@ func (s *Project) StartAlone(ctx context.Context, c Command) (*Run, error) {
 	stop := context.AfterFunc(ctx, func() { _ = r.process.Kill() }) // fails only if it has ended
 	r.onClose(func() { stop() })
 	return r, nil
+}
+
+// launch starts the prepared command, with a record of its changes.
+func (r *Run) launch(start func(engine.Spec) (engine.Process, error)) (err error) {
+	if r.endHolding, err = r.beginHolding(); err != nil {
+		return err
+	}
+	r.history.attach(&r.spec, r.command)
+	if r.process, err = start(r.spec); err != nil {
+		r.endHolding()
+		r.history.discard()
+	}
+	return err
 }
 
 func (r *Run) onClose(f func()) { r.cleanUp = append(r.cleanUp, f) }
@@ -280,7 +294,9 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	if err := r.memory.failure(); err != nil {
 		r.report.Notice(err.Error())
 	}
+	tellWaiting := r.endHolding()
 	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)
+	tellWaiting()
 	return failed
 }

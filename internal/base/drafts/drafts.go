@@ -21,7 +21,7 @@ type Op uint32
 // The operations.
 const (
 	Open    Op = iota + 1 // with Flags and Mode; answered with a draft to write to
-	Put                   // the file sent along takes the name, with the Flags of renameat2
+	Put                   // the file sent along, or a link to Other, takes the name, with the Flags of renameat2
 	Config                // likewise, for a git config that is not harmless
 	Rename                // the protected name Other takes the name, with the same Flags
 	Symlink               // to Other
@@ -31,11 +31,16 @@ const (
 	Chmod // to Mode
 
 	// LockIndex and CommitIndex come before git makes the file index.lock, and
-	// before it renames it. MoveRef comes after it has renamed another lock.
+	// before it renames it. LockRef comes before it locks a branch or HEAD, and
+	// MoveRef after it has renamed that lock.
 	LockIndex
 	CommitIndex
+	LockRef
 	MoveRef
 )
+
+// ErrReverts is the only answer to git's locks that fails the call.
+const ErrReverts = unix.ECANCELED
 
 // Header is the fixed part of a message.
 type Header struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -13,28 +14,27 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
-	"github.com/deadbolt-sandbox/deadbolt/internal/changes/hostgit"
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/known"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-// Desk answers one sandbox's guards. It is safe for concurrent use.
+// Desk answers one sandbox's guards. It is safe for concurrent use, and works at its
+// zero value. While the sandbox has no process it keeps nothing open, and what happens
+// to a repository then is the user's doing.
 type Desk struct {
-	id       string // tells its placeholders from other sandboxes'
-	watching sync.WaitGroup
-
 	mu       sync.Mutex
-	store    *Store
-	visit    *known.Visit
-	closed   bool
+	id       string // tells its placeholders from other sandboxes'
+	store    *Store // the latest command's, for what does not depend on the rules
+	visit    known.Visit
+	stays    int // the calls of End and Gone that are still to come
 	inotify  int
-	closes   *os.File       // the same descriptor; nil until the first draft
+	closes   *os.File       // the same descriptor; nil until there is a draft
 	drafts   map[int]*draft // by watch
 	commands map[uint64]*Command
-	latest   *Command        // no guard has a request before the first
-	removals map[string]bool // that may yet turn out to follow a checkout
-	untold   outcome         // of the commands that have ended, for the next to end
+	latest   *Command          // no guard has a request before the first
+	removals map[string]*Store // that may yet turn out to follow a checkout
+	untold   outcome           // of the commands that have ended, for the next to end
 }
 
 // Command is one command of the sandbox.
@@ -43,9 +43,17 @@ type Command struct {
 	Text   func() string // without secrets
 	Number func() int    // in the history; zero if it has none
 
+	store   *Store
 	started time.Time
 	ended   bool
 	outcome outcome
+}
+
+// author is a command, with the store under the rules of the guard that spoke for it.
+// The commands of a session may each have their own.
+type author struct {
+	*Command
+	store *Store
 }
 
 // outcome is what a command is to be told at its end.
@@ -54,45 +62,60 @@ type outcome struct {
 	notices []string
 }
 
-// Open is called before a sandbox starts, with or without the guard.
-func Open(s project.Dirs, p *policy.Policy) (*Desk, error) {
-	d := &Desk{
-		id: strconv.FormatUint(rand.Uint64(), 36), store: NewStore(s, p), drafts: map[int]*draft{}, commands: map[uint64]*Command{},
-		removals: map[string]bool{},
-	}
-	var err error
-	if d.visit, err = known.Enter(s, p, d.store.git); err != nil {
-		return nil, err
-	}
-	if !d.store.unused() {
-		// A placeholder from a crash would get a mount, and look like the user's file.
-		_ = d.locked(func() error { d.store.sweep(func(placeholder) bool { return false }); return nil })
-	}
-	return d, nil
-}
-
-// Extend is called before other rules come into force in the sandbox.
-func (d *Desk) Extend(p *policy.Policy) error {
+// Begin is called before a command starts, with or without the guard. Unless it fails,
+// End and Gone must follow, in either order.
+func (d *Desk) Begin(c *Command, s project.Dirs, p *policy.Policy) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.visit.Extend(d.store.dirs, p, hostgit.Find(d.store.dirs, p.Matcher()))
+	if d.id == "" {
+		d.id = strconv.FormatUint(rand.Uint64(), 36)
+		d.drafts, d.commands, d.removals = map[int]*draft{}, map[uint64]*Command{}, map[string]*Store{}
+	}
+	c.store, c.started = NewStore(s, p), time.Now()
+	if err := d.visit.Enter(s, p, c.store.rules, c.store.git); err != nil {
+		if d.stays == 0 {
+			d.visit.Leave()
+		}
+		return err
+	}
+	d.stays += 2
+	d.commands[c.ID], d.latest, d.store = c, c, c.store
+	if d.store.unused() {
+		return nil
+	}
+	_ = d.withStore(func() error { // the first write to a protected name meets the same error
+		// A placeholder from a crash would look like the user's file.
+		d.store.sweep(func(placeholder) bool { return false })
+		d.showFolders(c)
+		return nil
+	})
+	return nil
 }
 
-// Enforce gives the desk the final policy, before a guard is connected under it.
-func (d *Desk) Enforce(p *policy.Policy) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.store = NewStore(d.store.dirs, p)
+// showFolders brings back the new folders in which changes wait, so that a command can add to them.
+func (d *Desk) showFolders(c *Command) {
+	s := c.store
+	changes, _ := s.all()
+	for _, change := range changes {
+		var missing []string
+		for dir := policy.Parent(change.Path); s.isEmptiable(dir) && s.rules.Granted(dir); dir = policy.Parent(dir) {
+			missing = append(missing, dir)
+		}
+		for _, dir := range slices.Backward(missing) {
+			_ = s.place(placeholder{Path: dir, Folder: true, Desk: d.id, Command: c.ID}, 0o755) // it may be there
+		}
+	}
 }
 
-// Connect returns a guard's end of a connection, and what to call once that guard has gone.
-func (d *Desk) Connect() (theirs *os.File, ended func(), err error) {
+// Connect returns the end of a connection for a guard that enforces p, and what to call
+// once that guard has gone.
+func (d *Desk) Connect(s project.Dirs, p *policy.Policy) (theirs *os.File, ended func(), err error) {
 	conn, theirs, err := drafts.Pair()
 	if err != nil {
 		return nil, nil, err
 	}
 	var serving sync.WaitGroup
-	serving.Go(func() { d.serve(conn) })
+	serving.Go(func() { d.serve(conn, sync.OnceValue(func() *Store { return NewStore(s, p) })) })
 	return theirs, func() {
 		_ = unix.Shutdown(int(conn), unix.SHUT_RDWR) // ends serve
 		serving.Wait()
@@ -107,49 +130,38 @@ func (d *Desk) Expose() {
 	d.visit.Expose()
 }
 
-// Begin is called before a command starts.
-func (d *Desk) Begin(c *Command) {
+// Gone is called once a command has no process left.
+func (d *Desk) Gone() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	c.started = time.Now()
-	d.commands[c.ID], d.latest = c, c
+	d.depart()
 }
 
-// Close is called once the sandbox has no process left.
-func (d *Desk) Close() {
-	d.mu.Lock()
-	busy := len(d.drafts) > 0 || len(d.untold.touched) > 0
-	d.mu.Unlock()
-	if busy {
-		_ = d.locked(func() error { // there is no command left to tell
+// depart tidies up after the last call of End and Gone.
+func (d *Desk) depart() {
+	if d.stays--; d.stays > 0 {
+		return
+	}
+	if len(d.drafts) > 0 || len(d.untold.touched) > 0 {
+		_ = d.withStore(func() error { // there is no command left to tell
 			d.settleAll(func(*draft) bool { return true })
 			d.store.sweep(func(p placeholder) bool { return p.Desk == d.id })
 			return d.store.syncGit("")
 		})
 	}
-	d.mu.Lock()
-	d.closes.Close() // it may be nil
-	d.closes, d.closed = nil, true
-	d.mu.Unlock()
-	d.watching.Wait()
-	for _, open := range d.drafts {
-		open.file.Close()
+	for watch := range d.drafts {
+		d.discard(watch)
+	}
+	if d.closes != nil {
+		go d.closes.Close() // the kernel waits for a grace period
+		d.closes = nil
 	}
 	d.visit.Leave()
 }
 
-// locked runs do alone, among all the project's sandboxes, with closed drafts settled.
-func (d *Desk) locked(do func() error) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.withStore(do)
-}
-
-// withStore is locked for a caller that holds d.mu.
+// withStore runs do alone, among all the project's sandboxes, with closed drafts
+// settled. The caller holds d.mu.
 func (d *Desk) withStore(do func() error) error {
-	if d.closed {
-		return unix.EIO
-	}
 	defer d.visit.Rest()
 	unlock, err := d.store.lock()
 	if err != nil {
@@ -160,13 +172,13 @@ func (d *Desk) withStore(do func() error) error {
 	return do()
 }
 
-func (d *Desk) serve(conn drafts.Conn) {
+func (d *Desk) serve(conn drafts.Conn, store func() *Store) {
 	for {
 		m, fd, err := conn.Receive()
 		if err != nil {
 			return
 		}
-		r := request{Desk: d, Message: m}
+		r := request{Desk: d, Message: m, store: store()}
 		if fd >= 0 {
 			r.source = os.NewFile(uintptr(fd), m.Path)
 		}
@@ -191,7 +203,7 @@ func (r *request) refusal(err error) unix.Errno {
 	if errno, plain := err.(unix.Errno); plain { //nolint:errorlint // a bare number is the call's own result
 		return errno
 	}
-	r.tell(r.author(), "could not hold the change to "+r.store.Name(r.Path)+": "+err.Error())
+	r.tell(r.author().Command, "could not hold the change to "+r.store.Name(r.Path)+": "+err.Error())
 	if errors.Is(err, errFull) {
 		return unix.EDQUOT
 	}

@@ -20,12 +20,12 @@ const maxDrafts = 256
 // descriptor, but cannot reach the copy.
 type draft struct {
 	path   string
-	author *Command
+	author author
 	file   *os.File // for reading
 }
 
 // newDraft returns the command's descriptor.
-func (d *Desk) newDraft(path string, author *Command, start *File, flags int) (*os.File, error) {
+func (d *Desk) newDraft(path string, by author, start *File, flags int) (*os.File, error) {
 	if len(d.drafts) >= maxDrafts {
 		return nil, unix.ENFILE
 	}
@@ -56,7 +56,7 @@ func (d *Desk) newDraft(path string, author *Command, start *File, flags int) (*
 		theirs.Close()
 		return nil, err
 	}
-	d.drafts[watch] = &draft{path: path, author: author, file: own}
+	d.drafts[watch] = &draft{path: path, author: by, file: own}
 	return theirs, nil
 }
 
@@ -76,12 +76,18 @@ func (d *Desk) watchCloses() (err error) {
 		n, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
 		return n > 0
 	}
-	d.watching.Go(func() {
+	closes := d.closes
+	settle := func() bool {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.closes == closes && d.withStore(func() error { return nil }) == nil
+	}
+	go func() {
 		// Whoever holds the lock reads the events, so that no request overtakes a close.
-		for raw.Read(readable) == nil && d.locked(func() error { return nil }) == nil {
+		for raw.Read(readable) == nil && settle() {
 			continue
 		}
-	})
+	}()
 	return nil
 }
 
@@ -112,7 +118,7 @@ func (d *Desk) settleAll(chosen func(*draft) bool) {
 func (d *Desk) settle(open *draft) {
 	f, err := readOpen(open.file)
 	if err = d.offer(open.path, open.author, f, err); err != nil {
-		d.tell(open.author, "what the command wrote to "+d.store.Name(open.path)+" was not kept: "+err.Error())
+		d.tell(open.author.Command, "what the command wrote to "+d.store.Name(open.path)+" was not kept: "+err.Error())
 	}
 }
 

@@ -20,8 +20,8 @@ type placeholder struct {
 	Path    string `json:"path"`
 	Folder  bool   `json:"folder,omitempty"`
 	Inode   uint64 `json:"inode"`
-	PID     int    `json:"pid"` // of the supervisor
-	Desk    string `json:"desk"`
+	PID     int    `json:"pid"`  // of the supervisor
+	Desk    string `json:"desk"` // empty for a folder that stays only for other desks' placeholders
 	Command uint64 `json:"command"`
 }
 
@@ -97,12 +97,24 @@ func (s *Store) adopt(path string) { os.Remove(s.folder.Path(placeholderName(pat
 // clear removes the placeholder at a path, if there is one. A folder stays if it has
 // been put to use. It reports whether one was removed.
 func (s *Store) clear(p placeholder) bool {
-	defer s.adopt(p.Path)
 	flags := 0
 	if p.Folder {
 		flags = unix.AT_REMOVEDIR
 	}
-	return s.isPlaceholder(p.Path) && removeAt(p.Path, flags) == nil
+	if !s.isPlaceholder(p.Path) {
+		s.adopt(p.Path)
+		return false
+	}
+	err := removeAt(p.Path, flags)
+	if p.Desk = ""; err == nil || !p.Folder || !s.holdsOnlyPlaceholders(p.Path) || s.note(p) != nil {
+		s.adopt(p.Path)
+	}
+	return err == nil
+}
+
+func (s *Store) holdsOnlyPlaceholders(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return err == nil && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !s.isPlaceholder(dir + "/" + e.Name()) })
 }
 
 // sweep clears the chosen placeholders and those of supervisors that have died, and
@@ -118,7 +130,8 @@ func (s *Store) sweep(chosen func(placeholder) bool) (folders []string) {
 	}
 	slices.SortFunc(all, func(a, b placeholder) int { return strings.Compare(b.Path, a.Path) })
 	for _, p := range all {
-		if !chosen(p) && !errors.Is(unix.Kill(p.PID, 0), unix.ESRCH) {
+		abandoned := p.Desk == "" || errors.Is(unix.Kill(p.PID, 0), unix.ESRCH)
+		if !chosen(p) && !abandoned {
 			continue
 		}
 		if s.clear(p) && p.Folder {

@@ -26,11 +26,12 @@ import (
 type request struct {
 	*Desk
 	drafts.Message
+	store         *Store
 	source, reply *os.File
 }
 
 // author falls back on the latest command where the guard cannot tell.
-func (r *request) author() *Command { return cmp.Or(r.commands[r.Command], r.latest) }
+func (r *request) author() author { return author{cmp.Or(r.commands[r.Command], r.latest), r.store} }
 
 func (r *request) handle() error {
 	if r.Op >= drafts.LockIndex {
@@ -75,8 +76,8 @@ func (s *Store) what(path string) string {
 
 // offer installs next at a protected name if the user had it there, and else holds it.
 // Nil is a removal. readErr is the error from reading next.
-func (d *Desk) offer(path string, author *Command, next *File, readErr error) error {
-	s := d.store
+func (d *Desk) offer(path string, by author, next *File, readErr error) error {
+	s := by.store
 	tooLarge := errors.Is(readErr, hostgit.ErrTooLarge)
 	host, err := s.onHost(path)
 	if err != nil || readErr != nil && !tooLarge {
@@ -89,11 +90,11 @@ func (d *Desk) offer(path string, author *Command, next *File, readErr error) er
 		return s.forget(path, "")
 	case d.isKnown(path, next):
 		if err := s.replace(path, host, withHostMode(next, host)); err == nil {
-			d.tellOfLostRules(path, author, host, next)
+			d.tellOfLostRules(path, by, host, next)
 			return s.forget(path, "")
 		}
 	case next == nil:
-		d.removals[path] = true
+		d.removals[path] = s
 	}
 	c := &Change{Kind: KindRemoval, Path: path, What: s.what(path), Base: host.digest(), TooLarge: tooLarge}
 	if next.isLink() {
@@ -102,9 +103,9 @@ func (d *Desk) offer(path string, author *Command, next *File, readErr error) er
 		c.Kind, c.Mode, c.data = KindFile, next.Mode, next.Data
 	}
 	if earlier, _ := s.get(path, ""); earlier != nil && earlier.Base == c.Base {
-		c.Staged = earlier.Staged
+		c.Staged, c.Conflict = earlier.Staged, earlier.Conflict
 	}
-	return d.hold(c, author)
+	return d.hold(c, by)
 }
 
 // isKnown never holds for content that leads to other files. Those are not protected
@@ -113,41 +114,40 @@ func (d *Desk) isKnown(path string, f *File) bool {
 	return f != nil && len(d.store.targets(path, f)) == 0 && (d.store.had(path, f) || d.visit.Has(path, f.Mode, f.Data))
 }
 
-func (d *Desk) restrictions(path string, f *File) []string {
-	if strings.HasPrefix(d.store.what(path), "editor") {
+func (s *Store) restrictions(path string, f *File) []string {
+	if strings.HasPrefix(s.what(path), "editor") {
 		return nil
 	}
 	return restrictions(path, f)
 }
 
-func (d *Desk) tellOfLostRules(path string, author *Command, old, next *File) {
+func (d *Desk) tellOfLostRules(path string, by author, old, next *File) {
 	kept := map[string]bool{}
-	for _, rule := range d.restrictions(path, next) {
+	for _, rule := range by.store.restrictions(path, next) {
 		kept[rule] = true
 	}
-	if slices.ContainsFunc(d.restrictions(path, old), func(rule string) bool { return !kept[rule] }) {
-		d.tell(author, d.store.Name(path)+" is now a version that the user had before, which lacks some of the last one's restrictions")
+	if slices.ContainsFunc(by.store.restrictions(path, old), func(rule string) bool { return !kept[rule] }) {
+		d.tell(by.Command, d.store.Name(path)+" is now a version that the user had before, which lacks some of the last one's restrictions")
 	}
 }
 
-func (d *Desk) hold(c *Change, author *Command) error {
+func (d *Desk) hold(c *Change, by author) error {
 	if err := d.store.hasRoom(c.Path, c.Key, len(c.data)); err != nil {
 		return err
 	}
-	c.Command, c.Number, c.Time = author.Text(), author.Number(), time.Now().UTC().Truncate(time.Second)
-	c.Roots = d.store.policy.Files.Roots()
-	d.touch(author, c.Path, c.Key)
+	c.Command, c.Number, c.Time = by.Text(), by.Number(), time.Now().UTC().Truncate(time.Second)
+	c.Roots = by.store.policy.Files.Roots()
+	d.touch(by.Command, c.Path, c.Key)
 	return d.store.put(c)
 }
 
 // settleRemovals carries out those that only follow a checkout. Git removes a file
 // before it moves HEAD, so that is not to be seen at once.
 func (d *Desk) settleRemovals() {
-	s := d.store
-	for path := range d.removals {
+	for path, s := range d.removals {
 		c, _ := s.get(path, "")
 		host, _ := s.onHost(path)
-		if c == nil || c.Kind != KindRemoval || host == nil || len(d.restrictions(path, host)) > 0 {
+		if c == nil || c.Kind != KindRemoval || host == nil || len(s.restrictions(path, host)) > 0 {
 			delete(d.removals, path)
 		} else if len(d.draftsOf(path)) == 0 && d.visit.Lacks(path, host.Mode, host.Data) && s.replace(path, host, nil) == nil {
 			delete(d.removals, path)
@@ -156,8 +156,19 @@ func (d *Desk) settleRemovals() {
 	}
 }
 
-// followGit never fails git's call.
+// followGit fails git's call only if that would revert a change.
 func (r *request) followGit() error {
+	if r.Op == drafts.CommitIndex || r.Op == drafts.LockRef {
+		// With `commit -a`, git moves the branch before it renames the index.
+		if c := r.store.reverted(r.Path); c != nil {
+			r.tell(r.author().Command, "stopped git from settling the conflict in "+r.store.Name(c.Path)+" with the old file. "+
+				"Write the settled file if you have not, have the user run deadbolt review, and try again")
+			return drafts.ErrReverts
+		}
+	}
+	if r.Op == drafts.LockRef {
+		return nil
+	}
 	r.settleRemovals()
 	if r.Op != drafts.MoveRef {
 		// Git must not take a placeholder for the file, and commit it.
@@ -167,7 +178,7 @@ func (r *request) followGit() error {
 	}
 	if r.Op == drafts.CommitIndex {
 		if err := r.store.syncGit(r.Path); err != nil {
-			r.tell(r.author(), err.Error())
+			r.tell(r.author().Command, err.Error())
 		}
 	}
 	return nil
@@ -187,7 +198,7 @@ func (r *request) vacate(exclusive bool) (*File, error) {
 // show gives a new name a placeholder.
 func (r *request) show() {
 	_ = r.store.place(placeholder{Path: r.Path, Desk: r.id, Command: r.author().ID}, 0o644) // the name may be taken
-	r.touch(r.author(), r.Path, "")
+	r.touch(r.author().Command, r.Path, "")
 }
 
 func (r *request) open() error {
@@ -228,16 +239,20 @@ func (d *Desk) discardAll(path string) {
 	}
 }
 
-func (r *request) put() error {
-	f, err := readOpen(r.source)
-	if err != nil {
-		return err
+func (r *request) put() (err error) {
+	f := linkTo(r.Other)
+	if r.Other == "" {
+		if f, err = readOpen(r.source); err != nil {
+			return err
+		}
 	}
 	return r.arrive(f, r.Flags&unix.RENAME_NOREPLACE != 0)
 }
 
-func (r *request) symlink() error {
-	return r.arrive(&File{Mode: fs.ModeSymlink | fs.ModePerm, Data: []byte(r.Other)}, true)
+func (r *request) symlink() error { return r.arrive(linkTo(r.Other), true) }
+
+func linkTo(target string) *File {
+	return &File{Mode: fs.ModeSymlink | fs.ModePerm, Data: []byte(target)}
 }
 
 func (r *request) rename() error {
@@ -281,7 +296,7 @@ func (r *request) mkdir() error {
 	if entries, _ := os.ReadDir(r.store.folder.Path(madeFolder)); len(entries) >= 2*maxChanges {
 		return errFull
 	}
-	r.touch(r.author(), r.Path, "")
+	r.touch(r.author().Command, r.Path, "")
 	err := r.store.place(placeholder{Path: r.Path, Folder: true, Desk: r.id, Command: r.author().ID}, r.Mode)
 	if errno, ok := errors.AsType[unix.Errno](err); ok {
 		return errno

@@ -251,6 +251,10 @@ func (s *Store) had(path string, f *File) bool {
 	return err == nil
 }
 
+// Had reports whether the user had f at a protected name, which may therefore get it
+// back without a review. That is never so for content that leads to other files.
+func (s *Store) Had(path string, f *File) bool { return s.had(path, f) && len(s.targets(path, f)) == 0 }
+
 // noteHad remembers a protected file's content. If that fails, bringing the content
 // back needs a review.
 func (s *Store) noteHad(path string, f *File) {

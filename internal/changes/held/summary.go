@@ -15,10 +15,11 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
-// End is called when a command's own process has ended.
+// End is called when a command's own process has ended, or has failed to start.
 func (d *Desk) End(c *Command) (s Summary) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	defer d.depart()
 	if !d.store.unused() {
 		if err := d.withStore(func() error { return d.summarise(c, &s) }); err != nil {
 			s.Notices = append(s.Notices, err.Error())
@@ -32,15 +33,18 @@ func (d *Desk) End(c *Command) (s Summary) {
 }
 
 func (d *Desk) summarise(c *Command, s *Summary) error {
-	d.settleAll(func(open *draft) bool { return open.author == c })
+	d.settleAll(func(open *draft) bool { return open.author.Command == c })
 	d.settleRemovals()
 	if len(d.commands) == 1 {
 		clear(d.removals)
 	}
 	folders := d.store.sweep(func(p placeholder) bool {
+		if p.Folder {
+			return p.Desk == d.id && len(d.commands) == 1 // another command may be using it
+		}
 		return p.Desk == d.id && (p.Command == c.ID || d.commands[p.Command] == nil)
 	})
-	err := d.store.syncGit("")
+	err := c.store.syncGit("")
 	touched := map[[2]string]bool{}
 	maps.Copy(touched, c.outcome.touched)
 	maps.Copy(touched, d.untold.touched)
@@ -57,15 +61,12 @@ func (d *Desk) summarise(c *Command, s *Summary) error {
 	for _, dir := range folders {
 		inside := func(change *Change) bool { return policy.Within(change.Path, dir) }
 		outermost := !slices.Contains(folders, policy.Parent(dir))
-		if outermost && touched[[2]string{dir, ""}] && !slices.ContainsFunc(changes, inside) && !d.store.leadsToWritable(dir) {
+		if outermost && touched[[2]string{dir, ""}] && !slices.ContainsFunc(changes, inside) {
 			s.Notices = append(s.Notices, "the empty folder "+d.store.Name(dir)+" was not kept, since its name is protected; make it in the command that fills it")
 		}
 	}
 	return err
 }
-
-// leadsToWritable holds for .claude, which git makes for a work tree that may be gone again.
-func (s *Store) leadsToWritable(dir string) bool { return s.rules.Write(dir + "/worktrees").Allowed() }
 
 // pushedSince reports whether the command has pushed from the repository of a hook. A
 // push to a URL leaves no trace, so the command's text counts too.

@@ -50,7 +50,7 @@ func (c *Change) Warning() string {
 	case c.TooLarge:
 		return "too large to keep"
 	case c.Conflict:
-		return "it has a merge conflict: review it before `git add`, which would take the old file"
+		return "it has a merge conflict, and git cannot add it until it is accepted"
 	case isLFSHook(c):
 		return "until it is accepted, a push does not send Git LFS objects"
 	}

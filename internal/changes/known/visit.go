@@ -30,7 +30,7 @@ const (
 )
 
 // Visit is one sandbox's stay in the repositories that it can write. It is for
-// one goroutine at a time.
+// one goroutine at a time, and works at its zero value.
 type Visit struct{ repositories []*repository }
 
 // repository is a git folder, or the place where a command could make one.
@@ -47,21 +47,11 @@ type repository struct {
 	bases   []string         // of HEAD, since the last rest
 }
 
-// Enter is called before a sandbox starts. It fails only if the sandbox's work
-// could later be taken for the user's.
-func Enter(s project.Dirs, p *policy.Policy, git hostgit.Git) (*Visit, error) {
-	v := &Visit{}
-	if err := v.Extend(s, p, git); err != nil {
-		v.Leave()
-		return nil, err
-	}
-	return v, nil
-}
-
-// Extend is called before other rules come into force. The visit to a repository
-// that they leave out goes on, since earlier commands may still be running.
-func (v *Visit) Extend(s project.Dirs, p *policy.Policy, git hostgit.Git) error {
-	for _, found := range writableRepositories(p) {
+// Enter is called before each command starts. It fails only if the sandbox's work could
+// later be taken for the user's. The visit to a repository that the command's rules
+// leave out goes on, since earlier commands may still be running.
+func (v *Visit) Enter(s project.Dirs, p *policy.Policy, rules *policy.Matcher, git hostgit.Git) error {
+	for _, found := range writableRepositories(p, rules) {
 		names := protectedNames(p, found)
 		if i := slices.IndexFunc(v.repositories, func(r *repository) bool { return r.Common == found.Common }); i >= 0 {
 			r := v.repositories[i]
@@ -81,14 +71,13 @@ func (v *Visit) Extend(s project.Dirs, p *policy.Policy, git hostgit.Git) error 
 	return nil
 }
 
-func writableRepositories(p *policy.Policy) []repo.Repo {
+func writableRepositories(p *policy.Policy, rules *policy.Matcher) []repo.Repo {
 	var found []repo.Repo
 	add := func(r repo.Repo) {
 		if !slices.ContainsFunc(found, func(other repo.Repo) bool { return other.Common == r.Common }) {
 			found = append(found, r)
 		}
 	}
-	rules := p.Matcher()
 	for _, root := range p.Files.Roots() {
 		if !fspath.MeansFolder(root) {
 			continue
@@ -197,6 +186,7 @@ func (v *Visit) Leave() {
 	for _, r := range v.repositories {
 		r.leave()
 	}
+	v.repositories = nil
 }
 
 func (r *repository) leave() {

@@ -65,7 +65,7 @@ type Spec struct {
 	// Drafts, unless nil, is called for each guard that starts. The guard sends what
 	// is written to protected names through the file, which the engine closes. It
 	// calls ended once that guard has gone.
-	Drafts func() (f *os.File, ended func(), err error)
+	Drafts func(final *policy.Policy) (f *os.File, ended func(), err error)
 
 	Command
 }

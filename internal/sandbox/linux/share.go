@@ -35,7 +35,7 @@ func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
 		shared.add(protocol.Guards, f)
 	}
 	if b.plan.Guard && spec.Drafts != nil {
-		f, ended, err := spec.Drafts()
+		f, ended, err := spec.Drafts(spec.Policy)
 		if err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 		Guarded: p.Landlock.Guarded, Native: p.Landlock.Native,
 		Trace: p.Trace, Chroots: p.NestedUserNamespaces, NoMounts: p.Engine == plan.LandlockOnly,
 		Shared: os.NewFile(uintptr(s.shared(protocol.Guards)), string(protocol.Guards)),
-		Deny:   s.deny, Notice: s.notice, Reshape: s.reshape, Recorder: s.recorders(),
+		Deny:   s.deny, Notice: s.notice, Reshape: s.reshape, Recorder: s.recorders(), Supervisor: s.draftsSupervisor(),
 	})
 	g.Register(server)
 	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/drafts"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -55,10 +56,20 @@ func (r *request) passFor(op drafts.Op, e entry, m drafts.Message, file int) (fd
 	if !r.call.Valid() {
 		return -1, unix.ESRCH
 	}
-	if op != drafts.Mkdir && op != drafts.Rmdir && op < drafts.LockIndex {
-		r.save(e) // the supervisor may install the change, now or later
+	ask := func() error {
+		fd, err = s.ask(m, file)
+		return err
 	}
-	return s.ask(m, file)
+	// The supervisor may install the change, now or later.
+	switch op {
+	case drafts.Mkdir:
+		err = r.record((*pack.Recorder).Create, e, ask)
+	case drafts.Rmdir:
+		err = r.record((*pack.Recorder).Remove, e, ask)
+	default:
+		err = r.record((*pack.Recorder).Write, e, ask)
+	}
+	return fd, err
 }
 
 // holds reports whether a change of e is for the supervisor.
@@ -144,7 +155,7 @@ func (r *request) holdChmod(e entry, mode uint32) error {
 	return r.pass(drafts.Chmod, e, drafts.Message{Header: drafts.Header{Mode: mode}}, -1)
 }
 
-// holdRename serves a rename to a name that r.holds. Only a file's content can wait, so
+// holdRename serves a rename to a name that r.holds. Only a file or a link can wait, so
 // anything else gets the answer that makes mv copy it.
 func (r *request) holdRename(from, to entry, flags uint) error {
 	m := drafts.Message{Header: drafts.Header{Flags: uint32(flags)}}
@@ -157,12 +168,19 @@ func (r *request) holdRename(from, to entry, flags uint) error {
 	} else if err != nil {
 		return err
 	}
-	if kind, err := from.kind(); err != nil {
-		return err
-	} else if kind != unix.S_IFREG {
-		return unix.EXDEV
+	file := -1
+	kind, err := from.kind()
+	switch {
+	case err != nil:
+	case kind == unix.S_IFREG:
+		file, err = r.hold(openEntry(from, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0))
+	case kind == unix.S_IFLNK:
+		target, n := make([]byte, unix.PathMax), 0
+		n, err = unix.Readlinkat(from.dir, from.name, target)
+		m.Other = string(target[:max(n, 0)])
+	default:
+		err = unix.EXDEV
 	}
-	file, err := r.hold(openEntry(from, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0))
 	if err == nil {
 		err = unix.Faccessat(from.dir, ".", unix.W_OK, 0)
 	}
@@ -207,17 +225,24 @@ func (g *Guard) holdHook(d *draft) bool {
 	return err == nil
 }
 
-// tellOfGit lets the supervisor keep git's index true to what waits. If it fails, git
-// goes on all the same.
-func (r *request) tellOfGit(op drafts.Op, lock entry) {
-	if r.config.Supervisor == nil || !strings.HasSuffix(lock.name, ".lock") {
-		return
+// tellOfGit lets the supervisor keep git's index true to what waits. op is LockIndex,
+// CommitIndex or MoveRef. It fails only if git is about to commit a held change's reverse.
+func (r *request) tellOfGit(op drafts.Op, lock entry) error {
+	s := r.config.Supervisor
+	if s == nil || !strings.HasSuffix(lock.name, ".lock") {
+		return nil
 	}
-	concerned := lock.name == "index.lock"
-	if op == drafts.MoveRef {
-		concerned = lock.name == "HEAD.lock" || strings.Contains(lock.path, "/refs/heads/")
+	isRef := lock.name == "HEAD.lock" || strings.Contains(lock.path, "/refs/heads/")
+	switch {
+	case isRef && op == drafts.LockIndex:
+		op = drafts.LockRef
+	case isRef && op == drafts.MoveRef, lock.name == "index.lock" && op != drafts.MoveRef:
+	default:
+		return nil
 	}
-	if concerned {
-		_ = r.pass(op, lock, drafts.Message{}, -1)
+	_, err := s.ask(drafts.Message{Header: drafts.Header{Op: op, Command: s.CommandOf(r.call.TID)}, Path: lock.path}, -1)
+	if errors.Is(err, drafts.ErrReverts) {
+		return unix.EACCES
 	}
+	return nil
 }

@@ -126,7 +126,9 @@ func (r *request) openPath(n pathname, how openHow, follow bool) error {
 	if err := r.judge(e, how.need()); err != nil {
 		return err
 	}
-	r.tellOfGit(drafts.LockIndex, e)
+	if err := r.tellOfGit(drafts.LockIndex, e); err != nil {
+		return err
+	}
 	reply, err := r.openAt(e, kind, how)
 	switch {
 	case errors.Is(err, unix.ELOOP) && follow:

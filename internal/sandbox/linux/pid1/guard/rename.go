@@ -56,8 +56,10 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 		}
 	}
 	r.noticeObeyed(to.path)
-	r.tellOfGit(drafts.CommitIndex, from)
-	defer r.tellOfGit(drafts.MoveRef, from)
+	if err := r.tellOfGit(drafts.CommitIndex, from); err != nil {
+		return err
+	}
+	defer func() { _ = r.tellOfGit(drafts.MoveRef, from) }() // it is too late to refuse
 	defer r.recent.forget(false)
 	return r.recordRename(from, to, exchange, func() error {
 		return r.act(func() error { return unix.Renameat2(from.dir, from.spelled(), to.dir, to.spelled(), flags) })
