@@ -197,7 +197,7 @@ func TestBadHandshakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"CONNECT a.test:80 HTTP/1.1\r\nX: " + strings.Repeat("x", maxHead): " 431 ",
 		"CONNECT a b HTTP/1.1\r\n\r\n":                                     " 400 ",
-		"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n":      "absolute http:// URL",
+		"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n":      "absolute http:// or https:// URL",
 		"\x16\x03\x01":                 "without TLS",
 		"\x05\x01\x01":                 "\x05\xff",
 		"\x05\x01\x00\x05\x01\x00\x09": "\x05\x00\x05\x08",
