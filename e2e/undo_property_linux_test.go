@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,16 +35,16 @@ func TestUndoRestoresAnyTree(t *testing.T) {
 			u := undoTrial{testbed.New(t), rand.New(rand.NewPCG(uint64(seed), 0)), seed%2 == 0}
 			u.Run("probe", u.scramble(1, 400)...).OK()
 			before := u.tree()
-			commands := 1 + u.IntN(3)
-			for range commands {
+			for range 1 + u.IntN(3) {
 				u.command()
 			}
 			after := u.tree()
 			if slices.Equal(before, after) {
 				return // killed before its first change
 			}
+			commands := len(u.numbers())
 			u.undo(before, "--since", "1")
-			u.undo(after, "--since", strconv.Itoa(commands+1))
+			u.undo(after, "--since", u.numbers()[commands])
 		})
 	}
 }
@@ -52,6 +53,11 @@ type undoTrial struct {
 	*testbed.Bed
 	*rand.Rand
 	kills bool
+}
+
+// numbers lists the history. A kill can leave a number unused.
+func (u undoTrial) numbers() []string {
+	return regexp.MustCompile(`(?m)^\d+`).FindAllString(u.Deadbolt("history").OK().Stdout, -1)
 }
 
 func (u undoTrial) scramble(processes, steps int) []string {

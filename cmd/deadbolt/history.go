@@ -53,7 +53,7 @@ diff N" shows what one changed, and "deadbolt undo N" takes that back.`,
 				return err
 			}
 			if skipped > 0 {
-				fmt.Fprintf(os.Stderr, "deadbolt: skipped %d commands that are damaged or in a newer format\n", skipped)
+				fmt.Fprintf(os.Stderr, "deadbolt: skipped %d of the commands: damaged, or in a newer format\n", skipped)
 			}
 			if off := s.Policy.Undo.Off; off.Value {
 				fmt.Fprintln(os.Stderr, "deadbolt: the history is switched off in", report.Escape(off.Source.String()))

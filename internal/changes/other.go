@@ -23,7 +23,7 @@ func (*Recording) Number() int { return 0 }
 func (*Recording) Journal() *os.File { return nil }
 
 // Denied does nothing.
-func (*Recording) Denied() {}
+func (*Recording) Denied(bool) {}
 
 // Settle does nothing.
 func (*Recording) Settle(engine.Exit, bool) {}

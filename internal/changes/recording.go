@@ -39,6 +39,7 @@ type Recording struct {
 	store   *Store
 	notice  func(string)
 	denials atomic.Int32
+	minor   atomic.Int32
 	journal *os.File
 
 	mu       sync.Mutex
@@ -164,9 +165,13 @@ func (r *Recording) Journal() *os.File {
 	return r.journal
 }
 
-// Denied counts a denial.
-func (r *Recording) Denied() {
-	if r != nil {
+// Denied counts a denial. Minor ones count only if the command fails, as they are printed only then.
+func (r *Recording) Denied(minor bool) {
+	switch {
+	case r == nil:
+	case minor:
+		r.minor.Add(1)
+	default:
 		r.denials.Add(1)
 	}
 }
@@ -225,6 +230,9 @@ func (r *Recording) Settle(exit engine.Exit, daemons bool) {
 	if r.entry.Status = &exit.Code; exit.Signal != 0 {
 		exit.Code = 128 + int(exit.Signal)
 	}
+	if exit.Code != 0 {
+		r.denials.Add(r.minor.Load())
+	}
 	r.catchUp(pass{ended: true, final: !daemons || r.entry.Method != ByGuard})
 	if line := r.wreck.verdict(r); line != "" {
 		r.notice(line)
@@ -261,7 +269,8 @@ func (r *Recording) Close() {
 	r.finish()
 }
 
-// Discard removes the entry of a command that never started.
+// Discard removes the entry of a command that was not seen to start. It stays if there
+// are changes, since init may have died between starting the command and saying so.
 func (r *Recording) Discard() {
 	if r == nil {
 		return
@@ -273,8 +282,10 @@ func (r *Recording) Discard() {
 		return
 	}
 	r.timer.Stop()
-	if r.before != nil {
-		r.dropSnapshot()
+	if r.catchUp(pass{ended: true, final: true}); size(r.journal) > pack.Start {
+		r.entry.Status, r.entry.End = new(failed), time.Now().UTC()
+		r.finish()
+		return
 	}
 	os.Remove(r.journal.Name())
 	os.Remove(r.file.Name())

@@ -161,7 +161,7 @@ func (r *replay) meet(n *node, e *event) {
 func (r *replay) touch(n *node, e *event) {
 	if e.repairs {
 		n.foreign = false
-	} else if n.left != nil && n.left.by != e.by && edited(n.left.State, e.State) && !isGitIndex(e.Path) {
+	} else if n.left != nil && n.left.by != e.by && editedBetween(n.left, e) {
 		n.foreign = n.foreign || r.shared[inodeIn(e.State)] < n.left.Time
 	}
 	if n.first == 0 {
@@ -175,6 +175,15 @@ func (r *replay) touch(n *node, e *event) {
 	if o := n.original; o != nil && destroys && !o.written && o.HasContent() {
 		o.written, o.saved, o.Size, o.Mtime = true, e.content, e.Size, e.Mtime
 	}
+}
+
+// editedBetween reports whether a command found other content than an earlier one had left.
+func editedBetween(left, found *event) bool {
+	if !edited(left.State, found.State) || isGitIndex(found.Path) {
+		return false
+	}
+	// A change of nothing but the time is not recorded.
+	return left.Kind() != found.Kind() || !sameVersion(found.Path, left.version(), found.version())
 }
 
 // edited reports whether the content differs, as far as two states can tell.

@@ -286,6 +286,8 @@ func (r *restorer) link(oldPath, newPath string) error {
 	if err != nil {
 		return err
 	}
+	// A change through the new name would not be recorded for the old one.
+	_ = r.recorder.Write(old, func() error { return nil })
 	return r.recorder.Create(n, func() error { return unix.Linkat(old.Dir, old.Base, n.Dir, n.Base, 0) })
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -104,7 +105,7 @@ func (s *Store) scan(t *tree, earlier map[string]*seenFile) index {
 		t.walk(dir, visit, unlisted)
 	}
 	for path, f := range found.Files {
-		if isPlaceholder(f.State) && matcher.Pinned(path) != nil {
+		if isPlaceholder(f, t.roots, matcher) {
 			delete(found.Files, path)
 			delete(found.Files, path+"/.gitignore")
 		}
@@ -112,10 +113,14 @@ func (s *Store) scan(t *tree, earlier map[string]*seenFile) index {
 	return found
 }
 
-// isPlaceholder recognises the mark of a folder that a sandbox has made for a mount.
-// These come and go with the sandboxes, and are no command's doing.
-func isPlaceholder(s pack.State) bool {
-	return s.IsDir() && s.Mode&(unix.S_ISVTX|0o022) == unix.S_ISVTX
+// isPlaceholder recognises what a sandbox has made for a mount, by its mark and by a
+// name that could need one. These come and go with the sandboxes, and are no command's doing.
+func isPlaceholder(f *seenFile, roots []string, matcher *policy.Matcher) bool {
+	if f.Mode&(unix.S_ISVTX|0o022) != unix.S_ISVTX {
+		return false
+	}
+	dotted := strings.Contains(f.Path[len(rootOf(f.Path, roots)):], "/.")
+	return dotted || matcher.Pinned(f.Path) != nil
 }
 
 // snapshotRoots puts the project first, also where it lies in a root that is too large to scan.

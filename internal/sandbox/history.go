@@ -37,11 +37,7 @@ func (h *history) attach(spec *engine.Spec, c Command) {
 // discard drops the entry of a command that did not start.
 func (h *history) discard() { h.recording.Swap(nil).Discard() }
 
-func (h *history) denied(d report.Denial) {
-	if !d.Minor {
-		h.recording.Load().Denied()
-	}
-}
+func (h *history) denied(d report.Denial) { h.recording.Load().Denied(d.Minor) }
 
 // ended takes the result of p.Wait, and may give a last notice. The entry stays open
 // for as long as any process of the command lives.

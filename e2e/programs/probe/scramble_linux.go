@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -117,7 +116,8 @@ func (s scrambler) step() {
 		if s.IntN(3) == 0 {
 			unix.Mkfifo(name, 0o644)
 		} else {
-			os.Chtimes(name, time.Time{}, time.Unix(1e9+s.Int64N(1e8), 0))
+			when := []unix.Timeval{{}, {Sec: 1e9 + s.Int64N(1e8)}} // as touch sets it
+			s.withFile(name, unix.O_WRONLY, func(fd int) { unix.Futimes(fd, when) })
 		}
 	}
 }
