@@ -12,6 +12,7 @@ type Method string
 const (
 	ByGuard    Method = "guard"
 	BySnapshot Method = "snapshot"
+	ByTool     Method = "tool" // the command is a call of an agent's own edit tool
 	ByUndo     Method = "undo" // the command is an undo
 )
 

@@ -48,3 +48,12 @@ func Open(project.Dirs, *policy.Policy) *Store { return nil }
 
 // UndoTitle returns "".
 func (*Store) UndoTitle(Selection) string { return "" }
+
+// ToolEdit holds nothing.
+type ToolEdit struct{}
+
+// PrepareToolEdit returns nil.
+func PrepareToolEdit(project.Dirs, *policy.Policy, string) *ToolEdit { return nil }
+
+// Record does nothing.
+func (*ToolEdit) Record(Command) {}

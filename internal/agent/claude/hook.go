@@ -17,6 +17,7 @@ import (
 // The events that the hook is registered for.
 const (
 	eventPreTool       = "PreToolUse"
+	eventPostTool      = "PostToolUse"
 	eventSkillShell    = "PreSkillShellCommand"
 	eventBatchDone     = "PostToolBatch"
 	eventSessionStart  = "SessionStart"
@@ -31,6 +32,10 @@ const powerShell = "PowerShell"
 
 func watchedTools() []string {
 	return slices.Concat(shellTools(), slices.Sorted(maps.Keys(ownTools)), []string{powerShell})
+}
+
+func editTools() []string {
+	return slices.DeleteFunc(watchedTools(), func(name string) bool { return ownTools[name].Use != launch.Writes })
 }
 
 // event is what Claude Code sends to a hook.
@@ -77,6 +82,8 @@ func (r *run) answer(ctx context.Context, e event, env launch.Env) (reply, error
 		}
 		verdict.Event = e.Name
 		return reply{Specific: verdict}, err
+	case eventPostTool:
+		return reply{Message: r.edits.Done(e.ToolUse)}, nil
 	case eventBatchDone:
 		return r.afterBatch(e), nil
 	case eventSessionStart:
@@ -99,6 +106,7 @@ func (r *run) judge(e event, env launch.Env) (specific, error) {
 		return r.judgeCommand(e, env)
 	}
 	if tool, ok := ownTools[e.Tool]; ok {
+		r.edits.Before(r.Launch, e.ToolUse, e.Tool, tool, launch.Input(e.Input), e.Dir)
 		return r.judgeTool(e, tool, env)
 	}
 	return refuse(e.Tool + " would run outside the sandbox: use Bash"), nil
@@ -115,6 +123,7 @@ func (r *run) afterBatch(e event) reply {
 			results.WriteString(text)
 		}
 		r.Tickets.Withdraw(call.ToolUse)
+		r.edits.Withdraw(call.ToolUse)
 	}
 	missing := r.denials.Take(results.String())
 	if missing == "" {

@@ -38,6 +38,7 @@ type run struct {
 	notices []string // for the user, when a conversation starts
 
 	denials      launch.Relay
+	edits        launch.Edits
 	conversation atomic.Pointer[string] // the ID of the latest one
 	scratchpads  sync.Map               // the conversations whose scratchpad is open
 }

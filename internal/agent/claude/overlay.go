@@ -55,6 +55,7 @@ func (o overlay) hooks(user object) (object, error) {
 	hooks, err := user.Child("hooks")
 	for _, h := range [...]struct{ event, matcher, onFailure string }{
 		{eventPreTool, "^(" + strings.Join(watchedTools(), "|") + ")$", "block"},
+		{eventPostTool, "^(" + strings.Join(editTools(), "|") + ")$", "continue"},
 		{eventSkillShell, "", "block"},
 		{eventBatchDone, "", "continue"},
 		{eventSessionStart, "", "continue"},

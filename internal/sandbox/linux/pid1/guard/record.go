@@ -17,8 +17,9 @@ func (r *request) recorderFor(e entry) (*pack.Recorder, pack.Name) {
 	name := pack.Name{Dir: e.dir, Base: e.name, Path: e.path, Root: root}
 	if e.name == "" {
 		// What has no entry is a folder, or a file that has lost its name.
-		kind, _ := e.kind()
-		name.Base, guarded = ".", guarded && kind == unix.S_IFDIR
+		name.Base = "."
+		state, _ := name.Stat() // it then is no folder
+		guarded = guarded && state.IsDir() && state.Links > 0
 	}
 	if !guarded {
 		return nil, name
@@ -45,13 +46,17 @@ func (r *request) recordRename(from, to entry, exchange bool, change func() erro
 		return change()
 	}
 	isFolder := func(e entry) bool { kind, _ := e.kind(); return kind == unix.S_IFDIR }
-	// A call that has found its path must be recorded before that path changes.
-	if !r.alone && (isFolder(from) || exchange && isFolder(to)) {
-		return errAlone
+	// A call that has found its path must be recorded before that path changes. Only
+	// while the recorder holds both names can no other call make a folder there.
+	unlessShared := func() error {
+		if !r.alone && (isFolder(from) || exchange && isFolder(to)) {
+			return errAlone
+		}
+		return change()
 	}
 	_, toName := r.recorderFor(to)
 	if exchange {
-		return recorder.Exchange(fromName, toName, change)
+		return recorder.Exchange(fromName, toName, unlessShared)
 	}
-	return recorder.Move(fromName, toName, change)
+	return recorder.Move(fromName, toName, unlessShared)
 }
