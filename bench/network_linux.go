@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,10 +24,12 @@ const (
 	hostAddr   = "203.0.113.1" // routed to this machine in the test network
 	hostPort   = ":80"
 	chunk      = 256 << 10
+	fileSize   = 32 << 20
 )
 
-// serve starts the test host, which answers GET /N with N bytes.
-func serve() error {
+// serve starts the test host, which answers GET /N with N bytes. For GET /file/N they
+// come from a file in dir by sendfile, as from nginx.
+func serve(dir string) error {
 	hosts, err := os.OpenFile("/etc/hosts", os.O_WRONLY|os.O_APPEND, 0) // the namespace's own
 	if err != nil {
 		return err
@@ -38,19 +42,63 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	data := make([]byte, chunk)
-	go func() {
-		_ = http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { // clients report its end
-			size, _ := strconv.ParseInt(r.URL.Path[1:], 10, 64)
-			w.Header().Set("Content-Length", fmt.Sprint(size))
-			for ; size > 0; size -= chunk {
-				if _, err := w.Write(data[:min(size, chunk)]); err != nil {
-					return
-				}
-			}
-		}))
-	}()
-	return nil
+	data, file := make([]byte, chunk), filepath.Join(dir, "download")
+	var mux http.ServeMux
+	mux.HandleFunc("/{size}", sized(func(w io.Writer, most int64) (int64, error) {
+		n, err := w.Write(data[:min(most, chunk)])
+		return int64(n), err
+	}))
+	mux.HandleFunc("/file/{size}", sized(func(w io.Writer, most int64) (int64, error) {
+		f, err := os.Open(file)
+		if err != nil {
+			return 0, err
+		}
+		defer f.Close()
+		return io.CopyN(w, f, min(most, fileSize))
+	}))
+	go func() { _ = http.Serve(l, &mux) }() // clients report its end
+	return os.WriteFile(file, make([]byte, fileSize), 0o600)
+}
+
+// sized answers with as many bytes as the path asks for.
+func sized(send func(w io.Writer, most int64) (int64, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		left, err := strconv.ParseInt(r.PathValue("size"), 10, 64)
+		w.Header().Set("Content-Length", fmt.Sprint(left))
+		for sent := int64(0); left > 0 && err == nil; left -= sent {
+			sent, err = send(w, left)
+		}
+	}
+}
+
+// downloadRow has the fastest ordinary client and server, so that little hides the proxy's cost.
+func downloadRow(w *world) ([]contender, error) {
+	dir, err := w.project("download")
+	size := 2 << 30 / int64(w.fraction)
+	by := func(route string, sandboxes []sandbox, flags ...string) []contender {
+		for i := range sandboxes {
+			sandboxes[i].name += route
+		}
+		curl := append([]string{"curl", "-fsSo", "/dev/null", "-w", "%{time_total}", fmt.Sprintf("http://%s/file/%d", hostName, size)}, flags...)
+		return each(sandboxes, func(s sandbox) ([]float64, error) {
+			seconds, err := printedSeconds(w.inside(s, dir, curl...))
+			return []float64{seconds * 1000}, err
+		})
+	}
+	return slices.Concat(
+		by("", []sandbox{native()}),
+		by(", CONNECT", append(w.ours(), w.theirs()...), "--proxytunnel"),
+		by(", gateway", w.ours(), "--noproxy", "*"),
+		by(", plain HTTP", w.ours()),
+	), err
+}
+
+func printedSeconds(cmd *exec.Cmd) (float64, error) {
+	_, out, err := timed(cmd)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(strings.TrimSpace(out), 64)
 }
 
 func tunnelRow(w *world) ([]contender, error) {
@@ -65,14 +113,12 @@ func connectionsRow(w *world) ([]contender, error) {
 // fetchers run the client, which times itself so that start-up is left out.
 func (w *world) fetchers(project string, count int, size int64, figure func(seconds float64) float64) ([]contender, error) {
 	dir, err := w.project(project)
-	unaware := w.ours()[0]
-	unaware.name, unaware.prefix = "deadbolt, proxy variables ignored", append(unaware.prefix, "env", "-u", "HTTPS_PROXY")
-	return each(slices.Concat([]sandbox{native()}, w.ours(), []sandbox{unaware}, w.theirs()), func(s sandbox) ([]float64, error) {
-		_, out, err := timed(w.inside(s, dir, clientName, fmt.Sprint(count), fmt.Sprint(size)))
-		if err != nil {
-			return nil, err
-		}
-		seconds, err := strconv.ParseFloat(strings.TrimSpace(out), 64)
+	unaware := w.ours()
+	for i, s := range unaware {
+		unaware[i] = sandbox{name: s.name + ", gateway", prefix: append(s.prefix, "env", "-u", "HTTPS_PROXY")}
+	}
+	return each(slices.Concat([]sandbox{native()}, w.ours(), unaware, w.theirs()), func(s sandbox) ([]float64, error) {
+		seconds, err := printedSeconds(w.inside(s, dir, clientName, fmt.Sprint(count), fmt.Sprint(size)))
 		return []float64{figure(seconds)}, err
 	}), err
 }

@@ -11,6 +11,8 @@ func rows() []row {
 			rounds: 5, peerRounds: 3, prepare: memoryRow},
 		{name: "tunnel", title: "2 GiB through a tunnel", units: ms,
 			rounds: 7, peerRounds: 2, prepare: tunnelRow},
+		{name: "download", title: "2 GiB by curl from a sendfile server", units: ms, needs: []string{"curl"},
+			rounds: 7, peerRounds: 2, prepare: downloadRow},
 		{name: "connections", title: "new connections, one at a time", units: []string{"a second"},
 			rounds: 7, peerRounds: 2, prepare: connectionsRow},
 		{name: "tar", title: "tar x of Go's source tree", units: ms, needs: []string{"go", "tar"},

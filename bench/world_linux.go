@@ -33,7 +33,7 @@ func newWorld(o options, shared, own string) (*world, error) {
 		"SHELL=/bin/bash", "LANG=C.UTF-8", "GOTOOLCHAIN=local", "GIT_CONFIG_NOSYSTEM=1",
 	}
 	w.peers = slices.DeleteFunc(w.peers, func(name string) bool { return !installed(name) })
-	return w, errors.Join(os.Mkdir(filepath.Join(own, "tmp"), 0o700), writeFiles(w.home, homeFiles()), serve())
+	return w, errors.Join(os.Mkdir(filepath.Join(own, "tmp"), 0o700), writeFiles(w.home, homeFiles()), serve(own))
 }
 
 func installed(program string) bool {

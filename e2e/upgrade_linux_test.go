@@ -27,6 +27,7 @@ func unpackState(t *testing.T, file string) upgraded {
 	u.root = filepath.Join(u.Work, "mnt")
 	archive, err := txtar.ParseFile(file)
 	testbed.Must(t, err)
+	testbed.Must(t, os.MkdirAll(u.root+"/said", 0o755))
 	for _, f := range archive.Files {
 		var mode fs.FileMode
 		var name string
