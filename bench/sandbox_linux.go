@@ -30,6 +30,12 @@ func (w *world) ours() []sandbox {
 	return all
 }
 
+// session is deadbolt with one session for the project in dir, until the row ends.
+func (w *world) session(dir string) sandbox {
+	w.cleanUp = append(w.cleanUp, func() { _ = w.command(dir, "deadbolt", "stop").Run() }) // it ends with the run anyway
+	return sandbox{name: "deadbolt, in a session", prefix: []string{"deadbolt", "run", "--session", "bench", "--"}}
+}
+
 func (w *world) guardOnAndOff() []sandbox {
 	return append(w.ours(), sandbox{name: "deadbolt, guard off", prefix: []string{
 		"deadbolt", "run", "--settings", `{"sandbox":{"filesystem":{"guard":false}}}`, "--",

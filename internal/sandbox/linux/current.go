@@ -49,6 +49,7 @@ func (s *Session) enforce(spec *engine.Spec, features plan.Features, held *place
 		if why == "" {
 			if planned.Network.LocalBinding.Value {
 				g.startPublishing()
+				g.rights.Network.LocalBinding = planned.Network.LocalBinding
 			}
 			continue
 		}
@@ -82,7 +83,12 @@ func (g *generation) tighten(rules *policy.Policy, planned *plan.Plan, disk disk
 			covers = append(covers, m)
 		}
 	}
-	for _, loss := range policy.Losses(g.policy, rules) {
+	// A grant that came after the generation was built can go again at no loss to it.
+	losses := policy.Losses(g.checked, rules)
+	if len(losses) > 0 {
+		losses = policy.Losses(&g.rights, rules)
+	}
+	for _, loss := range losses {
 		covered := g.keeper != nil && slices.ContainsFunc(planned.Tree.Mounts, func(m plan.Mount) bool {
 			return closes(m) && policy.Within(loss.Path, m.Path)
 		})
@@ -95,7 +101,7 @@ func (g *generation) tighten(rules *policy.Policy, planned *plan.Plan, disk disk
 	if g.plan.Engine != planned.Engine || planned.Guard && !g.plan.Guard {
 		return "the engine has changed"
 	}
-	g.policy = rules
+	g.checked = rules
 	if g.keeper == nil {
 		return g.exposed(covers)
 	}

@@ -44,12 +44,13 @@ type Session struct {
 // generation is one sandbox of a session.
 type generation struct {
 	*sandbox
-	id     int
-	policy *policy.Policy // the latest rules that it is known to enforce
-	origin string
-	loaded time.Time // when they were read
-	disk   diskState
-	held   map[string]bool // the placeholders that are kept for it
+	id      int
+	rights  policy.Policy  // what its processes may do
+	checked *policy.Policy // the latest rules that it is known to keep
+	origin  string
+	loaded  time.Time // when they were read
+	disk    diskState
+	held    map[string]bool // the placeholders that are kept for it
 }
 
 // Open returns a session, which starts nothing before its first command.
@@ -168,7 +169,7 @@ func (s *Session) keep(held *placeholder.Set) {
 
 func (s *Session) newGeneration(spec *engine.Spec, planned *plan.Plan, disk diskState) (*generation, *process, error) {
 	s.made++
-	g := &generation{sandbox: newSandbox(s), id: s.made, policy: spec.Policy, origin: spec.Origin, loaded: spec.Loaded, disk: diskState{disk.mounts, listSplit(planned)}, held: map[string]bool{}}
+	g := &generation{sandbox: newSandbox(s), id: s.made, rights: *spec.Policy, checked: spec.Policy, origin: spec.Origin, loaded: spec.Loaded, disk: diskState{disk.mounts, listSplit(planned)}, held: map[string]bool{}}
 	p := g.add(spec)
 	var err error
 	if planned.Kept {
