@@ -18,6 +18,11 @@
 // at once under different rules. If Config.Project is empty, Dir is the project,
 // so set it whenever an agent chooses Dir.
 //
+// # Sessions
+//
+// A Cmd leaves no process behind, unless it has a [Session]. Commands with the same
+// Session run in one sandbox, so a server that one starts is there for the next.
+//
 // # Questions and denials
 //
 // Ask is called for a host that no rule covers, or a request that a rule asks
@@ -44,8 +49,8 @@
 //
 // # Your program is started again
 //
-// The calling program is started again as the sandbox's first process. The
-// library takes that process over while packages are being initialised, so main
-// never runs there. The initialisers of some imported packages do, so they
-// should be quick and have no side effects.
+// The calling program is started again as the sandbox's first process, and as the
+// owner of a named Session. The library takes those processes over while packages
+// are being initialised, so main never runs there. The initialisers of some
+// imported packages do, so they should be quick and have no side effects.
 package deadbolt

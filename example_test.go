@@ -85,3 +85,17 @@ func ExampleCmd_Decide() {
 	fmt.Println(d.Action, d.Sandboxed, err)
 	// Output: ask false <nil>
 }
+
+// What one command starts, the next can stop.
+func ExampleSession() {
+	var session deadbolt.Session
+	defer session.Close()
+	for _, script := range []string{"sleep 600 & echo $! >sleep.pid", "kill $(cat sleep.pid) && echo stopped"} {
+		cmd := deadbolt.Command(context.Background(), "sh", "-c", script)
+		cmd.Session, cmd.Stdout = &session, os.Stdout
+		if err := cmd.Run(); err != nil {
+			fmt.Println(err)
+		}
+	}
+	// Output: stopped
+}
