@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -9,6 +12,22 @@ import (
 )
 
 func init() { scriptCommands["withheld"] = scriptWithheld }
+
+// TestReviewInASession runs the scripts again, with each one's commands in one session.
+func TestReviewInASession(t *testing.T) {
+	t.Parallel()
+	testbed.Slow(t)
+	scripts, err := filepath.Glob("testdata/review/*.txtar")
+	testbed.Must(t, err)
+	dir := t.TempDir()
+	for _, script := range scripts {
+		text, err := os.ReadFile(script)
+		testbed.Must(t, err)
+		// The session ends with its home folder.
+		testbed.Must(t, os.WriteFile(filepath.Join(dir, filepath.Base(script)), append([]byte("env DEADBOLT_SESSION=dev\n"), text...), 0o644))
+	}
+	testbed.Scripts(t, dir, scriptCommands)
+}
 
 // scriptWithheld, as "withheld ARG…", runs deadbolt for a command that changes a protected
 // name. With the guard that must succeed and wait for review, and without it fail.

@@ -5,11 +5,11 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
@@ -22,6 +22,7 @@ import (
 func init() { commands = append(commands, newReviewCommand) }
 
 type reviewFlags struct {
+	policyFlags
 	list, json, yes, drop bool
 	expect                string
 }
@@ -40,7 +41,10 @@ With an ID or a PATH, it is about those held changes alone.`,
   deadbolt review --drop .git/hooks/pre-commit`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), args) },
 	}
+	// An agent's launcher passes on its own, by which a file may be hidden.
+	f.register(cmd)
 	flags := cmd.Flags()
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	flags.BoolVar(&f.list, "list", false, "only list")
 	flags.BoolVar(&f.json, "json", false, "only list, as JSON")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "accept the held changes that it prints, but no grant")
@@ -55,7 +59,7 @@ func (f reviewFlags) run(ctx context.Context, selected []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := sandbox.Load(sandbox.Options{Project: held.Nearest(dirs)})
+	s, err := sandbox.Load(sandbox.Options{Project: held.Nearest(dirs), Flags: f.settings()})
 	if err != nil {
 		return err
 	}
@@ -68,8 +72,8 @@ func (f reviewFlags) run(ctx context.Context, selected []string) error {
 			fmt.Fprintln(os.Stderr, "deadbolt:", report.Escape(line))
 		}
 	}()
-	if f.expect != "" && f.expect != r.Digest() {
-		return errors.New("the held changes are no longer those that were shown, so nothing was done: review them again")
+	if err := r.Expect(f.expect); err != nil {
+		return err
 	}
 	if f.json {
 		out := json.NewEncoder(os.Stdout)

@@ -63,8 +63,14 @@ type Key struct {
 // Key identifies d in a map.
 func (d Denial) Key() Key { return Key{d.Kind, d.Target, d.Rule, d.Source, d.Remedy.String()} }
 
+// HeldRemedy is the last line of any text about held changes.
+const HeldRemedy = "  to accept or drop: deadbolt review\n"
+
 // Text renders the denial for a person or a model, with a final newline.
 func (d Denial) Text() string {
+	if d.Cause == CauseHeld {
+		return "deadbolt: the change to " + Escape(d.Target) + " waits for the user's review\n" + HeldRemedy
+	}
 	var b strings.Builder
 	b.WriteString("deadbolt: blocked " + d.Kind.phrase() + " " + Escape(d.Target) + ": " + Escape(d.Rule))
 	if d.Source != "" && d.Source != policy.ScopeBuiltIn.String() {

@@ -30,14 +30,14 @@ func self() string {
 // holds and wherever the agent has gone.
 func ownScript(binary string, args []string, dir string, s project.Dirs, flags settings.Flags) string {
 	words := []string{binary, args[0]}
-	if slices.Contains([]string{"status", "why", "mode", "diff", "undo"}, args[0]) {
+	if slices.Contains([]string{"status", "why", "mode", "diff", "undo", "review"}, args[0]) {
 		words = append(words, flagArgs(flags)...)
 	}
 	paths := false
 	for _, arg := range args[1:] {
 		switch arg = fspath.ExpandHome(arg, s.Home); {
 		case dir == s.Project || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "-"):
-		case paths || args[0] == "why" && meansPath(arg, dir):
+		case paths || (args[0] == "why" || args[0] == "review") && meansPath(arg, dir):
 			arg = dir + "/" + arg
 		}
 		paths = paths || precedesPaths(args[0], arg)
@@ -56,7 +56,7 @@ func ownScript(binary string, args []string, dir string, s project.Dirs, flags s
 // precedesPaths reports whether the arguments after arg are paths.
 func precedesPaths(command, arg string) bool {
 	switch command {
-	case "why":
+	case "why", "review":
 		return false
 	case "diff", "undo":
 		return arg == "--"

@@ -103,6 +103,8 @@ func decide(s *sandbox.Project, r Request, unavailable *engine.UnavailableError)
 		} else if p.Own[0] == "undo" {
 			p.Reason += undoAtStake(s, p.Own[1:])
 			p.Own = slices.Insert(p.Own, 1, "--yes")
+		} else if p.Own[0] == "review" && !permission.ListsReview(p.Own) {
+			p.decideReview(s, request)
 		}
 		p.Script = ownScript(request.Self, p.Own, p.Dir, s.Dirs, r.Flags)
 	case p.Route == permission.RouteExcluded:

@@ -34,7 +34,8 @@ func (r *Relay) Take(seen string) string {
 	defer r.mu.Unlock()
 	missing := slices.DeleteFunc(r.texts, func(text string) bool {
 		first, _, _ := strings.Cut(text, "\n")
-		return strings.Contains(seen, first)
+		summed := strings.HasSuffix(text, report.HeldRemedy) && strings.Contains(seen, strings.TrimSpace(report.HeldRemedy))
+		return summed || strings.Contains(seen, first)
 	})
 	r.texts = nil
 	return strings.Join(missing, "")
@@ -46,4 +47,6 @@ const Briefing = `Shell commands run in the deadbolt sandbox, unless the user ha
 	`All commands share one sandbox, so a server that one starts in the background is there for the next. ` +
 	`When something is blocked, a line that starts with "deadbolt: blocked" says why and names the fix. ` +
 	`If the task needs that access, run the fix (such as "deadbolt allow host example.com") as a command by itself; ` +
-	`it needs the user's approval, and you can then try again.`
+	`it needs the user's approval, and you can then try again. ` +
+	`A change to a protected file (such as .vscode, .claude or a git hook) is held, and you go on seeing the old file ` +
+	`until the user accepts it; "deadbolt review" asks them.`

@@ -82,7 +82,7 @@ func (s Summary) Text() string {
 	if len(s.Changes) > most {
 		b.WriteString("    and others\n")
 	}
-	return b.String() + "  to accept or drop: deadbolt review\n"
+	return b.String() + report.HeldRemedy
 }
 
 // Denial is the change as reports and the log have it: the write has not taken effect.

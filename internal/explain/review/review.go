@@ -90,6 +90,14 @@ func (r *Review) Digest() string {
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
+// Expect fails unless the digest is empty or the present one.
+func (r *Review) Expect(digest string) error {
+	if digest != "" && digest != r.Digest() {
+		return errors.New("the held changes are no longer those that were shown, so nothing was done: review them again")
+	}
+	return nil
+}
+
 // Names lists each held change in a few words, with the files that come with it.
 func (r *Review) Names() []string {
 	var names []string
@@ -103,6 +111,9 @@ func (r *Review) Names() []string {
 				name += " with"
 			}
 			name += " " + report.Quote(r.store.Name(f.Path))
+		}
+		if p.Stale {
+			name += ", over a later change to it"
 		}
 		names = append(names, name)
 	}
@@ -131,7 +142,7 @@ func (r *Review) drop(p *held.Proposal) error {
 
 // reload reads the settings again, which an accepted change may have altered.
 func (r *Review) reload() error {
-	s, err := sandbox.Load(sandbox.Options{Project: r.session.Dirs.Project, Env: r.session.Dirs.Env})
+	s, err := sandbox.Load(r.session.Options())
 	if err != nil {
 		return errors.Join(errors.New("the settings are faulty now, and no command runs until they are mended"), err)
 	}

@@ -93,6 +93,9 @@ func (j judge) act(d *Decision, own ownUse) (Action, string) {
 		if own.name == "undo" {
 			return Ask, "`deadbolt undo` replaces files with older ones"
 		}
+		if own.name == "review" {
+			return Ask, "`deadbolt review` changes protected files"
+		}
 		if listed(own.name, "status why log doctor history diff") {
 			return Ask, "`deadbolt " + own.name + "` could read files that the sandbox hides"
 		}

@@ -44,13 +44,26 @@ func (j judge) isOwn(c *call) bool {
 		return false
 	}
 	isSelf := c.words[0].text == "deadbolt" || c.words[0].text == j.req.Self
-	return isSelf && listed(c.words[1].text, "allow revoke trust mode status why log doctor ps stop history diff undo")
+	return isSelf && listed(c.words[1].text, "allow revoke trust mode status why log doctor ps stop history diff undo review")
+}
+
+// ListsReview reports whether these arguments, from "review" on, decide about nothing.
+func ListsReview(args []string) bool {
+	flags := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	return len(flags) == 1 && listed(flags[0], "--list --json -h --help")
 }
 
 // onlyReports accepts a few flags by name, because another, such as
 // --settings, would make deadbolt read a file that the sandbox hides.
 func onlyReports(args []word) bool {
 	name := args[0].text
+	if name == "review" {
+		var texts []string
+		for _, w := range args {
+			texts = append(texts, w.text)
+		}
+		return ListsReview(texts)
+	}
 	if !listed(name, "status why log mode ps history diff") {
 		return false
 	}
