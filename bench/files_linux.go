@@ -22,15 +22,17 @@ type fileWork struct {
 }
 
 func (w *world) fileContenders(dir string, work fileWork, peers ...sandbox) []contender {
-	return each(slices.Concat([]sandbox{native()}, w.guardOnAndOff(), peers), func(s sandbox) ([]float64, error) {
+	return each(slices.Concat([]sandbox{native()}, w.guardOnAndOff(), []sandbox{undoOff()}, peers), func(s sandbox) ([]float64, error) {
 		if err := errors.Join(w.shell(dir, work.reset), settle(dir)); err != nil {
 			return nil, err
 		}
-		took, err := milliseconds(w.inside(s, dir, work.args...))
+		cmd := w.inside(s, dir, work.args...)
+		took, err := milliseconds(cmd)
 		if err != nil {
 			return nil, err
 		}
-		return took, w.shell(dir, work.check)
+		busy := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		return append(took, busy.Seconds()*1000), w.shell(dir, work.check)
 	})
 }
 

@@ -33,8 +33,11 @@ func main() {
 }
 
 func run() error {
-	if filepath.Base(os.Args[0]) == clientName {
+	switch filepath.Base(os.Args[0]) {
+	case clientName:
 		return client(os.Args[1:])
+	case helperName:
+		return helper(os.Args[1:])
 	}
 	o, err := parseFlags()
 	if err != nil {
@@ -81,7 +84,7 @@ func parseFlags() (options, error) {
 
 // install puts the programs where the unprivileged user can run them.
 func (o options) install(ctx context.Context, shared string) error {
-	for name, source := range map[string]string{clientName: "/proc/self/exe", "deadbolt": o.binary, againstName: o.against} {
+	for name, source := range map[string]string{clientName: "/proc/self/exe", helperName: "/proc/self/exe", "deadbolt": o.binary, againstName: o.against} {
 		if source == "" {
 			continue
 		}

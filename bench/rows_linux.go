@@ -1,7 +1,7 @@
 package main
 
 func rows() []row {
-	ms := []string{"ms"}
+	ms, withCPU := []string{"ms"}, []string{"ms", "ms of CPU"}
 	return []row{
 		{name: "start", title: "start to exit of true", units: ms, needs: []string{"bwrap"},
 			rounds: 300, peerRounds: 15, warmUp: true, prepare: startRow},
@@ -15,14 +15,20 @@ func rows() []row {
 			rounds: 7, peerRounds: 2, prepare: downloadRow},
 		{name: "connections", title: "new connections, one at a time", units: []string{"a second"},
 			rounds: 7, peerRounds: 2, prepare: connectionsRow},
-		{name: "tar", title: "tar x of Go's source tree", units: ms, needs: []string{"go", "tar"},
+		{name: "tar", title: "tar x of Go's source tree", units: withCPU, needs: []string{"go", "tar"},
 			rounds: 7, peerRounds: 3, prepare: tarRow},
-		{name: "checkout", title: "git checkout of Go's source tree", units: ms, needs: []string{"go"},
+		{name: "checkout", title: "git checkout of Go's source tree", units: withCPU, needs: []string{"go"},
 			rounds: 5, prepare: checkoutRow},
-		{name: "npm", title: "offline npm ci of 200 packages, 8,000 files", units: ms, needs: []string{"npm"},
+		{name: "npm", title: "offline npm ci of 200 packages, 8,000 files", units: withCPU, needs: []string{"npm"},
 			rounds: 5, warmUp: true, prepare: npmRow},
-		{name: "build", title: "go build with an empty cache", units: ms, needs: []string{"go"},
+		{name: "build", title: "go build with an empty cache", units: withCPU, needs: []string{"go"},
 			rounds: 3, prepare: buildRow},
+		{name: "rm", title: "rm -rf of Go's source tree", units: withCPU, needs: []string{"go", "tar"},
+			rounds: 7, peerRounds: 3, prepare: removeRow},
+		{name: "calls", title: "one change to a file of 2 KiB", units: []string{"µs an unlink", "µs an overwrite"},
+			rounds: 9, prepare: callsRow},
+		{name: "peak", title: "the larger of deadbolt's processes during rm -rf", units: []string{"MiB RSS"},
+			rounds: 1, prepare: peakRow},
 		// Last, since writing its files out disturbs what follows.
 		{name: "large", title: "start to exit with 300,000 files and 500 nested repositories", units: ms,
 			rounds: 150, peerRounds: 2, warmUp: true, prepare: largeRow},

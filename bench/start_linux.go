@@ -17,7 +17,7 @@ import (
 
 func startRow(w *world) ([]contender, error) {
 	dir, err := w.project("start")
-	return each(slices.Concat([]sandbox{bareBwrap(), w.session(dir)}, w.guardOnAndOff(), w.theirs()), func(s sandbox) ([]float64, error) {
+	return each(slices.Concat([]sandbox{bareBwrap(), w.session(dir)}, w.guardOnAndOff(), []sandbox{undoOff()}, w.theirs()), func(s sandbox) ([]float64, error) {
 		return milliseconds(w.inside(s, dir, "true"))
 	}), err
 }
