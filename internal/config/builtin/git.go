@@ -34,9 +34,24 @@ func (b *builder) protectRepoAt(top string) {
 		return
 	}
 	b.needed = append(b.needed, dotGit)
-	if r, ok := repo.At(top); ok {
+	switch r, ok := repo.At(top); {
+	case !ok:
+	case b.isOtherWorkTree(r):
+		// Its pointers are protected as those of one inside the project are, so git can remove it.
+		b.protectObeyed(r.WorkTree())
+	default:
 		b.protectRepo(r)
 	}
+}
+
+// isOtherWorkTree reports whether r is a linked work tree of the project's
+// repository, and does not hold the project.
+func (b *builder) isOtherWorkTree(r repo.Repo) bool {
+	if r.Doubt != nil || r.GitDir == r.Common || policy.Within(b.dirs.Project, r.Top) {
+		return false
+	}
+	own, ok := repo.Find(b.dirs.Project)
+	return ok && own.Common == r.Common
 }
 
 // protectRepo protects a repository's own files, and those elsewhere that its
