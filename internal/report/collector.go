@@ -79,6 +79,11 @@ func (c *Collector) Add(d Denial) {
 	if c.Refine != nil && !c.muted(d) {
 		d = c.Refine(d)
 	}
+	c.AddRefined(d)
+}
+
+// AddRefined is Add for a denial that has its final words and remedy.
+func (c *Collector) AddRefined(d Denial) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.muted(d) {
@@ -156,6 +161,10 @@ func (c *Collector) Finish(withMinor bool) {
 	if !withMinor {
 		return
 	}
+	// Those of a checkout have been summed up in one.
+	c.minor.kept = slices.DeleteFunc(c.minor.kept, func(d Denial) bool {
+		return d.InCheckout || slices.ContainsFunc(c.major.kept, func(told Denial) bool { return told.Kind == d.Kind && told.Target == d.Target })
+	})
 	shown := likeliest(c.minor.kept)
 	for _, d := range shown {
 		if n := c.counts[d.Key()]; n > 1 {

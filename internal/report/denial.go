@@ -52,6 +52,9 @@ type Denial struct {
 	// Minor marks a denial that programs often shrug off. It is printed only
 	// when the command fails.
 	Minor bool
+
+	// InCheckout marks a write that git tried while it was changing a work tree.
+	InCheckout bool
 }
 
 // Key is equal for denials that are repeats of each other.

@@ -23,7 +23,8 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 		}
 		r.report.Notice(text)
 	}
-	if !failed {
+	r.inspectGit()
+	if r.explainGit(failed); !failed {
 		return
 	}
 	replaced := func(path string) bool {

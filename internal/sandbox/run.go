@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitwatch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -90,6 +91,8 @@ type Run struct {
 	proxy      *proxy.Proxy
 	terminal   *terminal.Terminal
 	follower   *terminal.Follower
+
+	git gitwatch.Watch
 
 	started chan struct{} // closed once process is set, or will never be
 	process engine.Process
@@ -194,6 +197,7 @@ func (r *Run) prepare() error {
 		return err
 	}
 	r.onClose(release)
+	r.onClose(r.inspectGit)
 	if err := r.prepareEnv(); err != nil {
 		return err
 	}
@@ -206,6 +210,7 @@ func (r *Run) prepare() error {
 
 func (r *Run) final(can policy.Abilities) *policy.Policy {
 	r.enforced = r.session.Final(can, r.prepared)
+	r.watchGit(can)
 	return r.enforced
 }
 
@@ -263,6 +268,7 @@ func sameFolder(pwd, dir string) bool {
 func (r *Run) denied(d report.Denial) {
 	r.memory.denied(d)
 	r.history.denied(d)
+	r.git.Denied(d)
 	if r.command.OnDenial != nil {
 		r.command.OnDenial(d)
 	}

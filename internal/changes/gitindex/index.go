@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"hash"
+	"io/fs"
 	"strconv"
 	"strings"
 )
@@ -37,6 +38,7 @@ const (
 	ModeFile       = 0o100644
 	ModeExecutable = 0o100755
 	ModeLink       = 0o120000
+	modeSubmodule  = 0o160000
 )
 
 const (
@@ -45,6 +47,8 @@ const (
 	modeOffset      = 24
 	assumeUnchanged = 0x8000
 	extended        = 0x4000
+	nameLength      = 0x0fff
+	skipWorkTree    = 0x4000 // among the extended flags
 )
 
 // ErrMalformed means that the file is no index in version 2, 3 or 4.
@@ -74,6 +78,7 @@ type Entry struct {
 	Stage int // not zero during a conflict
 
 	stat, flags []byte // in the file's data
+	sparse      bool
 }
 
 // Stat is what git compares to decide that a file is as it left it.
@@ -116,6 +121,7 @@ func parseEntry(b []byte, format Format, compressed bool, previous string) (e En
 	flags := binary.BigEndian.Uint16(e.flags)
 	e.Mode, e.Stage = binary.BigEndian.Uint32(b[modeOffset:]), int(flags>>12&3)
 	if flags&extended != 0 {
+		e.sparse = binary.BigEndian.Uint16(b[size:])&skipWorkTree != 0
 		size += 2
 	}
 	if compressed {
@@ -130,7 +136,8 @@ func parseEntry(b []byte, format Format, compressed bool, previous string) (e En
 	if !compressed {
 		size = (size + 7) &^ 7
 	}
-	if !found || size > len(b) || len(e.Path) > longestPath {
+	// Git goes by the length in the flags, so any other would show it another path.
+	if !found || size > len(b) || len(e.Path) > longestPath || min(len(e.Path), nameLength) != int(flags&nameLength) {
 		return e, 0
 	}
 	return e, size
@@ -193,6 +200,17 @@ func (x *Index) parseTree(b []byte, parent string, depth int) (rest []byte, ok b
 
 // AssumedUnchanged reports the mark of `git update-index --assume-unchanged`.
 func (e Entry) AssumedUnchanged() bool { return binary.BigEndian.Uint16(e.flags)&assumeUnchanged != 0 }
+
+// InWorkTree reports whether a checkout keeps a file for the entry up to date.
+func (e Entry) InWorkTree() bool { return !e.sparse && e.Mode != modeSubmodule }
+
+// Describes reports whether git has seen the entry's content in this file, which may be nil.
+func (e Entry) Describes(file fs.FileInfo) bool {
+	const modifyOffset, sizeOffset = 8, 36
+	seconds, size := binary.BigEndian.Uint32(e.stat[modifyOffset:]), binary.BigEndian.Uint32(e.stat[sizeOffset:])
+	// Git clears the size of a file that is as new as the index.
+	return file != nil && seconds == uint32(file.ModTime().Unix()) && (size == 0 || size == uint32(file.Size()))
+}
 
 // Mark sets or clears that mark, and records s as the file's status. With the zero
 // Stat, git compares the content at its next look. It reports whether anything changed.

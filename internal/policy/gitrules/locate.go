@@ -35,3 +35,17 @@ func Locate(folded string, mayBeGitFolder func(up int, dir string) bool) (part P
 	}
 	return Ordinary, 0
 }
+
+// InStorage reports whether a path in lower case lies directly in a git folder, or
+// at any depth in its storage. The function is as for Locate.
+func InStorage(folded string, mayBeGitFolder func(up int, dir string) bool) bool {
+	for up, at := 0, folded; at != "/"; up++ {
+		slash := strings.LastIndexByte(at, '/')
+		dir := at[:max(1, slash)]
+		if (up == 0 || IsStorage(at[slash+1:])) && mayBeGitFolder(up, dir) {
+			return true
+		}
+		at = dir
+	}
+	return false
+}

@@ -123,3 +123,23 @@ func IsInert(name string) bool {
 		return slices.Contains([]string{"url", "md", "txt", "rst", "adoc", "html", "gitkeep", "keep", "gitignore"}, extension)
 	}
 }
+
+// storage lists the folders in a git folder that git, or git-lfs, writes below.
+var storage = [...]string{
+	"objects", "refs", "reftable", "logs", "info", "worktrees", "modules", "common", "lfs", "svn",
+	"rebase-merge", "rebase-apply", "sequencer", "rr-cache", "lost-found", "notes_merge_worktree",
+}
+
+// IsStorage reports whether git writes below a folder of this name, in lower case,
+// in a git folder. It does so directly in a git folder too. In both places it
+// follows links: one named COMMIT_EDITMSG has the next commit overwrite any file.
+func IsStorage(name string) bool { return slices.Contains(storage[:], name) }
+
+// IsOwnLink reports whether a link is one that git makes in a git folder: its test
+// of whether the disk has links, or a symbolic ref in the old style.
+func IsOwnLink(name, target string) bool {
+	if target == "testing" {
+		return len(name) == len("tXXXXXX") && name[0] == 't'
+	}
+	return strings.HasSuffix(name, "HEAD") && strings.HasPrefix(target, "refs/") && !strings.Contains(target, "..")
+}

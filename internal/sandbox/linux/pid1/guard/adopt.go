@@ -135,7 +135,11 @@ func (g *Guard) inspect(dir int, where string) error {
 			return err
 		}
 	}
-	return nil
+	link, err := findLink(dir, where, gitrules.IsStorage)
+	if link != "" {
+		return &objection{g.linkDenial(link)}
+	}
+	return err
 }
 
 func (g *Guard) inspectFolder(e entry, at place) error {

@@ -231,3 +231,28 @@ func TestNestedRepositorysHooksPathAndIncludes(t *testing.T) {
 		b.must(os.RemoveAll("m"), put("m/tools/run/pre-commit", ""))
 	})
 }
+
+// The host's git writes through links in its own folder.
+func TestNoLinksInGitsStorage(t *testing.T) {
+	b := newBed(t)
+	b.must(put("r/.git/refs/heads/main", ""), put("bare/HEAD", head), put("bare/refs/heads/main", ""))
+	b.confine(func() {
+		b.must(os.Symlink("/elsewhere", "link"), os.Mkdir("prepared", 0o755), os.Symlink("/elsewhere", "prepared/x"))
+		for _, dir := range []string{"r/.git", "bare"} {
+			for _, name := range []string{"COMMIT_EDITMSG", "logs", "refs/heads/other"} {
+				at := dir + "/" + name
+				b.fails(unix.EACCES, os.Symlink("/elsewhere", at), os.Symlink("config", at), os.Symlink("testing", at), os.Rename("link", at), os.Link("link", at))
+			}
+			b.fails(unix.EACCES, exchange(dir+"/refs/heads/main", "link"))
+			b.fails(unix.EXDEV, os.Rename("prepared", dir+"/logs"), os.Rename("prepared", dir+"/refs/tags"), exchange(dir+"/refs/heads", "prepared"))
+
+			// Git's own links, and a work tree that is kept in the git folder.
+			b.must(os.Symlink("testing", dir+"/tAbc123"), os.Symlink("refs/heads/main", dir+"/ORIG_HEAD"))
+			b.must(os.Rename("prepared", dir+"/main"), os.Symlink("/elsewhere", dir+"/main/link"), os.Rename(dir+"/main", "prepared"), os.Remove("prepared/link"))
+		}
+		b.must(os.MkdirAll("late/logs/refs", 0o755), os.Symlink("/elsewhere", "late/logs/refs/stash"), os.Mkdir("late/objects", 0o755))
+		b.fails(unix.EACCES, put("late/HEAD", head), os.Rename("late", ".git"))
+		b.reported("a link among git's own files")
+		b.must(os.Remove("late/logs/refs/stash"), put("late/HEAD", head))
+	})
+}

@@ -136,9 +136,7 @@ type request struct {
 	// removes marks a call that only takes a name away, for which a grant of that path is enough.
 	removes bool
 
-	// toSibling marks a new link that cannot lead out of its folder. Git makes one
-	// in each new git folder, to find out whether the disk has links.
-	toSibling bool
+	linkTarget string // of a symlink
 
 	newMode *uint32 // of a chmod
 

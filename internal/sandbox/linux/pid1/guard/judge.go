@@ -169,8 +169,8 @@ func (r *request) refusesLink(e entry) (report.Denial, bool) {
 		d.Remedy = report.Advise("make it a folder, or make the link outside the sandbox")
 		return d, true
 	}
-	if holdsGitFolders(e.path) && e.name != "HEAD" && !r.toSibling && !r.rules.exact.Lifted(e.path) {
-		return r.gitDenial(e.path, "a link among git folders"), true
+	if r.inStorage(e) && !gitrules.IsOwnLink(e.name, r.linkTarget) && !r.rules.exact.Lifted(e.path) {
+		return r.linkDenial(e.path), true
 	}
 	return report.Denial{}, false
 }

@@ -4,7 +4,6 @@ package guard
 
 import (
 	"cmp"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -61,7 +60,7 @@ func (r *request) symlink(o operand) error {
 	if err != nil || target == "" {
 		return errKernel
 	}
-	r.toSibling = !strings.Contains(target, "/") && target != ".."
+	r.linkTarget = target
 	e, err := r.locate(o)
 	if err != nil {
 		return err

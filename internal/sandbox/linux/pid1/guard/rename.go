@@ -46,7 +46,8 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 	if err != nil {
 		return err
 	}
-	if fromPlace != (place{}) || toPlace != (place{}) || !r.indifferent(from.path, to.path) {
+	concernsGit := fromPlace != (place{}) || toPlace != (place{}) || r.inStorage(to) || exchange && r.inStorage(from)
+	if concernsGit || !r.indifferent(from.path, to.path) {
 		done, err := r.renameWithCare(from, to, toPlace, flags)
 		if err == nil && exchange {
 			err = r.mayMove(to, from, fromPlace)
@@ -174,7 +175,7 @@ func (r *request) mayMove(from, to entry, at place) error {
 }
 
 func (r *request) keepsGitRules(dir int, from, to entry, at place) bool {
-	if at.part == gitrules.Hooks || at.part == gitrules.Remotes {
+	if at.part == gitrules.Hooks || at.part == gitrules.Remotes || r.bringsLinks(dir, from, to) {
 		return false
 	}
 	if holdsGitFolders(to.path) && !holdsGitFolders(from.path) && !isGitFolder(dir, fold(from.path)) {

@@ -15,6 +15,7 @@ func (g *Guard) report(d report.Denial) { g.config.Deny(0, d) }
 func (r *request) report(d report.Denial) {
 	// Python tries this beside every library it loads, and never minds.
 	if !d.Minor || !strings.Contains(d.Target, "/__pycache__") {
+		d.InCheckout = d.Kind == report.KindWrite && inCheckout(r.call.TID)
 		r.config.Deny(r.call.TID, d)
 	}
 }
