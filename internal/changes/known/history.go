@@ -11,6 +11,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitindex"
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/hostgit"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 )
 
 const (
@@ -91,9 +92,25 @@ func (v *Visit) holding(file string) (*repository, string) {
 	return nil, ""
 }
 
+// sharing is holding for a path in another work tree of a repository, which has the same history.
+func (v *Visit) sharing(file string) (*repository, string) {
+	other, ok := repo.Find(policy.Parent(file))
+	i := slices.IndexFunc(v.repositories, func(r *repository) bool { return r.Common == other.Common })
+	if !ok || other.Doubt != nil || i < 0 {
+		return nil, ""
+	}
+	if r, name := v.holding(v.repositories[i].Top + strings.TrimPrefix(file, other.Top)); r == v.repositories[i] {
+		return r, name
+	}
+	return nil, ""
+}
+
 // Has reports whether the user had this content in a regular file at that path.
 func (v *Visit) Has(file string, mode fs.FileMode, data []byte) bool {
 	r, name := v.holding(file)
+	if r == nil {
+		r, name = v.sharing(file)
+	}
 	if r == nil {
 		return false
 	}
