@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -54,6 +55,25 @@ func TestGatewayRoutesByName(t *testing.T) {
 	b.Deadbolt("run", "--allow-host", api.Name, "probe", "dial", "tcp", api.Name+":1").Fails().Err("cannot reach .*: connection refused")
 	if api.Connections() != before || other.Connections() != 0 || strings.Contains(fmt.Sprint(b.Queries()), other.Name) {
 		t.Errorf("something got out; the resolver saw %q", b.Queries())
+	}
+}
+
+// A name in the sandbox's hosts file needs no query, and is judged like any other.
+func TestApprovedNamesAreInTheHostsFile(t *testing.T) {
+	t.Parallel()
+	needsGateway(t)
+	b := testbed.New(t)
+	api, denied := b.Host("api"), b.Host("denied")
+	api.TCP(7, func(c *net.TCPConn) { _, _ = io.Copy(c, c) })
+	local := b.EtcHosts("local", netip.MustParseAddr("127.0.0.1"))
+	settings := fmt.Sprintf(`{"sandbox": {"network": {"allowedDomains": ["%s:7", %q, %q], "deniedDomains": [%[3]q]}}}`, api.Name, local, denied.Name)
+	run := func(script string) testbed.Result { return b.Deadbolt("run", "--settings", settings, "-c", script) }
+	run("cat /etc/hosts").OK().Out(`^198\.18\.0\.\d+ ` + api.Name + "$").Lacks(denied.Name).Lacks(`198\.18\..* ` + local)
+	run("echo ping | probe dial tcp " + api.Name + ":7").OK().Out("^ping$")
+	before := api.Connections()
+	run("probe dial tcp " + api.Name + ":80").Fails().Err("blocked connection to " + api.Name + ":80")
+	if api.Connections() != before {
+		t.Error("a port that no rule names was reached")
 	}
 }
 

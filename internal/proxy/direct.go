@@ -42,8 +42,7 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 	if addr, literal := t.Addr(); literal {
 		return addr, nil
 	}
-	// Many programs look up their own machine's name.
-	if t.Loopback() || strings.EqualFold(host, p.hostname()) {
+	if p.isThisMachine(t) {
 		return loopback4(), nil
 	}
 	if refusal, askable := p.currentRules().judge(t); refusal != nil && (!askable || p.cfg.Ask == nil) {
@@ -54,6 +53,32 @@ func (p *Proxy) Lookup(name string) (netip.Addr, error) {
 		p.notice("refused a name lookup: " + err.Error())
 	}
 	return addr, err
+}
+
+// ApprovedNames returns what Lookup would for the first few hosts that the rules name.
+// In a hosts file they spare each connection two queries.
+func (p *Proxy) ApprovedNames() map[string]netip.Addr {
+	const most = 64 // a resolver reads the whole file for each name
+	names := map[string]netip.Addr{}
+	for _, rule := range p.cfg.Network.Allow[:min(most, len(p.cfg.Network.Allow))] {
+		t := policy.Target{Host: rule.Pattern}
+		_, literal := t.Addr()
+		if literal || t.Host[0] == '*' || p.isThisMachine(t) {
+			continue
+		}
+		if refusal, _ := p.rules.Load().judge(t); refusal != nil {
+			continue
+		}
+		if addr, err := p.names.assign(t.Host); err == nil {
+			names[t.Host] = addr
+		}
+	}
+	return names
+}
+
+// isThisMachine includes its own name, which many programs look up.
+func (p *Proxy) isThisMachine(t policy.Target) bool {
+	return t.Loopback() || strings.EqualFold(t.Host, p.hostname())
 }
 
 // Names maps names to synthetic addresses and back. One is never reused, since programs

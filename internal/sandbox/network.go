@@ -40,6 +40,7 @@ func (r *Run) prepareNetwork(inspect proxy.Inspect) error {
 		return err
 	}
 	r.proxy, r.spec.Network, r.spec.Router = p, p, p
+	r.spec.Names = p.ApprovedNames()
 	r.onClose(func() { p.Close() })
 	return nil
 }

@@ -4,6 +4,7 @@ package engine
 
 import (
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -54,6 +55,9 @@ type Spec struct {
 	// Adapt is the same for files that hold no secret, so that it does no harm
 	// if the real one shows after all.
 	Adapt map[string][]byte
+
+	// Names are some of the answers of the Router's resolver, for a hosts file.
+	Names map[string]netip.Addr
 
 	Trace bool // report blocked reads too
 

@@ -42,7 +42,7 @@ func finalSpec(spec engine.Spec, f plan.Features) *engine.Spec {
 		spec.Replace = nil
 		return &spec
 	}
-	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(project.AccountHome(), spec.Dirs.Home), f.Gateway) // ssh ignores $HOME
+	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(project.AccountHome(), spec.Dirs.Home), f.Gateway, spec.Names) // ssh ignores $HOME
 	if spec.Policy.Network.LocalBinding.Value && !f.Gateway {
 		spec.Notice("allowLocalBinding has no effect here: " + whyNoGateway(f))
 	}

@@ -5,8 +5,10 @@ package netfiles
 
 import (
 	"io"
+	"maps"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,15 +20,16 @@ import (
 const resolvConf = "nameserver 127.0.0.1\n"
 
 // Replacements returns the content that a command is to see in place of some of
-// the host's files, by their resolved paths. With routed, names go to the stub resolver.
-func Replacements(files policy.Files, home string, routed bool) map[string][]byte {
+// the host's files, by their resolved paths. With routed, names go to the stub resolver,
+// but for those in known.
+func Replacements(files policy.Files, home string, routed bool, known map[string]netip.Addr) map[string][]byte {
 	r := replacer{uid: os.Geteuid(), files: files, content: map[string][]byte{}}
 	if routed {
 		if f, ok := r.read("/etc/resolv.conf"); ok {
 			r.replace(f, resolvConf)
 		}
 		if f, ok := r.read("/etc/hosts"); ok {
-			r.replace(f, localHosts(f.text))
+			r.replace(f, withNames(localHosts(f.text), known))
 		}
 	}
 	r.adaptSSH("/etc/ssh", home)
@@ -94,4 +97,19 @@ func localHosts(text string) string {
 		}
 	}
 	return kept.String()
+}
+
+// withNames adds to a hosts file the names that it lacks.
+func withNames(text string, names map[string]netip.Addr) string {
+	var added strings.Builder
+	words := strings.Fields(strings.ToLower(strings.ReplaceAll(text, "#", " #")))
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if !slices.Contains(words, name) {
+			added.WriteString("\n" + names[name].String() + " " + name)
+		}
+	}
+	if added.Len() == 0 {
+		return text
+	}
+	return text + "\n# Approved hosts, which deadbolt connects by name." + added.String() + "\n"
 }
