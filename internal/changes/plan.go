@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -69,9 +70,9 @@ type Undo struct {
 
 // PlanUndo changes nothing. With force, the plan also covers what has been changed since.
 func (s *Store) PlanUndo(which Selection, force bool) (*Undo, error) {
-	held, err := lock(filepath.Join(s.dir, "undo.lock"), os.O_CREATE, unix.LOCK_EX|unix.LOCK_NB)
+	held, err := lock(filepath.Join(s.dir, "undo.lock"), os.O_CREATE, lease.TrySole)
 	switch {
-	case errors.Is(err, unix.EWOULDBLOCK):
+	case errors.Is(err, lease.ErrHeld):
 		return nil, errors.New("another undo is at work in this project")
 	case errors.Is(err, unix.ENOENT):
 		return nil, s.noChanges(which)

@@ -15,8 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
@@ -50,7 +49,7 @@ func (s *Store) pruningDue(l *ledger, number int, written int64) bool {
 // and build folders; and large files too, if those of a day or older fill it alone.
 // So whatever a command writes, it pushes out nothing that cannot be made again.
 func (s *Store) prune() {
-	held, err := lock(filepath.Join(s.dir, "prune.lock"), os.O_CREATE, unix.LOCK_EX|unix.LOCK_NB)
+	held, err := lock(filepath.Join(s.dir, "prune.lock"), os.O_CREATE, lease.TrySole)
 	if err != nil {
 		return
 	}
@@ -243,7 +242,7 @@ func Clear(u Usage) error { return (&Store{dir: u.Path}).clear(true) }
 func (s *Store) clear(keepCount bool) error {
 	open, err := numbers(filepath.Join(s.dir, running))
 	open = slices.DeleteFunc(open, func(number int) bool {
-		f, err := lock(s.runningFile(number), 0, unix.LOCK_EX|unix.LOCK_NB)
+		f, err := lock(s.runningFile(number), 0, lease.TrySole)
 		if err != nil {
 			return false
 		}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -131,11 +132,11 @@ func (s *Store) allowance(l *ledger, m Method) int64 {
 
 func (r *Recording) create(limit int64) (err error) {
 	number := r.entry.Number
-	if r.file, err = lock(r.store.runningFile(number), os.O_CREATE|os.O_EXCL|os.O_APPEND, unix.LOCK_EX); err != nil {
+	if r.file, err = lock(r.store.runningFile(number), os.O_CREATE|os.O_EXCL|os.O_APPEND, lease.Sole); err != nil {
 		return err
 	}
 	// Init inherits this lock, which so lasts for as long as anybody can write.
-	if r.journal, err = lock(r.store.file(number, packSuffix), os.O_CREATE|os.O_TRUNC, unix.LOCK_EX); err != nil {
+	if r.journal, err = lock(r.store.file(number, packSuffix), os.O_CREATE|os.O_TRUNC, lease.Sole); err != nil {
 		return err
 	}
 	r.startFollower(limit)
@@ -331,7 +332,7 @@ func (r *Recording) finish() {
 func (s *Store) recoverKilled() {
 	list, _ := numbers(filepath.Join(s.dir, running)) // those who need the entries get the error
 	for _, number := range list {
-		if f, err := lock(s.runningFile(number), os.O_APPEND, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		if f, err := lock(s.runningFile(number), os.O_APPEND, lease.TrySole); err == nil {
 			s.recoverEntry(number, f)
 		}
 	}
@@ -351,8 +352,8 @@ func (s *Store) recoverEntry(number int, f *os.File) {
 	r := &Recording{store: s, notice: func(string) {}, entry: *e, file: f}
 	// Init dies a moment after its supervisor.
 	for tries := 0; r.journal == nil; tries++ {
-		r.journal, err = lock(s.file(number, packSuffix), os.O_CREATE, unix.LOCK_EX|unix.LOCK_NB)
-		if err != nil && (!errors.Is(err, unix.EWOULDBLOCK) || tries == 500) {
+		r.journal, err = lock(s.file(number, packSuffix), os.O_CREATE, lease.TrySole)
+		if err != nil && (!errors.Is(err, lease.ErrHeld) || tries == 500) {
 			unlock(f)
 			return
 		} else if err != nil {

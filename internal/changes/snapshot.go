@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -162,7 +163,7 @@ func (s *Store) snapshotOf(number int) *snapshot { return readSnapshot(s.file(nu
 // takeSnapshot brings the project's snapshot up to date, and ties it to the entry.
 func (s *Store) takeSnapshot(e *entry, notice func(string)) (*snapshot, error) {
 	stem := filepath.Join(s.dir, snapshotName)
-	held, err := lock(stem+".lock", os.O_CREATE, unix.LOCK_EX)
+	held, err := lock(stem+".lock", os.O_CREATE, lease.Sole)
 	if err != nil {
 		return nil, err
 	}

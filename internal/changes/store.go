@@ -15,8 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -194,7 +193,7 @@ const ledgerFile = "ledger"
 
 // withLedger changes the ledger under its lock. It is rewritten in place, which a full disk allows.
 func (s *Store) withLedger(change func(*ledger) error) error {
-	f, err := lock(filepath.Join(s.dir, ledgerFile), os.O_CREATE, unix.LOCK_EX)
+	f, err := lock(filepath.Join(s.dir, ledgerFile), os.O_CREATE, lease.Sole)
 	if err != nil {
 		return err
 	}
@@ -217,26 +216,12 @@ func (s *Store) withLedger(change func(*ledger) error) error {
 	return err
 }
 
-func lock(path string, flags, how int) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), how)
-	}
-	if err != nil {
-		f.Close()
-		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
-	}
-	return f, nil
+func lock(path string, flags int, mode lease.Mode) (*os.File, error) {
+	l, err := lease.Take(path, os.O_RDWR|flags, mode)
+	return l.File, err
 }
 
-func unlock(f *os.File) {
-	// A child between fork and exec shares the lock, so closing is not enough.
-	_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
-	f.Close()
-}
+func unlock(f *os.File) { lease.Lease{File: f}.Release() }
 
 // openPack returns nil if the entry has no such pack.
 func (s *Store) openPack(number int, suffix string) (*os.File, pack.Header, error) {

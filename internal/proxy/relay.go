@@ -73,10 +73,14 @@ func (p *Proxy) copy(dst, src net.Conn, n int64) error {
 		return copyBuffered(dst, src, n)
 	}
 	to, err := rawSocket(dst)
-	spliceable := err == nil
+	spliceable, tuned := err == nil, false
 	for moved := 0; n > 0; n -= int64(moved) {
 		// Splicing pays only in bulk, and the last transfer is the best guess.
 		if spliceable && moved >= bufferSize/2 {
+			if !tuned && isLocal(dst) {
+				tuneForBulk(to)
+			}
+			tuned = true
 			moved, err = p.pipes.splice(to, from, n)
 			if errors.Is(err, errors.ErrUnsupported) {
 				moved, err = copyOnce(dst, from, n)
@@ -89,6 +93,11 @@ func (p *Proxy) copy(dst, src net.Conn, n int64) error {
 		}
 	}
 	return nil
+}
+
+func isLocal(c net.Conn) bool {
+	peer, ok := c.RemoteAddr().(*net.TCPAddr)
+	return ok && peer.IP.IsLoopback()
 }
 
 func rawSocket(c net.Conn) (syscall.RawConn, error) {

@@ -13,3 +13,5 @@ type pipes struct{}
 func (*pipes) splice(_, _ syscall.RawConn, _ int64) (int, error) { return 0, errors.ErrUnsupported }
 
 func (*pipes) close() {}
+
+func tuneForBulk(syscall.RawConn) {}

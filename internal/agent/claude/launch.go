@@ -7,11 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -82,8 +82,8 @@ func findShell(env launch.Env) (string, error) {
 }
 
 func configDir(s project.Dirs) string {
-	if rest, ok := strings.CutPrefix(s.Getenv("CLAUDE_CONFIG_DIR"), "~/"); ok {
-		return filepath.Join(s.Home, rest)
+	if dir := fspath.ExpandHome(s.Getenv("CLAUDE_CONFIG_DIR"), s.Home); filepath.IsAbs(dir) {
+		return filepath.Clean(dir)
 	}
-	return s.Dir("CLAUDE_CONFIG_DIR", ".claude")
+	return filepath.Join(s.Home, ".claude")
 }

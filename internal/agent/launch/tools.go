@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
@@ -135,11 +136,7 @@ func readings(s *sandbox.Project, name, dir string) []string {
 	var paths []string
 	trimmed := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(name), "@"), "file://")
 	for _, path := range []string{name, trimmed} {
-		if path == "~" || strings.HasPrefix(path, "~/") {
-			path = s.Dirs.Home + path[1:]
-		} else if !filepath.IsAbs(path) {
-			path = dir + "/" + path
-		}
+		path = fspath.Absolute(path, dir, s.Dirs.Home)
 		paths = append(paths, filepath.Clean(path))
 		if strings.Contains(path, "/../") {
 			paths = append(paths, path)

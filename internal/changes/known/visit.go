@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/hostgit"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -40,7 +41,7 @@ type repository struct {
 	folder  state.Folder
 	git     hostgit.Git
 	names   []string // the protected paths in the work tree, relative to its top
-	running *os.File
+	running lease.Lease
 
 	record  *record          // nil until it is needed
 	objects *hostgit.Objects // likewise
@@ -135,7 +136,7 @@ func (r *repository) enter() error {
 	defer r.rest()
 	_, err = os.Lstat(r.folder.Path(runningFile))
 	first := errors.Is(err, fs.ErrNotExist)
-	if r.running, err = os.OpenFile(r.folder.Path(runningFile), os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
+	if r.running, err = lease.Take(r.folder.Path(runningFile), os.O_RDONLY|os.O_CREATE, lease.Shared); err != nil {
 		return err
 	}
 	// The note exists only while no sandbox runs.
@@ -146,11 +147,8 @@ func (r *repository) enter() error {
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	if err == nil {
-		err = unix.Flock(int(r.running.Fd()), unix.LOCK_SH)
-	}
 	if err != nil {
-		r.running.Close()
+		r.running.Release()
 		return err
 	}
 	if first || idle {
@@ -194,13 +192,11 @@ func (r *repository) leave() {
 	if err == nil {
 		defer unlock()
 	}
-	defer r.running.Close()
+	defer r.running.Release()
 	defer r.rest()
-	if err != nil || unix.Flock(int(r.running.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+	if err != nil || r.running.Change(lease.TrySole) != nil {
 		return // to the last one
 	}
-	// A process that is being started has a copy of the descriptor for a moment.
-	defer func() { _ = unix.Flock(int(r.running.Fd()), unix.LOCK_UN) }()
 	now, ok := r.fingerprint()
 	entered, _ := os.ReadFile(r.folder.Path(busyFile))
 	if ok && (now.String() == string(entered) || r.update(now, func() error { return r.chargeSandbox(now) })) {
