@@ -46,6 +46,8 @@ func addAgent(p *policy.Policy, a Agent) {
 		}
 	}
 	if a.Socket != "" {
+		// The agent must not run or obey what its commands have put in the layers.
+		p.Engine.NoLayers.Value = true
 		socket := policy.PathRule{Base: fspath.Real(a.Socket), Source: policy.Source{Key: "the launcher"}}
 		p.Network.UnixSockets = append(p.Network.UnixSockets, socket)
 		f.AllowRead = append(f.AllowRead, policy.PathRule{Base: policy.Parent(socket.Base), Role: policy.RolePrivate, Source: socket.Source})

@@ -30,6 +30,9 @@ func (c *Config) Final(can policy.Abilities, prepared Prepared) *policy.Policy {
 		revealSockets(&p)
 	}
 	c.findMatches(&p)
+	if can.HasLayers {
+		p.Layers = c.layers(&p)
+	}
 	likeSRTOnMacOS := can.MacOS && p.SRT
 	if can.Repositories != policy.RecognisesByContent && !likeSRTOnMacOS {
 		protectDependentRepositories(&p)

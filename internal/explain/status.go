@@ -202,5 +202,8 @@ func (a *Explainer) builtIn() []BuiltIn {
 			}
 		}
 	}
+	for _, l := range a.paths.Policy().Layers {
+		rules = append(rules, BuiltIn{"layered", l.Path, "tools' folders, whose changes stay private"})
+	}
 	return rules
 }

@@ -171,7 +171,7 @@ func (s Status) brief(r BuiltIn) string {
 	switch {
 	case r.Effect == "writable":
 		return path + " (" + report.Escape(r.Reason) + ")"
-	case r.Effect == "redacted", strings.HasPrefix(path, "./") && r.Reason != "a settings file":
+	case r.Effect == "redacted", r.Effect == "layered", strings.HasPrefix(path, "./") && r.Reason != "a settings file":
 		return path
 	}
 	return report.Escape(r.Reason)

@@ -22,6 +22,7 @@ const (
 	Allowed Decision = "allowed"
 	Asked   Decision = "asked" // blocked unless somebody approves it
 	Blocked Decision = "blocked"
+	Private Decision = "private" // it succeeds, and the user's own file stays as it is
 )
 
 // Answer says whether one action would be allowed, and by which rule.
@@ -46,7 +47,7 @@ func (a Answers) Text() string {
 	for _, answer := range a.Answers {
 		b.WriteString(report.Escape(fmt.Sprintf("%s %s: %s: %s (%s)", answer.Kind, answer.Target, answer.Decision, answer.Rule, answer.Source)) + "\n")
 		if answer.Fix != "" {
-			b.WriteString("  to allow it: " + report.Escape(answer.Fix) + "\n")
+			b.WriteString(pick(answer.Decision == Private, "  to change your own: ", "  to allow it: ") + report.Escape(answer.Fix) + "\n")
 		}
 	}
 	return b.String()
@@ -130,6 +131,9 @@ func (a *Explainer) Write(path string) Answer {
 	}
 	write := a.paths.Write(path)
 	answer := a.describe(report.KindWrite, write)
+	if write.Cause == policy.CauseOutside && policy.InLayer(a.paths.Policy().Layers, write.Path) {
+		answer.Decision, answer.Rule = Private, "it is in a layer, so only this project's commands see the change"
+	}
 	if write.Cause == policy.CauseProtected && write.Rule.Role == policy.RoleGitConfig && a.engine.Guard {
 		answer.Rule += "; git may make the changes that start no program, and others wait for deadbolt review"
 	} else if a.engine.Guard && write.Holdable(write.Path) && a.paths.Policy().Grants()(write.Path) {

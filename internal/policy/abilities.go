@@ -10,6 +10,7 @@ type Abilities struct {
 	Repositories Recognition
 
 	ReplacesFiles bool // it can show other content at a file's path
+	HasLayers     bool // it can keep the changes to a folder private
 	FoldsCase     bool // its rules ignore letter case, whatever the disk does
 	MacOS         bool // the settings in Policy.MacOS apply
 }

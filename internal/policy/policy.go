@@ -34,6 +34,7 @@ type Policy struct {
 
 	// The rest is set in a final policy, which is made for one engine.
 	Abilities      Abilities
+	Layers         []Layer
 	Matches        []string   // what the patterns match now, where the engine needs to be told
 	PartlySearched []PathRule // closing patterns that may have more matches than those
 }
@@ -58,6 +59,7 @@ type Engine struct {
 	Name                 Setting[string] // empty picks one
 	AllowWeaker          Setting[bool]   // the landlock engine may stand in where namespaces are forbidden
 	NoGuard              Setting[bool]   // protect names by mounts alone
+	NoLayers             Setting[bool]   // tools get the private cache folder in the place of layers
 	PrivateTmp           Setting[bool]   // the private temp folder is also /tmp
 	NestedUserNamespaces Setting[bool]
 	BwrapPath            Setting[string]

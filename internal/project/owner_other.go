@@ -4,4 +4,5 @@ package project
 
 import "io/fs"
 
-func ownedByUser(fs.FileInfo) bool { return false }
+// OwnedByUser reports whether a file belongs to the user who runs this.
+func OwnedByUser(fs.FileInfo) bool { return false }

@@ -32,7 +32,7 @@ func makePrivate(dir string) error {
 		return errors.New("it is a symbolic link, which could lead anywhere; remove it")
 	case !info.IsDir():
 		return errors.New("it is not a folder; remove it")
-	case !ownedByUser(info):
+	case !OwnedByUser(info):
 		return errors.New("it belongs to another user; have it removed, or choose another place with TMPDIR or XDG_CACHE_HOME")
 	case info.Mode().Perm() != private:
 		return os.Chmod(dir, private)

@@ -248,6 +248,12 @@ func (r *Run) prepareEnv() error {
 		return err
 	}
 	r.prepared.Tools, r.spec.Replace = tools, maps.Clone(tools.Replace)
+	r.spec.Caches = func(final *policy.Policy, env []string) ([]string, map[string][]byte, error) {
+		dirs := s.Dirs
+		dirs.Env = env
+		caches, err := toolenv.Caches(dirs, final, toolenv.Command{Text: strings.Join(r.command.written(), " "), InSession: r.command.In != nil})
+		return caches.Env, caches.Replace, err
+	}
 	added := append(tools.Env, engine.Marker+"=1")
 	if !sameFolder(forTools.Getenv("PWD"), r.spec.Dir) {
 		added = append(added, "PWD="+r.spec.Dir)

@@ -46,6 +46,21 @@ func Guard() bool {
 	return limit("guard") != "off" && limit("listener") != "off" && limit("killable") != "off" && Landlock() >= 3
 }
 
+// Layers reports whether the binary under test lays overlays on the tools' folders.
+func Layers() bool { return Engine() == "namespaces" && limit("layers") != "off" && tempTakesOverlay() }
+
+// tempTakesOverlay is false in most containers, whose /tmp is on an overlay itself.
+func tempTakesOverlay() bool {
+	table, _ := os.ReadFile("/proc/self/mounts") // without it no engine works
+	point, kind := "", ""
+	for line := range strings.Lines(string(table)) {
+		if f := strings.Fields(line); len(f[1]) >= len(point) && strings.HasPrefix(os.TempDir()+"/", strings.TrimSuffix(f[1], "/")+"/") {
+			point, kind = f[1], f[2]
+		}
+	}
+	return kind != "overlay" && kind != "9p"
+}
+
 // Isolated reports whether the suite has its own network, with names, a
 // resolver and addresses. Otherwise a Host is a port on loopback.
 func Isolated() bool { return os.Getenv(isolatedVar) != "" }
@@ -53,6 +68,8 @@ func Isolated() bool { return os.Getenv(isolatedVar) != "" }
 // condition answers the [conditions] of scripts that testscript does not know.
 func condition(name string) (bool, error) {
 	switch kind, value, _ := strings.Cut(name, ":"); kind {
+	case "layers":
+		return Layers(), nil
 	case "guard":
 		return Guard(), nil
 	case "root":

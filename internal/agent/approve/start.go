@@ -8,6 +8,8 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy/permission"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project/scratch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
@@ -170,6 +172,7 @@ func (c Command) start(ctx context.Context, s *sandbox.Project, p Plan) (*Run, e
 			for _, line := range s.Notices {
 				notice(with, line)
 			}
+			with.Env = SharedTemp(s.Dirs, with.Env)
 		}
 		run.process, err = startOutside(ctx, with)
 	}
@@ -177,6 +180,17 @@ func (c Command) start(ctx context.Context, s *sandbox.Project, p Plan) (*Run, e
 		return nil, err
 	}
 	return run, nil
+}
+
+// SharedTemp returns env with the sandbox's $TMPDIR, for a command that runs outside.
+// An agent writes a file there with one command, and passes it to the next.
+func SharedTemp(s project.Dirs, env []string) []string {
+	release, err := scratch.Hold(s)
+	if err != nil {
+		return env // no sandboxed command can have left anything there
+	}
+	release()
+	return engine.MergeEnv(env, []string{"TMPDIR=" + s.Temp})
 }
 
 // Signal sends a signal to the command; SIGKILL also ends what it started.

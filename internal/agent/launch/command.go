@@ -150,7 +150,7 @@ func (l *Launch) Leave(ctx context.Context, s *sandbox.Project, r remote.Request
 		return nil, Become(s.Dirs.Env, "/bin/sh", "-c", "exec < /dev/null\n"+plan.Script)
 	}
 	Record(s, state.EventApproved, text, "outside the sandbox ("+plan.Route.String()+")")
-	return nil, Become(l.CommandEnv(s, r.Env), args...)
+	return nil, Become(approve.SharedTemp(s.Dirs, l.CommandEnv(s, r.Env)), args...)
 }
 
 // Become returns the error with which a handler has its caller run a program.

@@ -57,6 +57,10 @@ func filesystemKeys() []key {
 		doc:  "Linux: false protects names by mounts alone, without checking each write.",
 		read: inverse(func(d *draft) *policy.Setting[bool] { return &d.Engine.NoGuard }, whenTrue),
 	}, {
+		name: "filesystem.layers", shape: boolean(),
+		doc:  "Linux: false gives tools an empty private cache, in the place of a private layer on your own.",
+		read: inverse(func(d *draft) *policy.Setting[bool] { return &d.Engine.NoLayers }, whenTrue),
+	}, {
 		name: "filesystem.privateTmp", shape: boolean(),
 		doc:  "Linux: the private temp folder is also /tmp.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.Engine.PrivateTmp }, whenFalse),

@@ -102,11 +102,25 @@ func (c cache) mkdirAll(dir string) error {
 	return nil
 }
 
+// list returns at most limit of the names in a folder.
+func (c cache) list(dir string, limit int) []string {
+	f, err := c.root.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(limit) // what is not a folder has none
+	return names
+}
+
 // shareWrappers shows the distributions that Gradle's or Maven's wrapper has
 // already unpacked. Their folders, name/hash, are made anew because the
 // wrapper takes a lock there.
-func (c cache) shareWrappers(dir, realDir string) error {
-	entries, _ := fs.Glob(os.DirFS(realDir), "*/*/*") // the pattern is well formed
+func (c cache) shareWrappers(dir, realDir string) error { return c.shareMatches(dir, realDir, "*/*/*") }
+
+// shareMatches links to each match in realDir that dir lacks.
+func (c cache) shareMatches(dir, realDir, pattern string) error {
+	entries, _ := fs.Glob(os.DirFS(realDir), pattern) // it is well formed
 	for _, entry := range entries {
 		name := path.Join(dir, entry)
 		if _, err := c.root.Lstat(name); err == nil || strings.HasSuffix(entry, ".lck") || strings.HasSuffix(entry, ".part") {

@@ -9,8 +9,11 @@ import (
 // cargo has one home for caches and configuration, so the private home links
 // to the user's configuration.
 func (b *builder) cargo() {
-	b.set("CARGO_HOME", b.private("cargo"))
 	home := b.dirs.Dir("CARGO_HOME", ".cargo")
+	if b.usable(home) && !b.filled("cargo/registry", "cargo/git", "cargo/bin") {
+		return
+	}
+	b.set("CARGO_HOME", b.private("cargo"))
 	if !exists(home) {
 		return
 	}

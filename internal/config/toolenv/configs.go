@@ -189,10 +189,7 @@ func (b *builder) redactConfigs(accountHome string) {
 		case f.state == open && c.copy != "" && c.variable == "":
 			b.check(b.cache.link(c.copy, c.path))
 		case f.state == redacted && c.copy == "":
-			if b.result.Replace == nil {
-				b.result.Replace = map[string][]byte{}
-			}
-			b.result.Replace[f.resolved] = f.content
+			b.replace(f.resolved, f.content)
 		case f.state == redacted || f.state == closed:
 			b.result.Hide = append(b.result.Hide, hideRule(f.resolved))
 			b.pointAtCopy(c, f.content)

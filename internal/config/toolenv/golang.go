@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -14,28 +15,30 @@ import (
 
 const defaultGoProxy = "https://proxy.golang.org,direct"
 
-func (b *builder) golang() {
+func (b *builder) golang(c Command) {
 	file, _ := readConfig(goEnvFile(b.dirs)) // Go, too, treats an unreadable file as empty
 	if b.redacts() {
 		file = redactURLs(file)
 	}
 	setting := func(name string) string { return cmp.Or(b.get(name), goEnvValue(file, name)) }
 
-	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(b.dirs.Home, "go")), ":")
-	downloads := filepath.Join(cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg/mod")), "cache/download")
-	if filepath.IsAbs(downloads) && exists(downloads) {
+	gopath, modules := goFolders(b.dirs, b.get)
+	downloads := modules + "/cache/download"
+	dir := b.usualOrPrivate(modules, "go/pkg/mod")
+	if b.set("GOMODCACHE", dir); dir != modules && filepath.IsAbs(downloads) && exists(downloads) {
 		proxy := setting("GOPROXY")
 		if proxy == "" {
 			proxy = b.toolchainGoProxy()
 		}
-		b.set("GOPROXY", fileURL(downloads)+","+proxy)
+		if !asksForNewVersions(c.Text) {
+			b.set("GOPROXY", fileURL(downloads)+","+proxy)
+		}
 		b.sharePrivateModules(downloads, cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")))
 	}
 
-	b.set("GOCACHE", b.private("go-build"))
-	b.set("GOMODCACHE", b.private("go/pkg/mod"))
-	if setting("GO111MODULE") != "off" {
-		// The checksum database's state is under GOPATH whatever GOMODCACHE says.
+	// The checksum database's state is under GOPATH whatever GOMODCACHE says.
+	keepsGopath := b.usable(gopath+"/pkg") && b.usable(gopath+"/bin") && !b.filled("go")
+	if !keepsGopath && setting("GO111MODULE") != "off" {
 		b.set("GOPATH", b.private("go"))
 		b.mirrorOnPath(filepath.Join(gopath, "bin"), b.private("go/bin"))
 	}
@@ -44,6 +47,24 @@ func (b *builder) golang() {
 	// process behind that tries to upload. This is its only switch by variable.
 	b.set("TEST_TELEMETRY_DIR", b.private("go-telemetry"))
 	b.check(b.cache.file("go-telemetry/mode", []byte("off")))
+}
+
+// asksForNewVersions reports whether a command seems to need a module's list of versions,
+// which the user's cache would answer with those that it happens to have.
+func asksForNewVersions(text string) bool {
+	words := strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", c) })
+	return slices.ContainsFunc(words, func(word string) bool { return path.Base(word) == "go" }) && slices.ContainsFunc(words, func(word string) bool {
+		_, query, _ := strings.Cut(word, "@")
+		return slices.Contains([]string{"-u", "-u=patch", "-versions"}, word) || slices.Contains([]string{"latest", "upgrade", "patch"}, query)
+	})
+}
+
+// goFolders returns the first entry of GOPATH, and the module cache.
+func goFolders(s project.Dirs, getenv func(string) string) (gopath, modules string) {
+	file, _ := readConfig(goEnvFile(s)) // Go, too, treats an unreadable file as empty
+	setting := func(name string) string { return cmp.Or(getenv(name), goEnvValue(file, name)) }
+	gopath, _, _ = strings.Cut(cmp.Or(setting("GOPATH"), s.Home+"/go"), ":")
+	return gopath, filepath.Clean(cmp.Or(setting("GOMODCACHE"), gopath+"/pkg/mod"))
 }
 
 // sharePrivateModules links to the user's downloads of the project's private

@@ -4,17 +4,16 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-func (b *builder) java() {
+func (b *builder) javaTemp() {
 	if !b.policy.Engine.PrivateTmp.Value {
 		// The JVM ignores TMPDIR, and keeps its performance counters in /tmp.
 		b.jvmOption("-Djava.io.tmpdir=" + b.dirs.Temp)
 		b.jvmOption("-XX:+PerfDisableSharedMem")
 	}
-	b.maven()
-	b.gradle()
 }
 
 // jvmOption passes an option to every JVM, which reads quotes but no escapes.
@@ -25,8 +24,10 @@ func (b *builder) jvmOption(option string) {
 	b.extend("JAVA_TOOL_OPTIONS", option)
 }
 
+const shellCharacters = " \t\n'\"\\`$*?[]{}()<>|&;"
+
 func (b *builder) mavenOption(option string) {
-	if strings.ContainsAny(option, " \t\n'\"\\`$*?[]{}()<>|&;") {
+	if strings.ContainsAny(option, shellCharacters) {
 		b.jvmOption(option) // the mvn script has the shell split MAVEN_OPTS
 	} else {
 		b.extend("MAVEN_OPTS", option)
@@ -34,6 +35,9 @@ func (b *builder) mavenOption(option string) {
 }
 
 func (b *builder) maven() {
+	if b.usable(mavenRepository(b.dirs)) && b.usable(b.dirs.Dir("MAVEN_USER_HOME", ".m2")) && !b.filled("maven") {
+		return
+	}
 	b.mavenOption("-Dmaven.repo.local=" + b.private("maven/repository"))
 	b.set("MAVEN_USER_HOME", b.private("maven")) // only the wrapper reads this
 	if repository := mavenRepository(b.dirs); exists(repository) && !strings.Contains(repository, ",") {
@@ -57,10 +61,15 @@ func mavenRepository(s project.Dirs) string {
 // gradle has one home for caches and configuration, so the private home links
 // to the user's configuration. Its properties are handled with the other files
 // that can hold secrets.
-func (b *builder) gradle() {
-	b.set("GRADLE_USER_HOME", b.private("gradle"))
-	b.extend("GRADLE_OPTS", "-Dorg.gradle.daemon=false") // a daemon would end with the command
+func (b *builder) gradle(c Command) {
+	if !c.InSession {
+		b.extend("GRADLE_OPTS", "-Dorg.gradle.daemon=false") // a daemon would end with the command
+	}
 	home := gradleHome(b.dirs)
+	if b.keepsGradleHome(home) {
+		return
+	}
+	b.set("GRADLE_USER_HOME", b.private("gradle"))
 	if !exists(home) {
 		return
 	}
@@ -76,3 +85,23 @@ func (b *builder) gradle() {
 }
 
 func gradleHome(s project.Dirs) string { return s.Dir("GRADLE_USER_HOME", ".gradle") }
+
+// keepsGradleHome reports whether Gradle can use the user's home. If its properties
+// are hidden, it shows Prepare's copy in their place.
+func (b *builder) keepsGradleHome(home string) bool {
+	if !b.usable(home) || b.filled("gradle/caches", "gradle/wrapper") {
+		return false
+	}
+	if properties, _ := b.paths.Resolve(home + "/gradle.properties"); !b.matcher().Read(properties).Allowed() {
+		found := config{path: properties, redact: redactLines}.inspect(b.policy)
+		if found.state != redacted || !policy.InLayer(b.policy.Layers, properties) {
+			return false
+		}
+		b.replace(properties, found.content)
+	}
+	// The user's own daemons are out of reach.
+	if registry := b.private("gradle/daemon"); !strings.ContainsAny(registry, shellCharacters) {
+		b.extend("GRADLE_OPTS", "-Dorg.gradle.daemon.registry.base="+registry)
+	}
+	return true
+}

@@ -1,6 +1,7 @@
 // Package toolenv shapes the environment of a sandboxed command. It withholds
-// credentials, and gives build tools caches of their own, since the user's
-// real ones hold code that the host will run and must not be written.
+// credentials, and tells build tools where their caches are. The user's real ones
+// hold code that the host will run, and must not be written. So a tool keeps to its
+// usual folder where that is a layer, and gets a private one otherwise.
 package toolenv
 
 import (
@@ -10,7 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
@@ -28,43 +31,47 @@ type Result struct {
 	Hide []policy.PathRule
 }
 
-// Prepare lays out the caches in s.Cache, which must exist, and returns the
-// variables that point tools there. p must have its built-in rules. It runs
-// before every command, so it starts no process and writes only what changed.
+// Prepare returns what holds on every engine; Caches adds the rest. s.Cache must
+// exist, and p must have its built-in rules. Both run before every command, so they
+// start no process and write only what changed.
 func Prepare(s project.Dirs, p *policy.Policy) (Result, error) {
 	return prepare(s, p, project.AccountHome())
 }
 
 func prepare(s project.Dirs, p *policy.Policy, accountHome string) (Result, error) {
+	return build(s, p, Filter(s.Env, p), func(b *builder) {
+		b.general()
+		b.javaTemp()
+		b.blankProxies()
+		b.redactConfigs(accountHome)
+	})
+}
+
+func build(s project.Dirs, p *policy.Policy, env []string, steps func(*builder)) (Result, error) {
 	root, err := os.OpenRoot(s.Cache)
 	if err != nil {
 		return Result{}, fmt.Errorf("open the tool caches: %w", err)
 	}
 	defer root.Close()
 
-	b := &builder{dirs: s, policy: p, env: Filter(s.Env, p), cache: cache{root}}
-	b.general()
-	b.golang()
-	b.node()
-	b.python()
-	b.cargo()
-	b.java()
-	b.blankProxies()
-	b.redactConfigs(accountHome)
+	b := &builder{dirs: s, policy: p, matcher: sync.OnceValue(p.Matcher), env: env, cache: cache{root}}
+	steps(b)
 	if err := errors.Join(b.errs...); err != nil {
 		return Result{}, fmt.Errorf("prepare the tool caches in %s (which may be deleted): %w", s.Cache, err)
 	}
 	return b.result, nil
 }
 
-// builder collects the Result of one call to Prepare.
+// builder collects a Result.
 type builder struct {
-	dirs   project.Dirs
-	policy *policy.Policy
-	env    []string // filtered, so that extending a variable brings no secret back
-	cache  cache
-	result Result
-	errs   []error
+	dirs    project.Dirs
+	policy  *policy.Policy
+	matcher func() *policy.Matcher
+	paths   fspath.Resolver
+	env     []string // filtered, so that extending a variable brings no secret back
+	cache   cache
+	result  Result
+	errs    []error
 }
 
 func (b *builder) check(err error) {
@@ -103,6 +110,13 @@ func (b *builder) extend(name, option string) {
 	b.set(name, strings.TrimSpace(b.get(name)+" "+option))
 }
 
+func (b *builder) replace(path string, content []byte) {
+	if b.result.Replace == nil {
+		b.result.Replace = map[string][]byte{}
+	}
+	b.result.Replace[path] = content
+}
+
 // private returns the absolute path of name in the private cache.
 func (b *builder) private(name string) string { return filepath.Join(b.dirs.Cache, name) }
 
@@ -132,7 +146,6 @@ func (b *builder) general() {
 			b.set(name, temp)
 		}
 	}
-	b.set("XDG_CACHE_HOME", b.dirs.Cache)
 	if os.Geteuid() == 0 {
 		// As root, tar restores owners, which takes a capability.
 		b.extend("TAR_OPTIONS", "--no-same-owner")

@@ -40,6 +40,10 @@ func mustPrepare(t testing.TB, s project.Dirs, p *policy.Policy) (Result, func(s
 	t.Helper()
 	result, err := prepare(s, p, s.Home)
 	must(t, err)
+	s.Env = append(Filter(s.Env, p), result.Env...)
+	caches, err := Caches(s, p, Command{})
+	must(t, err)
+	result.Env = append(result.Env, caches.Env...)
 	return result, project.Dirs{Env: result.Env}.Getenv
 }
 

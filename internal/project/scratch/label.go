@@ -41,12 +41,14 @@ func moveAside(dir string) error {
 		return err
 	}
 	defer label.Release()
-	err = os.Rename(dir, dir+trashSuffix+strconv.FormatUint(rand.Uint64(), 36))
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EXDEV) {
-		err = removeTree(dir) // no room for the new name, or a lower layer of an overlay
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, part := range [...]string{dir, dir + layersSuffix} {
+		err = os.Rename(part, dir+trashSuffix+strconv.FormatUint(rand.Uint64(), 36))
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EXDEV) {
+			err = RemoveTree(part) // no room for the new name, or a lower layer of an overlay
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return os.Remove(label.Name())
 }

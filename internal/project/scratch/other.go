@@ -10,5 +10,5 @@ import (
 
 func holdLabel(string, string) (lease.Lease, error) { return lease.Lease{}, errors.ErrUnsupported }
 func moveAside(string) error                        { return errors.ErrUnsupported }
-func removeTree(string) error                       { return errors.ErrUnsupported }
+func RemoveTree(string) error                       { return errors.ErrUnsupported }
 func treeSize(string) (int64, bool)                 { return 0, false }

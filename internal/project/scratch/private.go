@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	labelSuffix = ".project"
-	labelHeader = "deadbolt project 1\n"
-	trashSuffix = ".clearing-" // and a random ending
+	labelSuffix  = ".project"
+	labelHeader  = "deadbolt project 1\n"
+	layersSuffix = ".layers"
+	trashSuffix  = ".clearing-" // and a random ending
 )
 
 // errInUse says that a running command holds a folder.
@@ -41,6 +42,10 @@ type Folder struct {
 	Bytes   int64  `json:"bytes"`             // on disk
 	Partial bool   `json:"partial,omitempty"` // a part could not be read
 }
+
+// Layers returns the folder for the changes in a project's layers. It counts as a part
+// of the cache folder, but commands cannot reach it.
+func Layers(s project.Dirs) string { return s.Cache + layersSuffix }
 
 // Hold makes the project's folders, and keeps Clear away until release.
 func Hold(s project.Dirs) (release func(), err error) {
@@ -121,14 +126,14 @@ func names(parent string) ([]string, error) {
 // projectID recognises a project's folder, its label, and what an interrupted
 // Clear has left of it.
 func projectID(name string) (string, bool) {
-	id, _, _ := strings.Cut(strings.TrimSuffix(name, labelSuffix), trashSuffix)
+	id, _, _ := strings.Cut(strings.TrimSuffix(strings.TrimSuffix(name, labelSuffix), layersSuffix), trashSuffix)
 	return id, len(id) == len(project.Dirs{}.ID()) && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 func measure(parent string, entries []string, id string) Folder {
 	f := Folder{Path: filepath.Join(parent, id)}
 	for _, name := range entries {
-		if name == id || strings.HasPrefix(name, id+trashSuffix) {
+		if name == id || name == id+layersSuffix || strings.HasPrefix(name, id+trashSuffix) {
 			bytes, whole := treeSize(filepath.Join(parent, name))
 			f.Bytes, f.Partial = f.Bytes+bytes, f.Partial || !whole
 		}
@@ -157,7 +162,7 @@ func (f Folder) Clear() error {
 	entries, err := names(parent)
 	for _, name := range entries {
 		if strings.HasPrefix(name, id+trashSuffix) {
-			err = errors.Join(err, removeTree(filepath.Join(parent, name)))
+			err = errors.Join(err, RemoveTree(filepath.Join(parent, name)))
 		}
 	}
 	return err

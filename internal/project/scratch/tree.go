@@ -40,7 +40,8 @@ func treeSize(path string) (bytes int64, whole bool) {
 		err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && st.Dev == top.Dev && !linked[st.Ino] {
 			bytes += st.Blocks * 512
-			if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			overlaysWork := name == "work" && st.Mode&0o777 == 0 // the kernel's, and empty
+			if st.Mode&unix.S_IFMT == unix.S_IFDIR && !overlaysWork {
 				err = eachEntry(dir, name, visit)
 			} else if st.Nlink > 1 {
 				linked[st.Ino] = true
@@ -53,8 +54,8 @@ func treeSize(path string) (bytes int64, whole bool) {
 	return bytes, whole
 }
 
-// removeTree removes all that it can of a tree that no command uses.
-func removeTree(path string) error {
+// RemoveTree removes all that it can of a tree that no command uses.
+func RemoveTree(path string) error {
 	if err := remove(unix.AT_FDCWD, path); err != nil {
 		return &fs.PathError{Op: "empty", Path: path, Err: err}
 	}

@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -59,6 +60,10 @@ type Spec struct {
 	// Names are some of the answers of the Router's resolver, for a hosts file.
 	Names map[string]netip.Addr
 
+	// Caches, unless nil, gets the final policy and Env. It returns the assignments that
+	// tell tools where their caches are, and more files to Adapt. See SetUpCaches.
+	Caches func(final *policy.Policy, env []string) ([]string, map[string][]byte, error)
+
 	Trace bool // report blocked reads too
 
 	// In a Sandbox, the rules take the place of those that have the same Origin and
@@ -72,6 +77,19 @@ type Spec struct {
 	Drafts func(final *policy.Policy) (f *os.File, ended func(), err error)
 
 	Command
+}
+
+// SetUpCaches completes a spec that has its final policy.
+func (s *Spec) SetUpCaches() error {
+	if s.Caches == nil {
+		return nil
+	}
+	env, files, err := s.Caches(s.Policy, s.Env)
+	if s.Env = MergeEnv(s.Env, env); len(files) > 0 {
+		maps.Copy(files, s.Adapt)
+		s.Adapt = files
+	}
+	return err
 }
 
 // Command is one command.

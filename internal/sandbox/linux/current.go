@@ -29,7 +29,11 @@ func (s *Session) Update(spec engine.Spec) error {
 		defer s.placing.Unlock()
 		held := new(placeholder.Set)
 		defer s.keep(held)
-		_, _, err := s.enforce(finalSpec(spec, features), features, held)
+		final := finalSpec(spec, features)
+		if err := final.SetUpCaches(); err != nil {
+			return err
+		}
+		_, _, err := s.enforce(final, features, held)
 		return err
 	})
 }
@@ -105,7 +109,10 @@ func (g *generation) tighten(rules *policy.Policy, planned *plan.Plan, disk disk
 	if g.keeper == nil {
 		return g.exposed(covers)
 	}
-	if len(covers) > 0 {
+	if g.stack != nil {
+		g.stack.DropOutdated()
+	}
+	if len(covers) > 0 || g.stack != nil {
 		if err := g.keeper.ask(protocol.Order{Cover: &protocol.View{ID: g.id, Tree: plan.Tree{Mounts: covers}}}); err != nil {
 			return "a new file could not be protected (" + err.Error() + ")"
 		}
@@ -117,7 +124,10 @@ func (g *generation) tighten(rules *policy.Policy, planned *plan.Plan, disk disk
 }
 
 // closes reports whether a mount only takes rights away.
-func closes(m plan.Mount) bool { return m.Kind != plan.Writable && !m.Covered && !m.MakePoint }
+func closes(m plan.Mount) bool {
+	opens := m.Kind == plan.Writable || m.Kind == plan.Layered
+	return !opens && !m.Covered && !m.MakePoint
+}
 
 // exposed names a file that a generation without a keeper has neither a mount for,
 // nor the guard or Landlock to stand in for one.
@@ -141,7 +151,7 @@ func (g *generation) serves(spec *engine.Spec, planned *plan.Plan, disk diskStat
 	if !same || !reflect.DeepEqual(opening(own), opening(planned)) || !maps.Equal(g.disk.present(disk.mounts), disk.mounts) {
 		return false
 	}
-	return g.grantsSiblings(spec)
+	return g.showsLayers(planned) && g.grantsSiblings(spec)
 }
 
 // opening returns the mounts that no cover can stand for.

@@ -23,7 +23,7 @@ func Start(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	err := eachEngine(spec.Policy, func(features plan.Features) (err error) {
 		features = featuresFor(&spec, features)
-		started, err = startSettled(func() (*process, error) { return runOnce(finalSpec(spec, features), features) })
+		started, _, err = startFinal(spec, features, runOnce)
 		return err
 	})
 	if err != nil {
@@ -48,7 +48,11 @@ func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 		if len(spec.Args) == 0 {
 			return planner.Trial(features), nil
 		}
-		return makePlan(spec, features, b.hold())
+		planned, err := makePlan(spec, features, b.hold())
+		if err != nil {
+			return nil, err
+		}
+		return planned, b.takeLayers(spec, planned)
 	})
 	if err == nil {
 		err = p.exec()
@@ -68,6 +72,9 @@ func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 // plan, by whether an empty sandbox fails too.
 func whyNotStarted(spec *engine.Spec, features plan.Features, err error) error {
 	if _, ok := errors.AsType[*engine.ExecError](err); ok {
+		return err
+	}
+	if _, ok := errors.AsType[*plan.OverlayError](err); ok {
 		return err
 	}
 	if len(spec.Args) == 0 {

@@ -27,7 +27,7 @@ func abilities(f plan.Features) policy.Abilities {
 	if f.Guard {
 		can = policy.Guarded()
 	}
-	can.ReplacesFiles = f.Engine != plan.LandlockOnly
+	can.ReplacesFiles, can.HasLayers = f.Engine != plan.LandlockOnly, f.Layers
 	return can
 }
 

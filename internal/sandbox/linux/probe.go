@@ -56,6 +56,7 @@ func probe(p *policy.Policy, name plan.Engine) (plan.Features, error) {
 		return f, checkLandlockOnly(p, f)
 	}
 	f.Gateway = whyNoGateway(f) == ""
+	f.Layers = name == plan.Namespaces && limit("layers") != "off"
 	return f, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/layers"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
@@ -30,7 +31,8 @@ type sandbox struct {
 	child   *spawn.Child
 	conn    *protocol.Supervisor
 	plan    *plan.Plan
-	token   string // the proxy's password, if it has one
+	stack   *layers.Stack // nil if it has no layers
+	token   string        // the proxy's password, if it has one
 	serving bool
 
 	asking  sync.Mutex // one order that needs an answer at a time

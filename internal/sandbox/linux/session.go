@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,8 @@ import (
 // a keeper's process table, loopback and shared memory.
 type Session struct {
 	serveDNS func(net.PacketConn)
+
+	noLayers atomic.Bool // the host has refused them
 
 	placing sync.Mutex  // held to choose, make or end a generation
 	engine  plan.Engine // the one that has worked
@@ -62,7 +65,10 @@ func (s *Session) Exec(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	spec.Job = engine.JobDetached
 	err := s.withEngine(&spec, func(features plan.Features) (err error) {
-		started, err = startSettled(func() (*process, error) { return s.exec(finalSpec(spec, features), features) })
+		var refused bool
+		if started, refused, err = startFinal(spec, features, s.exec); refused {
+			s.noLayers.Store(true)
+		}
 		return err
 	})
 	if err != nil {
@@ -79,6 +85,7 @@ func (s *Session) withEngine(spec *engine.Spec, try func(plan.Features) error) e
 	lasting := func(f plan.Features) error {
 		f = featuresFor(spec, f)
 		f.Lasting, f.Kept = true, f.Engine == plan.Namespaces
+		f.Layers = f.Layers && !s.noLayers.Load()
 		return try(f)
 	}
 	if candidates, _ := engines(spec.Policy.Engine); !slices.Contains(candidates, known) { // eachEngine reports the error
@@ -171,8 +178,8 @@ func (s *Session) newGeneration(spec *engine.Spec, planned *plan.Plan, disk disk
 	s.made++
 	g := &generation{sandbox: newSandbox(s), id: s.made, rights: *spec.Policy, checked: spec.Policy, origin: spec.Origin, loaded: spec.Loaded, disk: diskState{disk.mounts, listSplit(planned)}, held: map[string]bool{}}
 	p := g.add(spec)
-	var err error
-	if planned.Kept {
+	err := g.takeLayers(spec, planned)
+	if err == nil && planned.Kept {
 		err = s.spawn(g, spec, planned)
 	}
 	if err == nil {

@@ -42,6 +42,10 @@ func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
 	spec.Network.Serve(listener, token)
 
 	spec.Policy = spec.Final(policy.Seatbelt())
+	if err := spec.SetUpCaches(); err != nil {
+		listener.Close()
+		return nil, err
+	}
 	in := profile.Input{
 		Policy:    profile.Adapt(spec.Policy),
 		Tag:       "deadbolt." + rand.Text(),

@@ -45,7 +45,11 @@ func cloneDevices(t plan.Tree) ([]device, error) {
 type scratch struct {
 	fd   int
 	made int
+
+	overlays *overlays
 }
+
+func (s *scratch) close() { closeAll(append(s.overlays.mounts, s.fd)) }
 
 // mountDev replaces /dev with one that has only the given devices.
 func mountDev(devices []device) (*scratch, error) {

@@ -150,7 +150,7 @@ func (s *sandbox) build(watching func() <-chan os.Signal) (err error) {
 	default:
 		var scratch *scratch
 		if scratch, err = buildTree(s.plan.Tree, ""); err == nil {
-			unix.Close(scratch.fd)
+			scratch.close()
 		}
 	}
 	if err != nil || !s.actsForCommand() {
@@ -182,6 +182,9 @@ func failure(err error) *protocol.StartError {
 		return nil
 	}
 	f := protocol.StartError{Message: err.Error()}
+	if overlay, ok := errors.AsType[*plan.OverlayError](err); ok {
+		f.Message, f.Overlay = overlay.Err.Error(), true
+	}
 	f.Exec, _ = errors.AsType[*engine.ExecError](err)
 	f.Errno, _ = errors.AsType[syscall.Errno](err)
 	return &f

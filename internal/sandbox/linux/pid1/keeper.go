@@ -99,7 +99,7 @@ func spawnInit(views map[int]*view, planned *protocol.View, control int) error {
 		}
 		scratch, err := buildTree(planned.Tree, sharedMemory)
 		if err == nil {
-			defer unix.Close(scratch.fd)
+			defer scratch.close()
 			l := spawn.Init()
 			v.init, err = syscall.ForkExec(l.Path, l.Args, &syscall.ProcAttr{Dir: "/", Files: []uintptr{0, 1, 2, uintptr(control)}})
 		}
@@ -121,6 +121,10 @@ func (v *view) cover(more *protocol.View) error {
 	done := make(chan error)
 	v.work <- func(scratch *scratch) {
 		defer unix.Umask(unix.Umask(0))
+		if err := scratch.overlays.refresh(); err != nil {
+			done <- err
+			return
+		}
 		for _, m := range more.Tree.Mounts {
 			if err := mount(m, -1, scratch); err != nil && !errors.Is(err, unix.ENOENT) {
 				done <- fmt.Errorf("mount %s as %s: %w", m.Path, m.Kind, err)

@@ -43,6 +43,15 @@ func buildTree(t plan.Tree, shm string) (*scratch, error) {
 			return nil, fmt.Errorf("pin %s: %w", dir, err)
 		}
 	}
+	overlays, err := mountOverlays(t.Overlays)
+	for i, m := range t.Mounts {
+		if err == nil && m.Kind == plan.Layered {
+			early[i], err = overlays.clone(m)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
 	if err := restrictRoot(t.Writable); err != nil {
 		return nil, fmt.Errorf("make the host's files read-only: mount_setattr: %w", err)
 	}
@@ -56,6 +65,7 @@ func buildTree(t plan.Tree, shm string) (*scratch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up /dev: %w", err)
 	}
+	scratch.overlays = overlays
 	for i, m := range t.Mounts {
 		if err := mount(m, early[i], scratch); err != nil {
 			return nil, fmt.Errorf("mount %s as %s: %w", m.Path, m.Kind, err)
@@ -90,7 +100,7 @@ func cloneEarly(mounts []plan.Mount) ([]int, error) {
 		switch {
 		case m.Kind == plan.Writable:
 			trees[i], err = cloneTree(unix.AT_FDCWD, m.Source, attrWritable)
-		case m.Covered:
+		case m.Covered && m.Kind != plan.Layered:
 			trees[i], err = cloneTree(unix.AT_FDCWD, m.Source, attrReadOnly)
 		default:
 			trees[i] = -1

@@ -55,6 +55,7 @@ type Features struct {
 	Listener             bool // seccomp notification is to be had
 	Guard                bool
 	Gateway              bool // init serves connect and listen calls
+	Layers               bool // overlays are to be had
 	Trace                bool
 	NestedUserNamespaces bool
 	Lasting              bool // it runs any number of commands
@@ -77,8 +78,28 @@ type Tree struct {
 	// move a mount point even then, and renames across it keep working.
 	Pins []string
 
-	Mounts []Mount // parents first
+	Mounts   []Mount // parents first
+	Overlays []Overlay
 }
+
+// Overlay shows a folder of the host's and keeps the changes elsewhere. Only the parts
+// of it that are Layered mounts can be reached.
+type Overlay struct {
+	Base string
+
+	// These begin with a slash that stands for Base. What the host has at the Absent
+	// paths never shows. Folders lead to them, parents first.
+	Folders, Absent []string
+
+	Upper, Work string
+	Lowers      []string // the changes of other sandboxes, newest first
+}
+
+// OverlayError is a failure that a sandbox without layers would not have.
+type OverlayError struct{ Err error }
+
+func (e *OverlayError) Error() string { return "set up the layers: " + e.Err.Error() }
+func (e *OverlayError) Unwrap() error { return e.Err }
 
 // Kind is what a mount does to its path.
 type Kind uint8
@@ -89,9 +110,12 @@ const (
 	Writable
 	Hidden   // an entry that nobody may open
 	Replaced // a read-only file with other content
+	Layered  // a writable part of the overlay whose base is Source
 )
 
-func (k Kind) String() string { return [...]string{"read-only", "writable", "hidden", "replaced"}[k] }
+func (k Kind) String() string {
+	return [...]string{"read-only", "writable", "hidden", "replaced", "layered"}[k]
+}
 
 // Type is the type of a mount point.
 type Type uint8

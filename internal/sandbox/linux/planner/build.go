@@ -49,7 +49,8 @@ type builder struct {
 	mounts  map[string]*plan.Mount
 	hidden  map[string]bool // hidden outside the writable roots; true if a folder's mount covers it
 	pins    map[string]bool
-	links   []string // that are readable in a hidden folder
+	absent  map[string]bool // hidden in a layer, by a whiteout
+	links   []string        // that are readable in a hidden folder
 
 	unfinished map[string]bool // see aboveMissingGrants
 }
@@ -59,7 +60,7 @@ type builder struct {
 func Build(spec *engine.Spec, features plan.Features, failed map[string]error) (*Draft, error) {
 	b := &builder{
 		spec: spec, features: features, failed: failed, files: spec.Policy.Files, matcher: spec.Policy.Matcher(),
-		opened: map[string]bool{}, hidden: map[string]bool{}, pins: map[string]bool{},
+		opened: map[string]bool{}, hidden: map[string]bool{}, pins: map[string]bool{}, absent: map[string]bool{},
 		mounts: map[string]*plan.Mount{"/": {Kind: plan.ReadOnly, Path: "/", Type: plan.Folder}},
 	}
 	for _, r := range b.files.AllowWrite {
@@ -91,7 +92,7 @@ func Build(spec *engine.Spec, features plan.Features, failed map[string]error) (
 	}
 	p.Tree = plan.Tree{
 		Writable: b.mounts["/"].Kind == plan.Writable, Devices: devices, Console: console(spec.Files),
-		ReadOnlyProc: os.Geteuid() == 0, Pins: slices.Sorted(maps.Keys(b.pins)),
+		ReadOnlyProc: os.Geteuid() == 0, Pins: slices.Sorted(maps.Keys(b.pins)), Overlays: b.overlays(),
 	}
 	b.addStubs()
 	b.markCovered()
@@ -115,6 +116,9 @@ func (b *builder) points() []string {
 	f := b.files
 	points := slices.AppendSeq(slices.Collect(maps.Keys(b.opened)), maps.Keys(b.spec.Replace))
 	points = slices.AppendSeq(points, maps.Keys(b.spec.Adapt))
+	for _, l := range b.spec.Policy.Layers {
+		points = append(points, l.Path)
+	}
 	for _, rules := range [...][]policy.PathRule{f.AllowWrite, f.AllowRead, f.Unprotect, f.DenyWrite, f.DenyRead, f.Protect} {
 		for _, r := range rules {
 			if r.Glob == "" {

@@ -29,8 +29,15 @@ func (b *builder) place(p string) error {
 	if content, ok := b.spec.Adapt[p]; ok {
 		return b.mount(plan.Mount{Kind: plan.Replaced, Path: p, Content: content}, above)
 	}
+	if i := slices.IndexFunc(b.spec.Policy.Layers, func(l policy.Layer) bool { return l.Path == p }); i >= 0 {
+		b.addLayer(b.spec.Policy.Layers[i], above)
+		return nil
+	}
 	verdict := b.matcher.Write(p)
 	want := b.kind(p, verdict)
+	if b.showsLayer(above) && b.settledInLayer(p, verdict) {
+		return nil
+	}
 	switch {
 	case want == above.Kind || want != plan.Hidden && isKernelTree(p):
 		return nil
@@ -69,6 +76,12 @@ func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
 // exclude has Landlock hide p too. That fixes the readable entries of each folder
 // above p, so it cannot be done below one in which the command makes files.
 func (b *builder) exclude(p string, above *plan.Mount, folder bool) {
+	if layer := b.layerOf(p); layer != nil {
+		if !folder {
+			b.hidden[layer.Path] = false // the host's folder, which may be mounted elsewhere too
+		}
+		return
+	}
 	if above.Kind != plan.ReadOnly || isKernelTree(p) {
 		return
 	}

@@ -43,7 +43,7 @@ func (b *builder) rights(tree plan.Tree) plan.Landlock {
 
 	root := *b.mounts["/"]
 	for _, m := range append([]plan.Mount{root}, tree.Mounts...) {
-		if m.Kind == plan.Writable && b.private(&m) {
+		if m.Kind == plan.Layered || m.Kind == plan.Writable && b.private(&m) {
 			l.Native = append(l.Native, m.Path)
 		} else if m.Kind == plan.Writable {
 			l.Guarded = append(l.Guarded, m.Path)

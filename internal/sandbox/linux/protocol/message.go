@@ -34,7 +34,7 @@ type Order struct {
 
 	Keep  *Keep
 	Spawn *View // with init's end of a socket pair; answered by Done
-	Cover *View // only its mounts count, and are added; answered by Done
+	Cover *View // its mounts are added, and the overlays refreshed; answered by Done
 }
 
 // Open builds the sandbox.
@@ -133,12 +133,16 @@ type StartError struct {
 	Exec    *engine.ExecError // the sandbox stood, and the program would not run
 	Message string
 	Errno   syscall.Errno
+	Overlay bool // it is the cause of a plan.OverlayError
 }
 
 // Err returns the failure as an error.
 func (f *StartError) Err() error {
 	if f.Exec != nil {
 		return f.Exec
+	}
+	if f.Overlay {
+		return &plan.OverlayError{Err: f}
 	}
 	return f
 }

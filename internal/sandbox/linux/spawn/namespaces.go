@@ -9,7 +9,7 @@ import (
 
 // From <linux/capability.h>.
 const (
-	capDACReadSearch                 = 2
+	capDACOverride, capDACReadSearch = 1, 2
 	capSetGID, capSetUID, capSetPCap = 6, 7, 8
 	capNetBindService, capNetAdmin   = 10, 12
 	capSysPtrace, capSysAdmin        = 19, 21
@@ -30,8 +30,8 @@ func startNamespaces() (*Child, error) {
 		// process writes afterwards would be copied. So they are written below.
 		Cloneflags: syscall.CLONE_VM | syscall.CLONE_VFORK |
 			syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWIPC | syscall.CLONE_NEWNET,
-		// Only ambient capabilities survive the exec.
-		AmbientCaps: []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSetPCap, capSysPtrace, capDACReadSearch},
+		// Only ambient capabilities survive the exec. An overlay works with its mounter's.
+		AmbientCaps: []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSetPCap, capSysPtrace, capDACReadSearch, capDACOverride},
 		Pdeathsig:   syscall.SIGKILL,
 	}
 	child, err := l.Start()
