@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,8 @@ type hintedJob struct {
 	job   string
 	hint  string // a regexp for all of it; $WORK is expanded
 	check string // run outside afterwards
+
+	hidesStatus bool // it exits with 0 all the same
 }
 
 const workspace = `git init -q && mkdir -p packages/app packages/lib &&
@@ -36,6 +39,9 @@ var hintedJobs = []hintedJob{
 		name: "tmpfile", needs: "guard mounts gcc", job: `./a.out`, hint: "tmp",
 		setup: `printf '#include <stdio.h>\nint main(void) { return !tmpfile(); }' | gcc -x c -`,
 	},
+
+	{name: "socket in tmp", needs: "guard mounts", job: `probe serve unix /tmp/hinted.sock probe dial unix /tmp/hinted.sock`, hint: "tmp"},
+	{name: "jps", needs: "guard mounts jps", job: `jps | grep Jps`, hint: "tmp"},
 
 	{name: "variable in the line", with: withSecret, job: `test -n "$JWT_SECRET"`, hint: "env JWT_SECRET"},
 	{
@@ -55,6 +61,24 @@ var hintedJobs = []hintedJob{
 	{name: "change a mode", needs: "guard", setup: `echo a >../run.sh`, job: `chmod +x ../run.sh`, hint: "write $WORK/run.sh", check: `test -x ../run.sh`},
 	{name: "new file", needs: "guard", job: `echo a >../out.log`, hint: "write $WORK/out.log", check: `grep a ../out.log`},
 	{name: "new folders", needs: "guard", job: `mkdir -p ../out/a && touch ../out/a/f`, hint: "write $WORK/out", check: `test -f ../out/a/f`},
+	{name: "empty folder", needs: "guard", job: `mkdir -m 700 ../out`, hint: "write $WORK/out", check: `ls -ld ../out | grep '^drwx------'`},
+	{name: "exclusive file", needs: "guard python3", job: `python3 -c 'open("../a.lock", "x")'`, hint: "write $WORK/a.lock", check: `test -f ../a.lock`},
+	{name: "copy a folder", needs: "guard mounts", setup: `mkdir site && touch site/new`, job: `cp -r site ../out`, hint: "write $WORK/out", check: `test "$(ls -A ../out)" = new`},
+	{name: "archive", needs: "guard mounts ar", setup: `mkdir ../lib && echo a >f`, job: `ar q ../lib/a.a f`, hint: "write $WORK/lib", check: `ar t ../lib/a.a | grep f`},
+	{name: "copy a file", needs: "guard", setup: `echo a >f`, job: `cp f ../f.txt`, hint: "write $WORK/f.txt", check: `grep a ../f.txt`},
+	{name: "move a file out", needs: "guard mounts", setup: `echo a >f`, job: `mv f ../f.txt`, hint: "write $WORK/f.txt", check: `grep a ../f.txt && test ! -e f`},
+	{name: "move a folder out", needs: "guard mounts", setup: `mkdir d && echo a >d/f`, job: `mv d ../out`, hint: "write $WORK/out", check: `grep a ../out/f && test ! -e d`},
+	{
+		name: "push to a folder", needs: "guard git", setup: `git init -q --bare ../r.git && git init -q && git commit -qm a --allow-empty && git remote add o "$PWD/../r.git"`,
+		job: `git push o HEAD:refs/heads/a`, hint: "write $WORK/r.git", check: `git -C ../r.git log a`,
+	},
+	{
+		name: "a tool's folder", needs: "guard", setup: `mkdir -p ~/.tool/a ~/.tool/b && echo 'for d in a b; do date >~/.tool/$d/f || exit; done' >tool`,
+		job: `sh tool`, hint: "write $WORK/home/.tool", check: `test -f ~/.tool/b/f`,
+	},
+	{name: "behind a pipe", needs: "guard", hidesStatus: true, job: `mkdir ../out 2>&1 | tail -5`, hint: "write $WORK/out", check: `test -d ../out`},
+	{name: "variable in a success", with: withSecret, hidesStatus: true, job: `echo "key=$JWT_SECRET" >out`, hint: "env JWT_SECRET", check: `grep dummy out`},
+	{name: "hidden file behind a pipe", hidesStatus: true, setup: `mkdir ~/.kube && echo a >~/.kube/config`, job: `cat ~/.kube/config | head`, hint: "read $WORK/home/.kube/config"},
 	{
 		name: "replace a folder", needs: "guard", setup: `mkdir site ../out && touch site/new ../out/old`,
 		job: `rm -rf ../out && cp -r site ../out`, hint: "write $WORK/out", check: `test "$(ls -A ../out)" = new`,
@@ -124,24 +148,52 @@ func TestFirstHintMakesTheJobWork(t *testing.T) {
 	for _, j := range hintedJobs {
 		t.Run(j.name, func(t *testing.T) {
 			t.Parallel()
-			j.skipUnlessAble(t)
-			b := testbed.New(t)
-			if j.with != nil {
-				j.with(b)
-			}
-			b.Run("sh", "-c", j.setup).OK()
-			b.Project = b.Path(j.in)
-
-			failed := b.Deadbolt("run", "-c", j.job).Fails()
-			_, rest, _ := strings.Cut(failed.Stderr, "\n  to allow it: ")
-			hint, _, _ := strings.Cut(rest, "\n")
-			if want := "^deadbolt allow " + strings.ReplaceAll(j.hint, "$WORK", regexp.QuoteMeta(b.Work)) + "$"; !regexp.MustCompile(want).MatchString(hint) {
-				t.Fatalf("the first hint does not match %s:\n%s", want, failed)
-			}
-			b.Run("sh", "-c", hint).OK()
-			b.Deadbolt("run", "-c", j.job).OK().Lacks("deadbolt: blocked")
-			b.Run("sh", "-c", j.check).OK()
-			b.Run("find", b.Work, "-name", ".deadbolt-removed-*").Lacks("removed")
+			j.follow(t)
 		})
+		t.Run(j.name+" in a session", func(t *testing.T) {
+			t.Parallel()
+			j.follow(t, "--session", "work")
+		})
+	}
+}
+
+func (j hintedJob) follow(t *testing.T, flags ...string) {
+	j.skipUnlessAble(t)
+	b := testbed.New(t)
+	if j.with != nil {
+		j.with(b)
+	}
+	b.Run("sh", "-c", j.setup).OK()
+	b.Project = b.Path(j.in)
+	run := slices.Concat([]string{"run"}, flags, []string{"-c", j.job})
+
+	failed := b.Deadbolt(run...)
+	if !j.hidesStatus {
+		failed.Fails()
+	}
+	_, rest, _ := strings.Cut(failed.Stderr, "\n  to allow it: ")
+	hint, _, _ := strings.Cut(rest, "\n")
+	if want := "^deadbolt allow " + strings.ReplaceAll(j.hint, "$WORK", regexp.QuoteMeta(b.Work)) + "$"; !regexp.MustCompile(want).MatchString(hint) {
+		t.Fatalf("the first hint does not match %s:\n%s", want, failed)
+	}
+	b.Run("sh", "-c", hint).OK()
+	b.Deadbolt(run...).OK().Lacks("deadbolt: blocked")
+	b.Deadbolt("stop")
+	b.Run("sh", "-c", j.check).OK()
+	b.Run("find", b.Work, "-name", ".deadbolt-removed-*").Lacks("removed")
+}
+
+// A failure that no grant would mend gets none.
+func TestNoHintThatCannotWork(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	withSecret(b)
+	b.Write("notes.txt", "nothing\n")
+	for _, job := range []string{`grep JWT_SECRET notes.txt`, `grep sudo notes.txt`, `test -n "${JWT_SECRET:-}x" && false`, `false`} {
+		b.Deadbolt("run", "-c", job).Fails().Lacks("deadbolt:")
+	}
+	b.Deadbolt("run", "-c", `JWT_SECRET=own; echo $JWT_SECRET | cat`).OK().Lacks("deadbolt:")
+	if os.Getuid() != 0 && testbed.Guard() {
+		b.Deadbolt("run", "touch", "/usr/hinted").Fails().Err("without the sandbox either").Lacks("to allow it")
 	}
 }

@@ -21,9 +21,12 @@ const (
 type Collector struct {
 	Out    io.Writer           // nil prints nothing
 	Each   func(Denial)        // called for each distinct denial, one call at a time
-	Refine func(Denial) Denial // unless nil, improves each denial first
+	Refine func(Denial) Denial // unless nil, improves each denial first, or drops it
 	Muted  []string            // paths, patterns and hosts; see Muted
 	Late   Late
+
+	// Anyway, unless nil, picks the minor denials that are printed after a success.
+	Anyway func(Denial) bool
 
 	mu       sync.Mutex
 	counts   map[Key]int
@@ -77,7 +80,9 @@ func (c *Collector) muted(d Denial) bool {
 // Add records a denial, and prints it now unless it is minor or a repeat.
 func (c *Collector) Add(d Denial) {
 	if c.Refine != nil && !c.muted(d) {
-		d = c.Refine(d)
+		if d = c.Refine(d); d.Kind == "" {
+			return
+		}
 	}
 	c.AddRefined(d)
 }
@@ -158,21 +163,22 @@ func (c *Collector) Finish(withMinor bool) {
 		}
 	}
 	c.printRest(c.major, mostPrinted)
-	if !withMinor {
-		return
-	}
 	// Those of a checkout have been summed up in one.
-	c.minor.kept = slices.DeleteFunc(c.minor.kept, func(d Denial) bool {
+	held := c.minor
+	held.kept = slices.DeleteFunc(slices.Clone(held.kept), func(d Denial) bool {
 		return d.InCheckout || slices.ContainsFunc(c.major.kept, func(told Denial) bool { return told.Kind == d.Kind && told.Target == d.Target })
 	})
-	shown := likeliest(c.minor.kept)
+	if !withMinor {
+		held = tally{kept: slices.DeleteFunc(held.kept, func(d Denial) bool { return c.Anyway == nil || !c.Anyway(d) })}
+	}
+	shown := likeliest(held.kept)
 	for _, d := range shown {
 		if n := c.counts[d.Key()]; n > 1 {
 			d.Rule += fmt.Sprintf(", %d times", n)
 		}
 		c.print(d.Text())
 	}
-	c.printRest(c.minor, len(shown))
+	c.printRest(held, len(shown))
 }
 
 // likeliest picks the minor denials to print after a failure: the last ones, and

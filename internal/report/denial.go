@@ -49,6 +49,10 @@ type Denial struct {
 	Source string // where the rule came from: "file:line", "built-in"
 	Remedy Remedy
 
+	// Narrower, unless zero, is a grant of Target alone. It serves this call, but not a
+	// program that makes a temp or lock file this way and then renames it.
+	Narrower Remedy
+
 	// Minor marks a denial that programs often shrug off. It is printed only
 	// when the command fails.
 	Minor bool

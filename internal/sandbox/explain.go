@@ -24,17 +24,17 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 		r.report.Notice(text)
 	}
 	r.inspectGit()
-	if r.explainGit(failed); !failed {
-		return
-	}
+	r.explainGit(failed)
 	replaced := func(path string) bool {
 		_, ok := r.spec.Replace[path]
 		return ok
 	}
-	for _, d := range r.hints.Explain(r.enforced, replaced) {
+	for _, d := range r.hints.Explain(r.enforced, failed, replaced) {
 		r.report.AddOnce(d)
 	}
-	explainPlatform(r, exit, hint.Words(r.command.written()))
+	if failed {
+		explainPlatform(r, exit, hint.Words(r.command.written()))
+	}
 }
 
 // hintsFor returns what finds the remedies for a command's denials.

@@ -120,7 +120,10 @@ func (s *Project) Start(ctx context.Context, c Command) (Process, error) {
 func (s *Project) newRun(c Command, k *keyring, names *proxy.Names) *Run {
 	r := &Run{session: s, command: c, keyring: k, names: names, memory: newMemory(s.Dirs), started: make(chan struct{})}
 	r.hints = s.hintsFor(c)
-	r.report = report.Collector{Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " "))}
+	r.report = report.Collector{
+		Out: terminal.Survivable(c.Explain), Each: r.denied, Refine: r.hints.Refine, Anyway: r.hints.ShowsAnyway,
+		Muted: report.Muted(s.Policy.Muted, strings.Join(c.written(), " ")),
+	}
 	for _, line := range s.Notices {
 		r.report.Notice(line)
 	}
@@ -179,7 +182,7 @@ func (r *Run) prepare() error {
 	s, c := r.session, r.command
 	r.spec = engine.Spec{
 		Policy: s.Policy, Dirs: s.Dirs, Trace: c.Trace, Final: r.final, Origin: s.origin, Loaded: s.loaded,
-		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Deny: r.report.Add, Notice: r.report.Notice},
+		Command: engine.Command{ID: 1, Args: c.Args, Files: c.Files, Makes: r.hints.Makes, Deny: r.report.Add, Notice: r.report.Notice},
 	}
 	r.spec.Resources = engine.Resources{Memory: s.Policy.Resources.Memory.Value, Processes: s.Policy.Resources.Processes.Value}
 	if c.Interactive {

@@ -41,7 +41,7 @@ var stores = [...]store{
 		mac:   "Library/Keychains:Library/Application Support/sops/age",
 	},
 	{
-		what: "browser profiles",
+		what: BrowserProfiles,
 		paths: ".mozilla:.thunderbird:.librewolf:.config/mozilla:.config/google-chrome:.config/google-chrome-beta:.config/chromium:" +
 			".config/BraveSoftware:.config/microsoft-edge:.config/vivaldi:.config/opera:" +
 			"snap/firefox:snap/chromium:.var/app",
@@ -191,3 +191,6 @@ func (b *builder) hideSystemStores() {
 		}
 	}
 }
+
+// BrowserProfiles is what the rules for those stores are called.
+const BrowserProfiles = "browser profiles"

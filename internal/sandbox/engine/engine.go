@@ -104,6 +104,10 @@ type Command struct {
 
 	Resources Resources
 
+	// Makes, unless nil, reports whether the command has to find a granted path missing
+	// if it is, and not made empty beforehand.
+	Makes func(path string) bool
+
 	// Journal, unless nil, is called just before the command starts. If it is guarded,
 	// the guard records its changes in the file that is returned, unless that is nil.
 	Journal func(guarded bool) *os.File

@@ -42,7 +42,7 @@ type evidence struct {
 func (c *Command) gather(p *policy.Policy) *evidence {
 	e := &evidence{Command: c, policy: p, paths: p.Matcher()}
 	line := c.Args
-	if len(line) > 1 && !among(filepath.Base(line[0]), "sh bash zsh dash") {
+	if len(line) > 1 && !isShell(line[0]) {
 		// No shell reads these, so an argument's punctuation starts no command.
 		e.passages = append(e.passages, passage{from: "the command", text: strings.Join(line, " ")})
 		line = []string{strings.Join(splitAt(e.passages[0].text, "\n;|&()`"), " ")}
@@ -94,8 +94,8 @@ func (e *evidence) follow(words []string) {
 		if i == 0 || isSource(path) {
 			text := e.read(path)
 			first, _, _ := strings.Cut(text, "\n")
-			isShell := strings.HasSuffix(path, ".sh") || strings.HasPrefix(first, "#!") && strings.Contains(first, "sh")
-			e.add(passage{e.short(path), text, isShell})
+			forShell := strings.HasSuffix(path, ".sh") || strings.HasPrefix(first, "#!") && strings.Contains(first, "sh")
+			e.add(passage{e.short(path), text, forShell})
 		}
 	}
 }
@@ -176,7 +176,7 @@ func mentions(text, word string) bool {
 			return false
 		}
 		start, end := from+i, from+i+len(word)
-		joinsBefore := start > 0 && inName(text[start-1])
+		joinsBefore := start > 0 && inName(text[start-1]) && word[0] != '$'
 		joinsAfter := end < len(text) && (inName(text[end]) || word[0] == '.' && text[end] == '.')
 		if !joinsBefore && !joinsAfter {
 			return true

@@ -12,14 +12,19 @@ import (
 // mostGuesses bounds the hidden files, and the variables, named for one failure.
 const mostGuesses = 4
 
-// Explain returns the hidden files and withheld variables that a failed command
-// is likely to have missed. No engine but macOS's sees a refused read, since
-// stopping each one would slow every command. replaced has the hidden files that
-// commands get a version of.
-func (c *Command) Explain(p *policy.Policy, replaced func(path string) bool) []report.Denial {
-	e := c.gather(p)
+// Explain returns the hidden files and withheld variables that a command is likely
+// to have missed. No engine but macOS's sees a refused read, since stopping each one
+// would slow every command. replaced has the hidden files that commands get a version of.
+//
+// After a success it names only what the command line itself asks for.
+func (c *Command) Explain(p *policy.Policy, failed bool, replaced func(path string) bool) []report.Denial {
+	expanded := c.expanded(p)
+	if !failed && !c.hidesStatus() {
+		return expanded
+	}
+	paths := p.Matcher()
 	hidden := func(path string) (report.Denial, bool) {
-		v := e.paths.Read(path)
+		v := paths.Read(path)
 		return report.ForPath(report.KindRead, path, c.Dirs.Home, v), !v.Allowed() && exists(path) && !replaced(path)
 	}
 	var denials []report.Denial
@@ -28,6 +33,10 @@ func (c *Command) Explain(p *policy.Policy, replaced func(path string) bool) []r
 			denials = append(denials, d)
 		}
 	}
+	if denials = append(denials, expanded...); !failed {
+		return denials
+	}
+	e := c.gather(p)
 	variables := toolenv.Withheld(c.Env, p)
 	g := guesses{reasons: map[string]string{}}
 	e.byPrograms(&g, variables)
@@ -42,7 +51,7 @@ func (c *Command) Explain(p *policy.Policy, replaced func(path string) bool) []r
 			files = append(files, because(d, g.reasons[target]))
 		}
 	}
-	return slices.Concat(denials, together(files), together(withheld))
+	return slices.Concat(denials, e.outsiders(), e.devices(), together(files), together(withheld))
 }
 
 func because(d report.Denial, reason string) report.Denial {
@@ -85,7 +94,9 @@ func (e *evidence) byMentions(g *guesses, variables []string, hidden func(string
 	type needle struct{ text, target string }
 	var needles []needle
 	for _, name := range variables {
-		needles = append(needles, needle{name, name})
+		if e.runsCode { // to grep, a name is only text
+			needles = append(needles, needle{name, name})
+		}
 	}
 	for _, p := range e.passages {
 		if !p.shell {

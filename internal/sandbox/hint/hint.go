@@ -5,8 +5,10 @@ package hint
 
 import (
 	"os"
+	"strings"
 	"sync"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/registry"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -29,6 +31,7 @@ type Command struct {
 }
 
 // Refine returns d with a remedy for the job, where it has one for a single call.
+// It returns the zero Denial for a call that the program only tried.
 func (c *Command) Refine(d report.Denial) report.Denial {
 	switch {
 	case c.concernsGnuPG(d):
@@ -42,6 +45,8 @@ func (c *Command) Refine(d report.Denial) report.Denial {
 		}
 	case d.Kind == report.KindWrite && d.Cause == report.CauseOutside:
 		return c.refineWrite(d)
+	case d.Kind == report.KindWrite && d.Cause == report.CauseCredential && strings.Contains(d.Rule, builtin.BrowserProfiles):
+		return c.refineProfile(d)
 	}
 	return d
 }

@@ -66,6 +66,9 @@ func simpleCommands(text string) [][]string {
 			isOption := strings.ContainsAny(word[:1], "-<>0123456789")
 			return !isOption && !strings.Contains(word, "=") && !among(filepath.Base(word), wrappers)
 		})
+		if i := slices.Index(words, "sudo"); i >= 0 && (i < start || start < 0) {
+			commands = append(commands, words[i:i+1])
+		}
 		if start >= 0 && words[start][0] != '#' {
 			commands = append(commands, words[start:])
 		}

@@ -40,7 +40,7 @@ func (p *process) exec() error {
 	c := &p.spec.Command
 	e := &protocol.Exec{
 		Args: c.Args, Env: engine.MergeEnv(c.Env, p.in.proxyEnv(c)), Dir: c.Dir,
-		Attributes: c.Attributes, Terminal: c.Terminal, Resources: c.Resources,
+		Attributes: c.Attributes, Terminal: c.Terminal, Resources: c.Resources, Absent: p.absent(),
 	}
 	var files []*os.File
 	for number, f := range c.Files {

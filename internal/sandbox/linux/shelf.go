@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
@@ -30,6 +32,20 @@ type shelved struct {
 	name      string
 	hidden    string
 	wanted    bool // it could not be made again, so it is put back as it was
+}
+
+// absent lists the granted paths that are only placeholders, and that the command
+// means to make itself. They start on the shelf.
+func (p *process) absent() (paths []string) {
+	if p.spec.Makes == nil || !p.in.plan.Guard || p.in.plan.Engine == plan.LandlockOnly {
+		return nil
+	}
+	for _, root := range p.spec.Policy.Files.Roots() {
+		if p.spec.Makes(root) && placeholder.Unused(root) && p.spec.Policy.Files.Removable(root) {
+			paths = append(paths, root)
+		}
+	}
+	return paths
 }
 
 // reshape answers init's request.
@@ -83,7 +99,7 @@ func (s *shelf) takeBack(path string, mode uint32) error {
 	defer s.mu.Unlock()
 	item := s.items[path]
 	if item == nil {
-		return unix.EBUSY
+		return placeholder.Claim(path, mode)
 	}
 	if item.wanted = true; item.empty(mode) != nil {
 		return unix.EBUSY

@@ -56,6 +56,9 @@ func (s *sandbox) exec(order received) error {
 	s.mu.Lock()
 	s.commands[c.ID], s.latest = c, c
 	s.mu.Unlock()
+	for _, path := range e.Absent {
+		_ = s.askOnLine(protocol.Event{Command: c.ID, Reshape: &protocol.Reshape{Path: path}}) // or it stays, empty
+	}
 	if err := s.start(c, e); err != nil {
 		runAll(c.atExit)
 		c.remove()

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -43,13 +45,18 @@ func (s *sandbox) socketRules(server *notify.Server) []seccomp.Rule {
 		Network: p.Network, Enforce: enforce, Siblings: p.Kept, Private: p.Landlock.Native,
 		Internet: g.Connect, Abstract: g.Abstract, Deny: s.deny,
 	}), seccomp.Rule{Call: unix.SYS_LISTEN, Action: seccomp.Notify, Why: "makes a port the sandbox's own"})
-	if config.Publish {
-		server.Handle(unix.SYS_BIND, g.Bind)
-		// The C library binds a netlink socket in each name look-up.
-		notNetlink := []seccomp.Cond{seccomp.NotEqual(2, unix.SizeofSockaddrNetlink)}
-		rules = append(rules, seccomp.Rule{Call: unix.SYS_BIND, When: notNetlink, Action: seccomp.Notify, Why: "the port may be taken on the host"})
-	}
-	return rules
+	server.Handle(unix.SYS_BIND, func(c *notify.Call) notify.Reply {
+		if path := unixsock.ReadOnlyPath(c); path != "" {
+			d := report.ForPath(report.KindWrite, path, p.Home, policy.Verdict{Cause: policy.CauseOutside})
+			// A socket cannot be made beforehand, so it takes the folder.
+			d.Remedy = report.ForPath(report.KindWrite, policy.Parent(path), p.Home, policy.Verdict{Cause: policy.CauseOutside}).Remedy
+			s.deny(c.TID, d)
+		}
+		return g.Bind(c)
+	})
+	// The C library binds a netlink socket in each name look-up.
+	notNetlink := []seccomp.Cond{seccomp.NotEqual(2, unix.SizeofSockaddrNetlink)}
+	return append(rules, seccomp.Rule{Call: unix.SYS_BIND, When: notNetlink, Action: seccomp.Notify, Why: "the host may have the port, or the folder be read-only"})
 }
 
 func socketRefusals() []seccomp.Rule {

@@ -57,6 +57,8 @@ type held struct {
 	shape Shape
 	lease lease.Lease
 	ours  bool
+
+	marked bool // when it was taken; on some disks no mark sticks
 }
 
 func marked(st *unix.Stat_t) bool {
@@ -111,7 +113,7 @@ func (s *Set) try(path string, shape Shape) (done bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	s.held = append(s.held, held{path, shape, taken, made || marked(&st)})
+	s.held = append(s.held, held{path, shape, taken, made || marked(&st), marked(&st)})
 	if s.paths == nil {
 		s.paths = map[string]bool{}
 	}
@@ -241,7 +243,7 @@ func Sweep(path string, shape Shape) bool {
 	}
 	taken, err := take(path, lease.TrySole, &st)
 	if err == nil {
-		(&Set{held: []held{{path, shape, taken, true}}}).Release()
+		(&Set{held: []held{{path, shape, taken, true, true}}}).Release()
 	}
 	return err == nil
 }
@@ -249,7 +251,7 @@ func Sweep(path string, shape Shape) bool {
 func (h held) remove() {
 	var st unix.Stat_t
 	fd := int(h.lease.Fd())
-	if unix.Fstat(fd, &st) != nil {
+	if unix.Fstat(fd, &st) != nil || h.marked && !marked(&st) { // a command has claimed it
 		return
 	}
 	err := inParent(h.path, func(dir int, name string) error {

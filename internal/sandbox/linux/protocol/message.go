@@ -57,7 +57,8 @@ type Exec struct {
 	Args        []string // none in a trial, which only builds the sandbox
 	Env         []string
 	Dir         string
-	Descriptors []int // the number that each descriptor sent with it gets, or Journal
+	Descriptors []int    // the number that each descriptor sent with it gets, or Journal
+	Absent      []string // granted placeholders, to be removed once they are mounted
 
 	Attributes *engine.Attributes
 	Terminal   *engine.Terminal

@@ -25,6 +25,13 @@ func (r *request) isGranted(e entry) bool {
 	return above == "" && r.config.Files.Removable(e.path)
 }
 
+// isMissingOrPlaceholder looks for the placeholders' mark. The supervisor makes sure.
+func (e entry) isMissingOrPlaceholder() bool {
+	var st unix.Stat_t
+	err := unix.Fstatat(e.dir, e.name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	return err != nil || st.Mode&(unix.S_ISVTX|0o022) == unix.S_ISVTX
+}
+
 func (r *request) removeGranted(e entry, flags int) error {
 	kind, err := e.kind()
 	switch folder := kind == unix.S_IFDIR; {
@@ -40,7 +47,8 @@ func (r *request) removeGranted(e entry, flags int) error {
 	})
 }
 
-// remakeGranted makes an empty file or folder where the command has removed a granted one.
+// remakeGranted makes an empty file or folder where a granted one has been removed,
+// or is only a placeholder.
 func (r *request) remakeGranted(e entry, mode uint32) error {
 	mask, err := r.call.Umask()
 	if err != nil {
@@ -51,8 +59,7 @@ func (r *request) remakeGranted(e entry, mode uint32) error {
 	})
 	if errors.Is(err, unix.EBUSY) {
 		d := report.ForPath(report.KindWrite, e.path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside})
-		r.uses = 0
-		d.Rule, d.Remedy = "it would take a new entry in its folder, which is "+d.Rule, r.grantFor(e)
+		d.Rule, d.Remedy = "it would take a new entry in its folder, which is "+d.Rule, r.grantFor(e, 0)
 		r.report(d)
 	}
 	return err

@@ -133,6 +133,9 @@ type request struct {
 	// and zero if it needs the folder around it.
 	uses uint32
 
+	// makes is the same for a call that such a grant serves only if nothing follows it.
+	makes uint32
+
 	// removes marks a call that only takes a name away, for which a grant of that path is enough.
 	removes bool
 

@@ -62,7 +62,10 @@ func (r *request) judge(e entry, n need) error {
 		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
 	outside := root == "" && v.Cause == policy.CauseOutside
 	if inFolder && n == needPresent || outside && !r.removes {
-		d.Remedy = r.grantFor(e)
+		d.Remedy = r.grantFor(e, r.uses)
+	}
+	if outside && (r.makes == unix.S_IFREG || r.makes == unix.S_IFDIR) {
+		d.Narrower = r.grantFor(e, r.makes)
 	}
 	if err := r.refuse(e, n, d); root != "" {
 		return err
@@ -73,18 +76,18 @@ func (r *request) judge(e entry, n need) error {
 // grantFor suggests the narrowest grant under which the call would succeed, as one
 // command. A granted path is a mount point, which cannot be replaced.
 // A missing one is made beforehand, as a file or a folder by the look of its name.
-func (r *request) grantFor(e entry) report.Remedy {
+func (r *request) grantFor(e entry, uses uint32) report.Remedy {
 	grant := func(path string) report.Remedy {
 		return report.ForPath(report.KindWrite, path, r.config.Home, policy.Verdict{Cause: policy.CauseOutside}).Remedy
 	}
-	if r.uses == 0 {
+	if uses == 0 {
 		parent := policy.Parent(e.path)
 		if remedy := grant(parent); !remedy.IsZero() {
 			return remedy
 		}
 		return report.Advise("run this outside the sandbox, since it needs all of " + report.Quote(parent))
 	}
-	folder := r.uses == unix.S_IFDIR
+	folder := uses == unix.S_IFDIR
 	if _, err := e.kind(); err == nil || fspath.MeansFolder(e.path) == folder {
 		return grant(e.path)
 	}

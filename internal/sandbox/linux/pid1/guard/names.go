@@ -25,12 +25,12 @@ func (r *request) mkdir(o operand, mode uint64) error {
 	if err := r.admit(e, unix.S_IFDIR, needAbsent); err != nil {
 		return err
 	}
+	if r.isGranted(e) && e.isMissingOrPlaceholder() {
+		return r.remakeGranted(e, unix.S_IFDIR|uint32(mode)&0o777)
+	}
 	// Most calls come from a mkdir -p, and a look costs far less than the umask.
 	if _, err := e.kind(); err == nil {
 		return unix.EEXIST
-	}
-	if r.isGranted(e) {
-		return r.remakeGranted(e, unix.S_IFDIR|uint32(mode)&0o777)
 	}
 	return r.record((*pack.Recorder).Create, e, func() error {
 		return r.create(func() error { return unix.Mkdirat(e.dir, e.spelled(), uint32(mode)) })

@@ -89,6 +89,8 @@ func (r *request) tryOpen(o operand, how openHow, resolve uint64) error {
 	}
 	if n.resolve = resolve; how.need() != needAbsent {
 		r.uses = unix.S_IFREG
+	} else {
+		r.makes = unix.S_IFREG
 	}
 	if how.has(tmpFile) {
 		return r.openNameless(n, how)
@@ -183,7 +185,7 @@ func (r *request) openAt(e entry, kind uint32, how openHow) (notify.Reply, error
 		return notify.Reply{}, errWaits
 	}
 	if kind == 0 && how.has(unix.O_CREAT) && r.isGranted(e) {
-		if _, err := e.kind(); err != nil {
+		if _, err := e.kind(); err != nil || how.has(unix.O_EXCL) && e.isMissingOrPlaceholder() {
 			if err := r.remakeGranted(e, unix.S_IFREG|how.mode&0o777|0o600); err != nil {
 				return notify.Reply{}, err
 			}

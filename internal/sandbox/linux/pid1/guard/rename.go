@@ -71,6 +71,9 @@ func (r *request) judgeEnds(from, to entry, flags uint) (fromPlace, toPlace plac
 	// Across mounts, programs copy and then remove.
 	r.removes = policy.Parent(from.path) != policy.Parent(to.path)
 	fromPlace, fromErr := r.dismiss(from)
+	if r.removes && fromErr == nil {
+		r.makes, _ = from.kind() // zero if it has gone
+	}
 	r.removes = false
 	if fromErr != nil && !errors.Is(fromErr, errKernel) {
 		return fromPlace, toPlace, fromErr

@@ -13,10 +13,13 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 )
 
-// Bind handles a bind call where ports are published. A port that is taken on the
+// Bind handles a bind call. Where ports are published, one that is taken on the
 // host is taken here too. A dev server then moves on to the next one, and does
 // not print an address at which the user would find another program.
 func (g *Gateway) Bind(c *notify.Call) notify.Reply {
+	if !g.publishes.Load() {
+		return notify.Continue()
+	}
 	at, ok := readAddress(c)
 	addr := at.Addr().Unmap()
 	isLocalhost := addr.IsUnspecified() || addr == netip.IPv6Loopback() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1})
