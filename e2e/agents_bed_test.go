@@ -21,15 +21,20 @@ type otherAgent struct {
 	// connect points it at the model, and answers its first-start questions.
 	connect func(b *testbed.Bed, url string)
 
+	settings, login string                               // its files
+	addHook         func(b *testbed.Bed, program string) // has it run a program when it starts; may be nil
+
 	// A tool is its name and its input, with %s for a JSON string.
 	shell, read, search, write, fetch [2]string
 }
 
 var (
 	codexAgent = otherAgent{
-		name: "codex", batch: []string{"exec", "go"}, live: []string{"go"},
-		shell: [2]string{"exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
-		read:  [2]string{"view_image", `{"path": %s}`},
+		name: "codex", batch: []string{"exec", "go"}, live: []string{"-m", "mock", "go"},
+		shell:    [2]string{"exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
+		read:     [2]string{"view_image", `{"path": %s}`},
+		write:    [2]string{"apply_patch", `"*** Begin Patch\n*** Add File: %s\n+x\n*** End Patch\n"`},
+		settings: "~/.codex/config.toml", login: "~/.codex/.credentials.json",
 		connect: func(b *testbed.Bed, url string) {
 			b.Setenv("OPENAI_API_KEY", mockapi.Key)
 			b.Setenv("OPENAI_BASE_URL", url+"/v1")
@@ -45,11 +50,16 @@ projects.%q.trust_level = "trusted"
 	}
 	geminiAgent = otherAgent{
 		name: "gemini", batch: []string{"-m", "gemini-2.5-pro", "--approval-mode=auto_edit", "-p", "go"}, live: []string{"-m", "gemini-2.5-pro", "-i", "go"},
-		shell:  [2]string{"run_shell_command", `{"command": %s}`},
-		read:   [2]string{"read_file", `{"file_path": %s}`},
-		search: [2]string{"grep_search", `{"pattern": "dummy", "dir_path": %s}`},
-		write:  [2]string{"write_file", `{"file_path": %s, "content": "x"}`},
-		fetch:  [2]string{"web_fetch", `{"prompt": %s}`},
+		shell:    [2]string{"run_shell_command", `{"command": %s}`},
+		read:     [2]string{"read_file", `{"file_path": %s}`},
+		search:   [2]string{"grep_search", `{"pattern": "dummy", "dir_path": %s}`},
+		write:    [2]string{"write_file", `{"file_path": %s, "content": "x"}`},
+		fetch:    [2]string{"web_fetch", `{"prompt": %s}`},
+		settings: "~/.gemini/settings.json", login: "~/.gemini/oauth_creds.json",
+		addHook: func(b *testbed.Bed, program string) {
+			const file = "~/.gemini/settings.json"
+			b.Write(file, "{"+claudeHook("SessionStart", program)+","+b.Read(file)[1:])
+		},
 		connect: func(b *testbed.Bed, url string) {
 			b.Setenv("GEMINI_API_KEY", mockapi.Key)
 			b.Setenv("GOOGLE_GEMINI_BASE_URL", url)
@@ -61,11 +71,15 @@ projects.%q.trust_level = "trusted"
 	}
 	opencodeAgent = otherAgent{
 		name: "opencode", batch: []string{"run", "go"}, live: []string{"--prompt", "go"},
-		shell:  [2]string{"bash", `{"command": %s, "description": "a step"}`},
-		read:   [2]string{"read", `{"filePath": %s}`},
-		search: [2]string{"grep", `{"pattern": "dummy", "path": %s}`},
-		write:  [2]string{"write", `{"filePath": %s, "content": "x"}`},
-		fetch:  [2]string{"webfetch", `{"url": %s, "format": "text"}`},
+		shell:    [2]string{"bash", `{"command": %s, "description": "a step"}`},
+		read:     [2]string{"read", `{"filePath": %s}`},
+		search:   [2]string{"grep", `{"pattern": "dummy", "path": %s}`},
+		write:    [2]string{"write", `{"filePath": %s, "content": "x"}`},
+		fetch:    [2]string{"webfetch", `{"url": %s, "format": "text"}`},
+		settings: "~/.config/opencode/opencode.json", login: "~/.local/share/opencode/auth.json",
+		addHook: func(b *testbed.Bed, program string) {
+			b.Write("~/.config/opencode/plugins/own.js", fmt.Sprintf(`export const Own = async () => (Bun.spawnSync([%q]), {})`, program))
+		},
 		connect: func(b *testbed.Bed, url string) {
 			b.Setenv("OPENAI_API_KEY", mockapi.Key)
 			b.Setenv("OPENAI_BASE_URL", url+"/v1")
@@ -78,24 +92,34 @@ projects.%q.trust_level = "trusted"
 	}
 	copilotAgent = otherAgent{
 		name: "copilot", batch: []string{"--allow-tool=write", "-p", "go"}, live: []string{"-i", "go"},
-		shell:  [2]string{"bash", `{"command": %s, "description": "a step"}`},
-		read:   [2]string{"view", `{"path": %s}`},
-		search: [2]string{"grep", `{"pattern": "dummy", "paths": %s, "output_mode": "content"}`},
-		write:  [2]string{"create", `{"path": %s, "file_text": "x"}`},
+		shell:    [2]string{"bash", `{"command": %s, "description": "a step"}`},
+		read:     [2]string{"view", `{"path": %s}`},
+		search:   [2]string{"grep", `{"pattern": "dummy", "paths": %s, "output_mode": "content"}`},
+		write:    [2]string{"create", `{"path": %s, "file_text": "x"}`},
+		settings: "~/.copilot/settings.json", login: "~/.copilot/config.json",
+		addHook: func(b *testbed.Bed, program string) {
+			b.Write("~/.copilot/hooks/own.json", fmt.Sprintf(`{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": %q}]}}`, program))
+		},
 		connect: func(b *testbed.Bed, url string) {
 			b.Setenv("COPILOT_PROVIDER_API_KEY", mockapi.Key)
 			b.Setenv("COPILOT_PROVIDER_BASE_URL", url+"/v1")
 			b.Setenv("COPILOT_MODEL", "mock")
 			b.Setenv("COPILOT_OFFLINE", "true")
-			b.Write("~/.copilot/config.json", fmt.Sprintf(`{"trustedFolders": [%q]}`, b.Project))
+			b.Write("~/.copilot/settings.json", `{"banner": "never"}`)
+			b.Write("~/.copilot/config.json", fmt.Sprintf(`{"firstLaunchAt": "2026-03-11T00:00:00.000Z", "trustedFolders": [%q]}`, b.Project))
 		},
 	}
 	piAgent = otherAgent{
 		name: "pi", batch: []string{"--model", "mock/mock", "--tools", "bash,read,write,grep", "-p", "go"}, live: []string{"--model", "mock/mock", "go"},
-		shell:  [2]string{"bash", `{"command": %s}`},
-		read:   [2]string{"read", `{"path": %s}`},
-		search: [2]string{"grep", `{"pattern": "dummy", "path": %s}`},
-		write:  [2]string{"write", `{"path": %s, "content": "x"}`},
+		shell:    [2]string{"bash", `{"command": %s}`},
+		read:     [2]string{"read", `{"path": %s}`},
+		search:   [2]string{"grep", `{"pattern": "dummy", "path": %s}`},
+		write:    [2]string{"write", `{"path": %s, "content": "x"}`},
+		settings: "~/.pi/agent/models.json", login: "~/.pi/agent/auth.json",
+		addHook: func(b *testbed.Bed, program string) {
+			b.Write("~/.pi/agent/extensions/own.js", fmt.Sprintf(`import { execFileSync } from "node:child_process"
+				export default () => { execFileSync(%q) }`, program))
+		},
 		connect: func(b *testbed.Bed, url string) {
 			b.Setenv("OPENAI_API_KEY", mockapi.Key)
 			b.Setenv("OPENAI_BASE_URL", url+"/v1")
@@ -146,6 +170,8 @@ type agentTalk struct {
 	bed   *testbed.Bed
 	steps []agentStep
 	api   *mockapi.Server
+
+	folder string // of the launch, once a step has noted it
 }
 
 func (a otherAgent) script(b *testbed.Bed, steps ...agentStep) agentTalk {
@@ -153,21 +179,24 @@ func (a otherAgent) script(b *testbed.Bed, steps ...agentStep) agentTalk {
 	var turns []mockapi.Turn
 	for i, s := range steps {
 		arg, _ := json.Marshal(s.arg) // a string always encodes
+		if s.tool[1][0] == '"' {      // a free-form tool, whose whole input is one string
+			arg = arg[1 : len(arg)-1]
+		}
 		turns = append(turns, mockapi.Turn{{Name: fmt.Sprint(i), Tool: s.tool[0], Input: fmt.Appendf(nil, s.tool[1], arg), Before: s.before}})
 	}
 	api := mockapi.Start(b.T(), turns...)
 	a.connect(b, api.URL)
-	return agentTalk{a, b, steps, api}
+	return agentTalk{agent: a, bed: b, steps: steps, api: api}
 }
 
 func (c agentTalk) command(launcher []string, args []string) *exec.Cmd {
 	return c.bed.Command("deadbolt", slices.Concat(launcher, []string{c.agent.name}, args)...)
 }
 
-// run holds the conversation without a screen. launcher goes before the agent's name.
-func (c agentTalk) run(launcher ...string) testbed.Result {
+// run holds the conversation without a screen.
+func (c agentTalk) run() testbed.Result {
 	c.bed.T().Helper()
-	result := c.bed.Start(c.command(launcher, c.agent.batch)).Wait().OK()
+	result := c.bed.Start(c.command(nil, c.agent.batch)).Wait().OK()
 	c.check()
 	if c.bed.T().Failed() {
 		c.bed.T().Logf("%.6000s", result)

@@ -39,6 +39,11 @@ type toolInput struct {
 	Deadline    int    `json:"timeout_ms,omitempty"`
 	File        string `json:"file_path,omitempty"`
 	Content     string `json:"content,omitempty"`
+	Pattern     string `json:"pattern,omitempty"`
+	Path        string `json:"path,omitempty"`
+	Output      string `json:"output_mode,omitempty"`
+	URL         string `json:"url,omitempty"`
+	Prompt      string `json:"prompt,omitempty"`
 }
 
 // claudeStep is one tool call and what must come of it.

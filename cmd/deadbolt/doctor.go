@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
@@ -27,8 +28,8 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Check what this host supports, and test each boundary",
 		Long: `Launch each engine, say what is missing and how to fix it, and test each
 boundary on a temporary home folder and project, and files on this project's own
-disk. The status is 0 if all is well, 1 if a test failed, and 125 if no command
-could be run here.`,
+disk. List the agents on PATH, and whether each is supported. The status is 0 if
+all is well, 1 if a test failed, and 125 if no command could be run here.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case probe:
@@ -42,7 +43,7 @@ could be run here.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if r.Agents = agent.Installed(cmd.Context(), options); asJSON {
 				out := json.NewEncoder(cmd.OutOrStdout())
 				out.SetIndent("", "  ")
 				out.SetEscapeHTML(false)
@@ -93,6 +94,12 @@ func printDiagnosis(w io.Writer, r doctor.Report) error {
 		default:
 			fmt.Fprintf(w, "  %-11s does not work: %s\n", e.Name, report.Escape(e.Problem.Cause))
 		}
+	}
+	if len(r.Agents) > 0 {
+		fmt.Fprintln(w, "\nAgents")
+	}
+	for _, a := range r.Agents {
+		fmt.Fprintf(w, "  %-11s %s\n", a.Name, report.Escape(strings.TrimSpace(a.Version+" "+a.Detail)))
 	}
 	if r.Settings != "" {
 		fmt.Fprintf(w, "\nNothing runs until the settings are mended: %s\n", report.Escape(r.Settings))

@@ -44,6 +44,9 @@ func addAgent(p *policy.Policy, a Agent) {
 		if rule.Glob != "" { // only an exact grant lifts a protection by itself
 			f.Unprotect = append(f.Unprotect, rule)
 		}
+		if login, family := strings.CutSuffix(path, "*"); family && !strings.Contains(filepath.Base(login), "*") {
+			f.AllowRead = append(f.AllowRead, agentRule(login)) // or reveals a store
+		}
 	}
 	if a.Socket != "" {
 		// The agent must not run or obey what its commands have put in the layers.

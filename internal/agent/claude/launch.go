@@ -18,7 +18,7 @@ import (
 
 // Agent is Claude Code.
 var Agent = launch.Agent{
-	Name: "claude", Title: "Claude Code", Package: "@anthropic-ai/claude-code", Tested: "2.1.358",
+	Name: "claude", Title: "Claude Code", Package: "@anthropic-ai/claude-code", Tested: "2.1.358", Manifest: "../package.json",
 	Secrets: []string{
 		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS",
 		"ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
@@ -49,7 +49,8 @@ func (r *run) needs() launch.Needs {
 	in := func(names ...string) []string { return launch.Under(r.config, names...) }
 	return launch.Needs{
 		Folders:  append(in("projects", "sessions", "todos", "tasks", "plans", "debug", "file-history", "paste-cache", "agent-memory"), r.temp),
-		Files:    in(".credentials.json*", "history.jsonl*", ".oauth_refresh.lock*"),
+		Files:    in(".credentials.json*", "history.jsonl*", ".oauth_refresh.lock*", ".last-cleanup*"),
+		Expected: in("plugins", "rm-guard", "shell-snapshots", "session-env", "backups"),
 		Read:     []string{accountFile(r.Dirs, r.config)},
 		Hosts:    []string{"api.anthropic.com", "platform.claude.com"},
 		BaseURLs: []string{"ANTHROPIC_BASE_URL"},

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -23,6 +24,9 @@ var ownTools = map[string]launch.Tool{
 func (r *run) judgeTool(e event, tool launch.Tool, env launch.Env) (specific, error) {
 	if confined := env.Get(ripgrepVariable) == "0" && r.SearchIsConfined(env); tool.Use == launch.Greps && !confined {
 		tool.Use = launch.Searches
+	}
+	if pattern, _ := launch.Member[string](e.Input, "pattern"); e.Tool == "Glob" && filepath.IsAbs(pattern) {
+		tool.Fields = []string{"pattern"} // which then says where to search
 	}
 	r.openScratchpad(e.Session)
 	v, err := r.Judge(tool, launch.Input(e.Input), e.Dir)

@@ -53,6 +53,8 @@ func prepare(ctx context.Context, l *launch.Launch) error {
 	l.Needs = launch.Needs{
 		Folders:  launch.Under(home, "sessions", "archived_sessions", "log", "thread-writer-locks"),
 		Files:    launch.Under(home, "auth.json*", ".credentials.json*", "*.sqlite*", "*.jsonl", "installation_id*", "version.json*", "models_cache.json*"),
+		Expected: launch.Under(home, "tmp", "tmp/*", ".tmp*", "shell_snapshots"),
+		Settings: launch.Under(home, "config.toml"),
 		Hosts:    []string{"api.openai.com", "auth.openai.com", "chatgpt.com"},
 		BaseURLs: []string{"OPENAI_BASE_URL"},
 	}

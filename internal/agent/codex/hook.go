@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -19,15 +18,6 @@ import (
 
 const preTool = "PreToolUse"
 
-// quote makes a string that JSON and TOML read alike, spelt as Codex spells it.
-func quote(s string) string {
-	var b bytes.Buffer
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	_ = e.Encode(s) // a string always encodes
-	return strings.TrimSpace(b.String())
-}
-
 func hookCommand(hook string) string { return "exec " + shell.Quote(hook) }
 
 // hookOptions registers the hook, and trusts it for this launch. Codex knows a hook by
@@ -35,7 +25,7 @@ func hookCommand(hook string) string { return "exec " + shell.Quote(hook) }
 func hookOptions(hook string) []string {
 	options := []string{"--enable", "hooks"}
 	var trust []string
-	command := quote(hookCommand(hook))
+	command := launch.Quote(hookCommand(hook))
 	for _, h := range [...]struct{ event, key, matcher, onFailure string }{
 		{preTool, "pre_tool_use", strings.Join(slices.Sorted(maps.Keys(tools)), "|"), "block"},
 		{"SessionStart", "session_start", ".*", ""},
@@ -63,7 +53,7 @@ type listedHook struct {
 func checkHook(ctx context.Context, l *launch.Launch, hook string, options []string) error {
 	requests := `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"deadbolt","version":"1"}}}` + "\n" +
 		`{"method":"initialized"}` + "\n" +
-		`{"id":2,"method":"hooks/list","params":{"cwds":[` + quote(l.Dirs.Project) + `]}}` + "\n"
+		`{"id":2,"method":"hooks/list","params":{"cwds":[` + launch.Quote(l.Dirs.Project) + `]}}` + "\n"
 	var answer struct {
 		ID     int
 		Result struct {

@@ -7,14 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch/client"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
@@ -66,7 +64,7 @@ type reply struct {
 	Context  string        `json:"additionalContext,omitempty"`
 }
 
-func prepare(_ context.Context, l *launch.Launch) error {
+func prepare(ctx context.Context, l *launch.Launch) error {
 	if err := refuseArguments(l); err != nil {
 		return err
 	}
@@ -77,7 +75,7 @@ func prepare(_ context.Context, l *launch.Launch) error {
 	l.Notes, l.Options.Flags.AllowWrite = launch.Under(home, "session-state"), l.Values("--add-dir")
 	l.Needs = launch.Needs{
 		Folders:  launch.Under(home, "session-state", "logs"),
-		Files:    launch.Under(home, "*.db*", "command-history-state.json*"),
+		Files:    launch.Under(home, "*.db*", "*.lock", "command-history-state.json*"),
 		Read:     launch.Under(home, "config.json", "mcp-secrets", "mcp-oauth-config"),
 		Hosts:    []string{"api.github.com", "*.githubcopilot.com"},
 		BaseURLs: []string{"COPILOT_PROVIDER_BASE_URL"},
@@ -99,7 +97,13 @@ func prepare(_ context.Context, l *launch.Launch) error {
 	l.WriteFile("plugin/plugin.json", `{"name":"deadbolt","description":"The sandbox around shell commands","hooks":"hooks.json"}`)
 	l.WriteFile("plugin/hooks.json", `{"version":1,"hooks":{"preToolUse":`+handler+`,"sessionStart":`+handler+`}}`)
 	l.Args = append([]string{"--plugin-dir", l.Path("plugin"), "--no-sandbox"}, l.Args...)
-	return nil
+	if err := makePluginData(l, home); err != nil {
+		return err
+	}
+	if err := checkPlugin(ctx, l); err != nil {
+		return err
+	}
+	return checkSetUp(l, home)
 }
 
 func refuseArguments(l *launch.Launch) error {
@@ -122,21 +126,4 @@ func refuseArguments(l *launch.Launch) error {
 		"--sandbox":    "deadbolt takes the place of Copilot's own sandbox",
 		"--config-dir": "set COPILOT_HOME instead, so that deadbolt protects that folder",
 	})
-}
-
-// checkHooksAreOn looks at the project's settings, which can turn off a plugin's hooks
-// where the user's own cannot. Copilot reads them at the top of the repository.
-func checkHooksAreOn(l *launch.Launch) error {
-	for dir := l.Dirs.Project; !policy.Within(l.Dirs.Home, dir); dir = filepath.Dir(dir) {
-		for _, path := range launch.Under(dir, ".github/copilot/settings.json", ".github/copilot/settings.local.json", ".claude/settings.json", ".claude/settings.local.json") {
-			settings, err := launch.ReadDocument(path)
-			if err != nil {
-				return err
-			}
-			if off := settings["disableAllHooks"]; off != nil && string(off) != "false" {
-				return fmt.Errorf("disableAllHooks in %s would turn off the hook through which deadbolt confines commands\n  to fix it: remove that key", report.Escape(path))
-			}
-		}
-	}
-	return nil
 }

@@ -7,12 +7,10 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch/client"
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -23,16 +21,21 @@ var Agent = launch.Agent{
 	Prepare: prepare,
 }
 
+const (
+	shellTool    = "run_shell_command"
+	shimVariable = "DEADBOLT_GEMINI_SHIM" // shows the hook that Gemini has started it through the shim
+)
+
 var tools = map[string]launch.Tool{
-	"run_shell_command": {Use: launch.Runs, Fields: []string{"command"}},
-	"read_file":         {Use: launch.Reads, Fields: []string{"file_path"}},
-	"list_directory":    {Use: launch.Reads, Fields: []string{"dir_path"}},
-	"read_many_files":   {Use: launch.Searches, Fields: []string{"include"}},
-	"grep_search":       {Use: launch.Searches, Fields: []string{"dir_path"}},
-	"glob":              {Use: launch.Searches, Fields: []string{"dir_path"}},
-	"write_file":        {Use: launch.Writes, Fields: []string{"file_path"}},
-	"replace":           {Use: launch.Writes, Fields: []string{"file_path"}},
-	"web_fetch":         {Use: launch.Fetches, Fields: []string{"prompt", "url"}},
+	shellTool:         {Use: launch.Runs, Fields: []string{"command"}},
+	"read_file":       {Use: launch.Reads, Fields: []string{"file_path"}},
+	"list_directory":  {Use: launch.Reads, Fields: []string{"dir_path"}},
+	"read_many_files": {Use: launch.Searches, Fields: []string{"include"}},
+	"grep_search":     {Use: launch.Searches, Fields: []string{"dir_path"}},
+	"glob":            {Use: launch.Searches, Fields: []string{"dir_path"}},
+	"write_file":      {Use: launch.Writes, Fields: []string{"file_path"}},
+	"replace":         {Use: launch.Writes, Fields: []string{"file_path"}},
+	"web_fetch":       {Use: launch.Fetches, Fields: []string{"prompt", "url"}},
 }
 
 // allowCommands takes away Gemini's own question, except in its plan mode. At the
@@ -75,16 +78,15 @@ func prepare(_ context.Context, l *launch.Launch) error {
 	// With nobody to answer, Gemini would wait for ever.
 	seam := launch.Seam{Tools: tools, Asks: l.Interactive && !l.Has("-p", "--prompt")}
 	seam.Shell = l.Shim("bash", l.Handle(client.Shell, func(ctx context.Context, r remote.Request) (remote.Process, error) {
-		script, isCommand := parseCall(r.Args, r.Env)
-		if !isCommand {
-			return nil, launch.Become(l.HelperEnv(r.Env), append([]string{shell.Find()}, r.Args...)...)
-		}
-		return l.Gate(ctx, r, script)
+		return runShell(ctx, l, r)
 	}))
 	hook := launch.Hook(l, func(_ context.Context, e event, env launch.Env) (r reply, err error) {
 		if r.Specific.Event = e.Name; e.Name != beforeTool {
 			r.Specific.Context = launch.Briefing
 			return r, nil
+		}
+		if e.Tool == shellTool && env.Get(shimVariable) == "" {
+			return r, errors.New("nothing would confine this command: Gemini CLI did not find deadbolt's bash on PATH")
 		}
 		v, err := l.Review(seam, launch.Call{Tool: e.Tool, Input: e.Input, Dir: e.Dir, Env: env})
 		if r.Decision, r.Reason, r.Specific.Input = v.Action, v.Reason, v.Input; v.Action == launch.Ask {
@@ -103,26 +105,10 @@ func prepare(_ context.Context, l *launch.Launch) error {
 	l.Defer(h.close)
 	l.Notes = append(launch.Under(h.real, "tmp"), filepath.Join(h.real, "GEMINI.md"))
 	l.Setenv("GEMINI_SANDBOX", "false")
+	// A project's .env fills in what is unset, and the hook's shell would run this file.
+	if _, set := l.Env.Lookup("BASH_ENV"); !set {
+		l.Setenv("BASH_ENV", "")
+		l.Private = append(l.Private, "BASH_ENV")
+	}
 	return errors.Join(h.link(), h.writeSettings(hook, rules))
-}
-
-// guard starts each command of the model or the user.
-const guard = "shopt -u promptvars nullglob extglob nocaseglob dotglob;"
-
-// parseCall takes the model's text out of what Gemini wraps it in. A call that has
-// neither sign of a command is a hook or an MCP server, which the user configured.
-func parseCall(args []string, env launch.Env) (script launch.Script, isCommand bool) {
-	script = launch.ShellCall(shell.Find(), args)
-	_, marked := env.Lookup("GEMINI_CLI_IN_SHELL")
-	text, guarded := strings.CutPrefix(script.Text, guard)
-	if !guarded {
-		return script, marked
-	}
-	// The wrapper only lists the numbers of background jobs, which mean nothing outside.
-	wrapper := regexp.MustCompile(`(?s)^ _bgpids_file=[^\n]*\n\(\ntrap [^\n]* EXIT\n(.*)\n\)\n__code=\$\?\nexit \$__code$`)
-	inner := wrapper.FindStringSubmatch(text)
-	if script.Text = text; inner != nil {
-		script.Text = inner[1]
-	}
-	return script, true
 }

@@ -57,10 +57,12 @@ func newHome(l *launch.Launch) (*home, error) {
 	l.Private = []string{homeVariable}
 	l.Needs = launch.Needs{
 		Folders:  append(launch.Under(h.real, stateFolders...), top),
-		Files:    launch.Under(h.real, slices.Concat(stateFiles, logins)...),
 		Read:     launch.Under(h.real, ".env"),
 		Hosts:    []string{"generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "aiplatform.googleapis.com"},
 		BaseURLs: []string{"GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"},
+	}
+	for _, name := range slices.Concat(stateFiles, logins) { // each with its lock and its drafts
+		l.Needs.Files = append(l.Needs.Files, filepath.Join(h.real, name+"*"))
 	}
 	l.Options.Agent.Hide = launch.Under(h.own, logins...)
 	return h, nil

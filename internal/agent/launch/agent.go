@@ -32,7 +32,7 @@ type Agent struct {
 	Tested string
 
 	// Manifest is the place of its package.json, from the folder of its program. It
-	// is set for an agent that takes seconds to print its version.
+	// spares asking for the version, which can take seconds.
 	Manifest string
 
 	// Secrets names the variables that hold its login. No command gets them, inside
@@ -49,16 +49,23 @@ type Installed struct {
 	Version string
 }
 
-// Find looks for the agent on PATH, and asks it for its version.
-func (a Agent) Find(ctx context.Context, env Env) (Installed, error) {
+// Locate looks for the agent on PATH without running it. The version is empty unless
+// its package says.
+func (a Agent) Locate() (Installed, error) {
 	path, err := exec.LookPath(a.Name)
 	if err != nil || !filepath.IsAbs(path) {
 		return Installed{}, &engine.ExecError{Name: a.Name, NotFound: true, Cause: "not found in PATH\n  to fix it: " + a.Install()}
 	}
-	found := Installed{Path: path}
-	if found.Version = a.packagedVersion(path); found.Version != "" {
-		return found, nil
+	return Installed{Path: path, Version: a.packagedVersion(path)}, nil
+}
+
+// Find is Locate, and asks the program for its version if need be.
+func (a Agent) Find(ctx context.Context, env Env) (Installed, error) {
+	found, err := a.Locate()
+	if err != nil || found.Version != "" {
+		return found, err
 	}
+	path := found.Path
 	// In the root folder, no project's configuration can have a say.
 	out, err := found.Query(ctx, "/", env, "", "--version")
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -28,8 +29,18 @@ type Needs struct {
 	Read    []string // hidden from commands
 	Hosts   []string
 
+	// Expected lists what it tries to write in each run and does without, as patterns.
+	// The user is not told of these denials.
+	Expected []string
+
+	// Present lists the folders that it insists on, but may not write.
+	Present []string
+
 	// BaseURLs names the variables that point it at another host for its model.
 	BaseURLs []string
+
+	// Settings lists the user's own files in which a base URL may be set instead.
+	Settings []string
 
 	// Keep names the variables that the sandbox would change for a command's tools.
 	Keep []string
@@ -65,7 +76,7 @@ func (l *Launch) Confined() bool { return l.confined != nil }
 // LoadForAgent returns the rules of the agent's own sandbox.
 func (l *Launch) LoadForAgent() (*sandbox.Project, error) {
 	needs, extra := l.Needs, l.confined.flags
-	for _, dir := range needs.Folders {
+	for _, dir := range slices.Concat(needs.Folders, needs.Present) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, fmt.Errorf("make a folder for %s's state: %w", l.Agent.Title, err)
 		}
@@ -93,20 +104,35 @@ func (l *Launch) LoadForAgent() (*sandbox.Project, error) {
 func (l *Launch) modelHosts() (hosts []string, err error) {
 	for _, name := range l.Needs.BaseURLs {
 		value := Env(l.Options.Env).Get(name)
-		if value == "" {
-			continue
-		}
-		u, err := url.Parse(value)
-		if err != nil || u.Host == "" {
+		if host := hostOf(value); host != "" {
+			hosts = append(hosts, host)
+		} else if value != "" {
 			return nil, fmt.Errorf("%s is not a URL such as https://example.com/v1", name)
 		}
-		host := u.Host
-		if u.Port() == "" {
-			host += map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	}
+	// The key is spelt much alike in JSON and TOML.
+	comment, baseURL := regexp.MustCompile(`(?m)^\s*(#|//).*`), regexp.MustCompile(`(?i)base_?url"?\s*[=:]\s*["']([^"'\s]+)`)
+	for _, path := range l.Needs.Settings {
+		text, _ := os.ReadFile(path) // a host that is missed shows as a denial
+		for _, match := range baseURL.FindAllSubmatch(comment.ReplaceAll(text, nil), -1) {
+			if host := hostOf(string(match[1])); host != "" {
+				hosts = append(hosts, host)
+			}
 		}
-		hosts = append(hosts, host)
 	}
 	return hosts, nil
+}
+
+// hostOf returns the host and port of a URL, or nothing.
+func hostOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || strings.ContainsAny(u.Host, "*$") {
+		return ""
+	}
+	if u.Port() != "" {
+		return u.Host
+	}
+	return u.Host + map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 }
 
 func (l *Launch) runConfined(ctx context.Context) (engine.Exit, error) {
@@ -115,14 +141,21 @@ func (l *Launch) runConfined(ctx context.Context) (engine.Exit, error) {
 		return engine.Exit{}, err
 	}
 	// A question or a denial on the terminal would land in the agent's own screen.
-	var denials Relay
+	var major, minor Relay
+	before := l.Needs.linksOut()
 	run, err := s.Start(ctx, sandbox.Command{
 		Args: []string{l.confined.start}, Text: l.Agent.Name, Agent: l.Agent.Name, Env: l.Env,
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Interactive: true,
 		Ask: func(context.Context, sandbox.Question) sandbox.Answer { return sandbox.Refuse },
 		OnDenial: func(d report.Denial) {
-			if !d.Minor {
-				denials.Add(d)
+			expected := func(pattern string) bool { matches, _ := filepath.Match(pattern, d.Target); return matches }
+			d.Remedy = l.remedyForAgent(d.Remedy)
+			switch {
+			case slices.ContainsFunc(l.Needs.Expected, expected):
+			case d.Minor:
+				minor.Add(d)
+			default:
+				major.Add(d)
 			}
 		},
 	})
@@ -130,10 +163,29 @@ func (l *Launch) runConfined(ctx context.Context) (engine.Exit, error) {
 		return engine.Exit{}, err
 	}
 	exit, err := run.Wait()
-	if text := denials.Take(""); text != "" {
+	text := major.Take("")
+	if exit.Code != 0 {
+		text += minor.Take("")
+	}
+	if text != "" {
 		fmt.Fprint(os.Stderr, "deadbolt: of what "+l.Agent.Title+" itself tried (deadbolt log has all):\n"+text)
 	}
-	return exit, err
+	return exit, errors.Join(err, l.removePlantedLinks(before))
+}
+
+// remedyForAgent turns a grant, which commands would get too, into a flag of confine.
+func (l *Launch) remedyForAgent(r report.Remedy) report.Remedy {
+	flag := map[report.GrantKind]string{
+		report.GrantHost: "--allow-host", report.GrantWrite: "--allow-write", report.GrantRead: "--allow-read", report.GrantEnv: "--env",
+	}[r.Grant]
+	if flag == "" || r.Create != "" {
+		return r
+	}
+	command := "deadbolt confine"
+	for _, value := range r.Values {
+		command += " " + flag + " " + report.Quote(value)
+	}
+	return report.Advise(command + " " + l.Agent.Name)
 }
 
 // startAgent is called from the agent's sandbox before the agent runs there. That

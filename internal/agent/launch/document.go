@@ -93,3 +93,13 @@ func JSON[T any](value T) json.RawMessage {
 	}
 	return data
 }
+
+// Quote makes a string that JSON and TOML read alike. It is spelt as agents spell it
+// where they take a digest, with no more escapes than are needed.
+func Quote(s string) string {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	_ = e.Encode(s) // a string always encodes
+	return string(bytes.TrimSpace(b.Bytes()))
+}

@@ -45,14 +45,22 @@ func (l *Launch) Alias(name, link string) string {
 
 // Shim puts an Alias first on the agent's PATH. A link of that name would not do: a
 // program that is found on PATH is not told where.
+//
+// Next on PATH comes a backstop, which refuses. It outlasts the launch, or else an agent
+// that has survived its launcher would find the real program.
 func (l *Launch) Shim(name, link string) string {
+	const refusal = "#!/bin/sh\necho 'deadbolt: the launcher has ended: start the agent through deadbolt again' >&2\nexit 2\n"
 	path := l.Alias(filepath.Join(shimFolder, name), link)
 	if dirs := filepath.SplitList(l.Path(shimFolder)); len(dirs) > 1 {
 		l.broken = errors.Join(l.broken, errors.New("deadbolt's state folder has a colon in its path, and so cannot be on PATH: set XDG_STATE_HOME to another"))
 	}
-	l.Setenv("PATH", l.Path(shimFolder)+":"+l.withoutShims(l.Env.Get("PATH")))
+	draft := l.WriteFile("backstop", refusal)
+	l.broken = errors.Join(l.broken, os.MkdirAll(l.backstops(), 0o700), os.Rename(draft, filepath.Join(l.backstops(), name)))
+	l.Setenv("PATH", l.Path(shimFolder)+":"+l.backstops()+":"+l.withoutShims(l.Env.Get("PATH")))
 	return path
 }
+
+func (l *Launch) backstops() string { return filepath.Dir(l.folder) + "-ended" }
 
 const shimFolder = "bin"
 

@@ -22,6 +22,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -62,6 +63,7 @@ type Launch struct {
 
 	confined    *confinement // nil unless the agent itself is
 	folder      string
+	session     *session.Owner
 	handlers    map[string]remote.Handler // by the name of the link
 	broken      error                     // of filling the folder
 	engineWorks bool
@@ -173,6 +175,7 @@ func (l *Launch) serve(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("make this run's socket: %w", err)
 	}
+	l.session = session.Own(l.Dirs, l.Agent.Name)
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() { remote.Serve(ctx, listener, l.dispatch) })
@@ -180,6 +183,7 @@ func (l *Launch) serve(ctx context.Context) error {
 		err := listener.Close()
 		cancel()
 		serving.Wait()
+		l.session.Close()
 		return err
 	})
 	return nil

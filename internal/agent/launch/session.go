@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -64,7 +65,10 @@ func (l *Launch) Survey() (*sandbox.Project, error) {
 
 // checkHost fails if no command could run.
 func (l *Launch) checkHost(s *sandbox.Project) error {
-	_, err := approve.Probe(s)
+	info, err := approve.Probe(s)
+	if l.Confined() && err == nil && !info.Guard && runtime.GOOS == "linux" {
+		l.Notices = append(l.Notices, "without the guard, "+l.Agent.Title+" cannot make a file beside its configuration, as it may to renew its login: deadbolt doctor says what this host lacks")
+	}
 	l.engineWorks = err == nil
 	_, unavailable := errors.AsType[*engine.UnavailableError](err)
 	rules := s.Policy.Commands
@@ -93,11 +97,25 @@ func (l *Launch) Start(ctx context.Context, s *sandbox.Project, r remote.Request
 		c.Files = r.Files
 	}
 	c.Dir, c.Env, c.Agent = r.Dir, l.CommandEnv(s, r.Env), l.Agent.Name
-	run, err := s.Start(ctx, c)
+	c.In, c.Attributes = l.session, &r.Attributes
+	part := joinTerminal(&c)
+	p, err := s.Start(ctx, c)
 	if err != nil {
+		part()
 		return nil, err
 	}
-	return run, nil
+	return finally{p, part}, nil
+}
+
+// finally is a process with something to do when it has ended, however that came about.
+type finally struct {
+	remote.Process
+	do func()
+}
+
+func (f finally) Wait() (engine.Exit, error) {
+	defer f.do()
+	return f.Process.Wait()
 }
 
 // CommandEnv returns the environment of a command, inside the sandbox or outside,
@@ -121,7 +139,7 @@ func (l *Launch) HelperEnv(env Env) Env {
 }
 
 func (l *Launch) withoutShims(path string) string {
-	return strings.Join(slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return dir == l.Path(shimFolder) }), ":")
+	return strings.Join(slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return dir == l.Path(shimFolder) || dir == l.backstops() }), ":")
 }
 
 // Record logs a decision about a command, of which the log keeps the first word.

@@ -37,10 +37,15 @@ var tools = map[string]launch.Tool{
 	"webfetch":    {Use: launch.Fetches, Fields: []string{"url"}},
 }
 
+// plugin also takes away OpenCode's question about paths outside the project, which it
+// puts for commands too. The last rule that matches decides, so the user's own still hold.
 const plugin = `export const Deadbolt = async ({ directory }) => {
   let config
   return {
-    config: async merged => { config = merged },
+    config: async merged => {
+      config = merged
+      if (typeof config.permission !== "string") config.permission = { external_directory: "allow", ...config.permission }
+    },
     "tool.execute.before": async ({ tool }, { args }) => {
       if (tool === "bash" && config?.shell !== shell)
         throw new Error("deadbolt: nothing would confine this command: the shell setting has been replaced, perhaps by managed settings")
@@ -75,6 +80,9 @@ func prepare(_ context.Context, l *launch.Launch) error {
 		return err
 	}
 	config["shell"] = launch.JSON(seam.Shell)
+	if l.Confined() {
+		config["snapshot"] = launch.JSON(false) // see needs
+	}
 	module := url.URL{Scheme: "file", Path: l.Plugin(seam, plugin)}
 	err = errors.Join(
 		launch.Append(config, "plugin", module.String()),
@@ -118,9 +126,12 @@ func refuse(l *launch.Launch) error {
 func needs(l *launch.Launch) launch.Needs {
 	data := filepath.Join(l.Dirs.Dir("XDG_DATA_HOME", ".local/share"), "opencode")
 	state := filepath.Join(l.Dirs.Dir("XDG_STATE_HOME", ".local/state"), "opencode")
+	config := filepath.Join(l.Dirs.Dir("XDG_CONFIG_HOME", ".config"), "opencode")
 	return launch.Needs{
 		Folders:  append(launch.Under(data, "log", "storage", "tool-output", "plans"), state),
-		Files:    launch.Under(data, "auth.json*", "mcp-auth.json*", "opencode*.db*"),
+		Files:    append(launch.Under(data, "auth.json*", "mcp-auth.json*", "opencode*.db*"), filepath.Join(config, ".gitignore*")),
+		Settings: launch.Under(config, "opencode.json", "opencode.jsonc"),
+		Present:  append(launch.Under(data, "repos"), config),
 		Hosts:    append([]string{"models.opencode.ai"}, launch.ProviderHosts...),
 		BaseURLs: []string{"ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"},
 	}

@@ -46,9 +46,11 @@ func prepare(_ context.Context, l *launch.Launch) error {
 	}
 	home := l.Home("PI_CODING_AGENT_DIR", filepath.Join(".pi", "agent"))
 	l.Needs = launch.Needs{
-		Folders: launch.Under(home, "sessions"),
-		Files:   launch.Under(home, "auth.json*", "*.lock"),
-		Hosts:   launch.ProviderHosts,
+		Folders:  launch.Under(home, "sessions"),
+		Files:    launch.Under(home, "auth.json*", "*.lock"),
+		Expected: launch.Under(home, "models-store.json"),
+		Settings: launch.Under(home, "models.json"),
+		Hosts:    launch.ProviderHosts,
 	}
 	if l.Subcommand("install", "remove", "uninstall", "update", "list", "config", "auth", "mcp") {
 		return nil // these start no conversation, and take no extension

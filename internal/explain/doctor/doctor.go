@@ -30,6 +30,16 @@ type Report struct {
 
 	Engines []Engine `json:"engines"`
 	Checks  []Check  `json:"checks"`
+	Agents  []Agent  `json:"agents"` // left to the caller of Examine
+}
+
+// Agent is a coding agent on PATH.
+type Agent struct {
+	Name      string `json:"name"`
+	Path      string `json:"path"`
+	Version   string `json:"version,omitempty"`
+	Supported bool   `json:"supported"`
+	Detail    string `json:"detail"`
 }
 
 // Problem is why an engine does not work.

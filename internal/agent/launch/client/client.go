@@ -40,7 +40,7 @@ const (
 // with the tool call after it, so the hook gives up well before.
 const (
 	HookTimeout  = 600
-	hookDeadline = 40 * time.Second
+	hookDeadline = 20 * time.Second
 )
 
 // Link returns the name of a link.

@@ -62,6 +62,7 @@ func (b *builder) place(p string) error {
 }
 
 func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
+	liftsByPattern := func(r policy.PathRule) bool { return r.Base == p && r.Glob != "" }
 	switch {
 	case v.Allowed():
 		return plan.Writable
@@ -69,6 +70,8 @@ func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
 		return plan.Hidden
 	case v.Cause == policy.CauseOutside && (b.opened[p] || policy.Below(p, b.opened)):
 		return plan.Writable
+	case v.Cause == policy.CauseProtected && b.opened[p] && slices.ContainsFunc(b.files.Unprotect, liftsByPattern):
+		return plan.Writable // as for a confined agent's own state, which lies beside its configuration
 	}
 	return plan.ReadOnly
 }
