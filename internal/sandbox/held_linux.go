@@ -18,7 +18,7 @@ func (h *holder) expose() { h.desk.Expose() }
 // beginHolding is called just before the engine gets the spec. Unless it fails, end is
 // called once the command's own process has ended or has failed to start, and before
 // its history is settled. What that returns comes last in the command's output.
-func (r *Run) beginHolding() (end func() (tell func()), err error) {
+func (r *Run) beginHolding() (end func(failed bool) (tell func()), err error) {
 	desk, dirs, p := &r.holder.desk, r.spec.Dirs, r.spec.Policy
 	command := &held.Command{
 		ID:     r.spec.ID,
@@ -34,8 +34,8 @@ func (r *Run) beginHolding() (end func() (tell func()), err error) {
 	if !p.SRT {
 		r.spec.Drafts = func(final *policy.Policy) (*os.File, func(), error) { return desk.Connect(dirs, final) }
 	}
-	return func() func() {
-		summary := desk.End(command)
+	return func(failed bool) func() {
+		summary := desk.End(command, failed)
 		return func() { r.tellWaiting(summary) }
 	}, nil
 }

@@ -7,6 +7,6 @@ type holder struct{}
 
 func (*holder) expose() {}
 
-func (*Run) beginHolding() (end func() (tell func()), err error) {
-	return func() func() { return func() {} }, nil
+func (*Run) beginHolding() (end func(failed bool) (tell func()), err error) {
+	return func(bool) func() { return func() {} }, nil
 }

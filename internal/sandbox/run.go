@@ -84,7 +84,7 @@ type Run struct {
 	memory     memory
 	history    history
 	holder     *holder
-	endHolding func() (tell func())
+	endHolding func(failed bool) (tell func())
 	keyring    *keyring
 	names      *proxy.Names
 	hosts      *hostRules
@@ -162,7 +162,7 @@ func (r *Run) launch(start func(engine.Spec) (engine.Process, error)) (err error
 	}
 	r.history.attach(&r.spec, r.command)
 	if r.process, err = start(r.spec); err != nil {
-		r.endHolding()
+		r.endHolding(true)
 		r.history.discard()
 	}
 	return err
@@ -309,7 +309,7 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	if err := r.memory.failure(); err != nil {
 		r.report.Notice(err.Error())
 	}
-	tellWaiting := r.endHolding()
+	tellWaiting := r.endHolding(failed)
 	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)
 	tellWaiting()

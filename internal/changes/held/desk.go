@@ -23,18 +23,19 @@ import (
 // zero value. While the sandbox has no process it keeps nothing open, and what happens
 // to a repository then is the user's doing.
 type Desk struct {
-	mu       sync.Mutex
-	id       string // tells its placeholders from other sandboxes'
-	store    *Store // the latest command's, for what does not depend on the rules
-	visit    known.Visit
-	stays    int // the calls of End and Gone that are still to come
-	inotify  int
-	closes   *os.File       // the same descriptor; nil until there is a draft
-	drafts   map[int]*draft // by watch
-	commands map[uint64]*Command
-	latest   *Command          // no guard has a request before the first
-	removals map[string]*Store // that may yet turn out to follow a checkout
-	untold   outcome           // of the commands that have ended, for the next to end
+	mu        sync.Mutex
+	id        string // tells its placeholders from other sandboxes'
+	store     *Store // the latest command's, for what does not depend on the rules
+	visit     known.Visit
+	stays     int // the calls of End and Gone that are still to come
+	inotify   int
+	closes    *os.File       // the same descriptor; nil until there is a draft
+	drafts    map[int]*draft // by watch
+	commands  map[uint64]*Command
+	latest    *Command          // no guard has a request before the first
+	removals  map[string]*Store // that may yet turn out to follow a checkout
+	installed map[string]bool   // the paths that have had known content since the sandbox was last idle
+	untold    outcome           // of the commands that have ended, for the next to end
 }
 
 // Command is one command of the sandbox.
@@ -45,6 +46,7 @@ type Command struct {
 
 	store   *Store
 	started time.Time
+	usedGit bool
 	ended   bool
 	outcome outcome
 }
@@ -70,6 +72,7 @@ func (d *Desk) Begin(c *Command, s project.Dirs, p *policy.Policy) error {
 	if d.id == "" {
 		d.id = strconv.FormatUint(rand.Uint64(), 36)
 		d.drafts, d.commands, d.removals = map[int]*draft{}, map[uint64]*Command{}, map[string]*Store{}
+		d.installed = map[string]bool{}
 	}
 	c.store, c.started = NewStore(s, p), time.Now()
 	if err := d.visit.Enter(s, p, c.store.rules, c.store.git); err != nil {
@@ -146,7 +149,7 @@ func (d *Desk) depart() {
 		_ = d.withStore(func() error { // there is no command left to tell
 			d.settleAll(func(*draft) bool { return true })
 			d.store.sweep(func(p placeholder) bool { return p.Desk == d.id })
-			return d.store.syncGit("")
+			return d.store.syncGit()
 		})
 	}
 	for watch := range d.drafts {
@@ -156,6 +159,7 @@ func (d *Desk) depart() {
 		go d.closes.Close() // the kernel waits for a grace period
 		d.closes = nil
 	}
+	clear(d.installed)
 	d.visit.Leave()
 }
 

@@ -26,6 +26,8 @@ type marks struct {
 	Version  int      `json:"version"`
 	Entries  []string `json:"entries"`  // paths whose index entries are marked as unchanged
 	Excluded []string `json:"excluded"` // paths that info/exclude lists
+
+	installed []string
 }
 
 // workTree is one repository with the changes in it.
@@ -52,20 +54,24 @@ func (s *Store) workTrees(changes []*Change, m marks) []*workTree {
 		t := find(c.Path)
 		t.changes = append(t.changes, c)
 	}
-	for _, path := range slices.Concat(m.Entries, m.Excluded) {
+	for _, path := range slices.Concat(m.Entries, m.Excluded, m.installed) {
 		find(path)
 	}
 	return trees
 }
 
-// syncGit brings git's files in line with the changes. With lockFile, it changes only
-// that file, which git is about to rename to its index.
-func (s *Store) syncGit(lockFile string) error {
+// syncGit brings git's files in line with the changes.
+func (s *Store) syncGit() error { return s.syncTrees("", nil) }
+
+// syncTrees with a lockFile changes only that file, which git is about to rename to its
+// index. Git has noted there the status of the drafts of the installed paths.
+func (s *Store) syncTrees(lockFile string, installed []string) error {
 	changes, _ := s.all() // the review names those that are damaged
 	var m marks
 	if err := s.folder.Read(marksFile, version, &m); err != nil {
 		return err
 	}
+	m.installed = installed
 	var failed error
 	for _, t := range s.workTrees(changes, m) {
 		var err error
@@ -191,7 +197,12 @@ func (s *Store) mark(t *workTree, m *marks, f *os.File, write func([]byte) error
 	}
 	for _, path := range m.Entries {
 		if e, ok := entries[path]; ok && e.AssumedUnchanged() && !slices.Contains(marked, path) {
-			dirty = e.Mark(false, gitindex.Stat{}) || dirty
+			dirty = e.Mark(false, trueStat(path, e, format)) || dirty
+		}
+	}
+	for _, path := range m.installed {
+		if e, ok := entries[path]; ok && !e.AssumedUnchanged() {
+			dirty = e.Mark(false, trueStat(path, e, format)) || dirty
 		}
 	}
 	// A mark is listed before it is made and until it is gone.
@@ -238,7 +249,7 @@ func (t *workTree) entriesIn(index *gitindex.Index, m *marks) map[string]gitinde
 	for _, c := range t.changes {
 		wanted[c.Path] = true
 	}
-	for _, path := range m.Entries {
+	for _, path := range slices.Concat(m.Entries, m.installed) {
 		wanted[path] = true
 	}
 	entries := map[string]gitindex.Entry{}
@@ -253,7 +264,7 @@ func (t *workTree) entriesIn(index *gitindex.Index, m *marks) map[string]gitinde
 func (s *Store) saveMarks(m *marks, entries, excluded []string) error {
 	slices.Sort(entries)
 	slices.Sort(excluded)
-	next := marks{Version: version, Entries: slices.Compact(entries), Excluded: slices.Compact(excluded)}
+	next := marks{Version: version, Entries: slices.Compact(entries), Excluded: slices.Compact(excluded), installed: m.installed}
 	if slices.Equal(m.Entries, next.Entries) && slices.Equal(m.Excluded, next.Excluded) {
 		return nil
 	}
@@ -305,11 +316,25 @@ func (s *Store) disguise(c *Change) (gitindex.Stat, bool) {
 		_ = unix.UtimesNanoAt(dir, name, []unix.Timespec{st.Atim, earlier}, unix.AT_SYMLINK_NOFOLLOW)
 		return unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	})
+	return indexStat(st), true
+}
+
+// trueStat returns a file's status if it has the entry's content, and else the zero
+// status. Without it `git merge --abort` and a rebase would take the file for edited.
+func trueStat(path string, e gitindex.Entry, format gitindex.Format) gitindex.Stat {
+	st, err := statAt(path)
+	if f, _ := readAt(path); err != nil || f == nil || e.Stage != 0 || !slices.Contains(hostgit.BlobIDs(format, f.Data), e.ID) {
+		return gitindex.Stat{}
+	}
+	return indexStat(st)
+}
+
+func indexStat(st unix.Stat_t) gitindex.Stat {
 	return gitindex.Stat{
 		ChangeSeconds: uint32(st.Ctim.Sec), ChangeNanoseconds: uint32(st.Ctim.Nsec),
 		ModifySeconds: uint32(st.Mtim.Sec), ModifyNanoseconds: uint32(st.Mtim.Nsec),
 		Device: uint32(st.Dev), Inode: uint32(st.Ino), UID: st.Uid, GID: st.Gid, Size: uint32(st.Size),
-	}, true
+	}
 }
 
 // exclude makes these paths the project's lines in info/exclude. Git neither adds

@@ -67,7 +67,7 @@ func (s *Store) List() ([]*Proposal, error) {
 	s.sweep(func(placeholder) bool { return false })
 	changes, _ := s.all()
 	s.widen(changes)
-	failed := s.syncGit("")
+	failed := s.syncGit()
 	changes, err = s.all()
 	var proposals []*Proposal
 	for _, c := range changes {
@@ -78,7 +78,7 @@ func (s *Store) List() ([]*Proposal, error) {
 		}
 	}
 	if len(proposals) < len(changes) {
-		failed = s.syncGit("")
+		failed = s.syncGit()
 	}
 	return proposals, errors.Join(err, failed)
 }

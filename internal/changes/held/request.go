@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -35,6 +36,7 @@ func (r *request) author() author { return author{cmp.Or(r.commands[r.Command], 
 
 func (r *request) handle() error {
 	if r.Op >= drafts.LockIndex {
+		r.author().usedGit = true
 		if r.store.unused() {
 			return nil
 		}
@@ -87,9 +89,13 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 	switch {
 	case tooLarge:
 	case next.digest() == host.digest():
+		if host != nil {
+			d.installed[path] = true
+		}
 		return s.forget(path, "")
 	case d.isKnown(path, next):
 		if err := s.replace(path, host, withHostMode(next, host)); err == nil {
+			d.installed[path] = true
 			d.tellOfLostRules(path, by, host, next)
 			return s.forget(path, "")
 		}
@@ -97,6 +103,7 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 		d.removals[path] = s
 	}
 	c := &Change{Kind: KindRemoval, Path: path, What: s.what(path), Base: host.digest(), TooLarge: tooLarge}
+	c.Retyped = host != nil && next != nil && (host.isLink() != next.isLink() || host.isExecutable() != next.isExecutable())
 	if next.isLink() {
 		c.Kind, c.data = KindLink, next.Data
 	} else if next != nil {
@@ -177,7 +184,7 @@ func (r *request) followGit() error {
 		})
 	}
 	if r.Op == drafts.CommitIndex {
-		if err := r.store.syncGit(r.Path); err != nil {
+		if err := r.store.syncTrees(r.Path, slices.Collect(maps.Keys(r.installed))); err != nil {
 			r.tell(r.author().Command, err.Error())
 		}
 	}

@@ -74,6 +74,7 @@ type Change struct {
 	Base      string `json:"base"`                // the digest of the file that it is to replace
 	Staged    string `json:"staged,omitempty"`    // the ID in git's index of content that only this change has
 	Untracked bool   `json:"untracked,omitempty"` // git's index has followed a removal
+	Retyped   bool   `json:"retyped,omitempty"`   // git would give it another mode than the file that it is to replace
 	Conflict  bool   `json:"conflict,omitempty"`  // git's index has the path as unmerged
 
 	data []byte

@@ -16,12 +16,12 @@ import (
 )
 
 // End is called when a command's own process has ended, or has failed to start.
-func (d *Desk) End(c *Command) (s Summary) {
+func (d *Desk) End(c *Command, failed bool) (s Summary) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.depart()
 	if !d.store.unused() {
-		if err := d.withStore(func() error { return d.summarise(c, &s) }); err != nil {
+		if err := d.withStore(func() error { return d.summarise(c, failed, &s) }); err != nil {
 			s.Notices = append(s.Notices, err.Error())
 		}
 	}
@@ -32,7 +32,7 @@ func (d *Desk) End(c *Command) (s Summary) {
 	return s
 }
 
-func (d *Desk) summarise(c *Command, s *Summary) error {
+func (d *Desk) summarise(c *Command, failed bool, s *Summary) error {
 	d.settleAll(func(open *draft) bool { return open.author.Command == c })
 	d.settleRemovals()
 	if len(d.commands) == 1 {
@@ -44,13 +44,14 @@ func (d *Desk) summarise(c *Command, s *Summary) error {
 		}
 		return p.Desk == d.id && (p.Command == c.ID || d.commands[p.Command] == nil)
 	})
-	err := c.store.syncGit("")
+	err := c.store.syncGit()
 	touched := map[[2]string]bool{}
 	maps.Copy(touched, c.outcome.touched)
 	maps.Copy(touched, d.untold.touched)
 	changes, _ := d.store.all() // the review names those that are damaged
 	for _, change := range changes {
-		if touched[[2]string{change.Path, change.Key}] && !(change.What == whatHooks && hooksHaveGone(change.Path)) {
+		concerned := touched[[2]string{change.Path, change.Key}] || failed && c.usedGit && change.hindersGit()
+		if overtaken := change.What == whatHooks && hooksHaveGone(change.Path); concerned && !overtaken {
 			s.Changes = append(s.Changes, Waiting{Change: change, Name: d.store.Name(change.Path)})
 		}
 		if isLFSHook(change) && pushedSince(change.Path, c) {

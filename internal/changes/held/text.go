@@ -44,6 +44,10 @@ func isLFSHook(c *Change) bool {
 	return strings.HasSuffix(c.Path, "/pre-push") && bytes.Contains(c.data, []byte("git lfs pre-push"))
 }
 
+// hindersGit reports whether git may fail for as long as the change waits. No mark in
+// the index hides a file's mode from it.
+func (c *Change) hindersGit() bool { return c.Conflict || c.Retyped && c.Staged != "" }
+
 // Warning says what goes wrong while a change waits, if anything does.
 func (c *Change) Warning() string {
 	switch {
@@ -51,6 +55,8 @@ func (c *Change) Warning() string {
 		return "too large to keep"
 	case c.Conflict:
 		return "it has a merge conflict, and git cannot add it until it is accepted"
+	case c.hindersGit():
+		return "its mode has changed, and git cannot replace it again until it is accepted"
 	case isLFSHook(c):
 		return "until it is accepted, a push does not send Git LFS objects"
 	}
