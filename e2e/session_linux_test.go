@@ -104,8 +104,10 @@ func TestSessionCancelsOneCommandOnly(t *testing.T) {
 		b.Await("its processes to end", func() bool { return !b.runs("sleep 901") && !b.runs("sleep 902") && !b.runs("sleep 903") })
 		b.in(dial(port)).OK().Out("inside")
 	}
-	b.in("kill -KILL $PPID; kill -STOP $PPID; kill -TERM $PPID; true").OK()
-	b.in(dial(port)).OK().Out("inside")
+	if testbed.Guard() { // it takes a seccomp listener
+		b.in("kill -KILL $PPID; kill -STOP $PPID; kill -TERM $PPID; true").OK()
+		b.in(dial(port)).OK().Out("inside")
+	}
 }
 
 func TestSessionPassesOnABackgroundDenial(t *testing.T) {
@@ -116,7 +118,9 @@ func TestSessionPassesOnABackgroundDenial(t *testing.T) {
 	}
 	b.in("while read _ <go; do probe get http://" + api.Name + " >got 2>&1; echo >done; done &").OK().Lacks("blocked")
 	const step = "echo >go; read _ <done; cat got"
-	b.in(step).OK().Err("from what .while read.* left running").Err("deadbolt allow host " + api.Name)
+	if r := b.in(step).OK().Err("deadbolt allow host " + api.Name); testbed.Guard() { // otherwise init may not see who connects
+		r.Err("from what .while read.* left running")
+	}
 	b.in("true").OK().Lacks("blocked")
 
 	b.Deadbolt("allow", "host", api.Name).OK()
@@ -132,7 +136,8 @@ func TestSessionKeepsRulesCurrent(t *testing.T) {
 	b.in(daemon("first", first) + "touch ../notes/a").Fails()
 	b.Deadbolt("allow", "write", "../notes").OK()
 	b.in("touch ../notes/a && " + daemon("second", second) + dial(first)).OK().Out("inside").Lacks("stopped")
-	b.in("kill -0 $(cat first.pid) && kill -CONT $(cat first.pid)").OK()
+	b.in("kill -0 $(cat first.pid) && kill -CONT $(cat first.pid)").OK().Lacks("deadbolt")
+	b.in(": lsof").OK().Err(`probe \(\d+, port ` + first + `\).* started under other rules`)
 
 	b.Deadbolt("revoke", "write", "../notes").OK()
 	b.in(dial(first) + " && ! " + dial(second) + " && ! touch ../notes/b").OK().
@@ -146,6 +151,21 @@ func TestSessionKeepsRulesCurrent(t *testing.T) {
 
 	b.Write("~/.config/deadbolt/settings.json", `{"sandbox":`)
 	b.in("touch ran").Exits(125).Err("settings.json")
+}
+
+func TestSessionOutlastsChangesInTheHomeFolder(t *testing.T) {
+	b, port := newSessionBed(t), freePort()
+	b.Write("~/.bash_history", "dummy")
+	b.in(daemon("server", port)).OK()
+	b.Write("~/unrelated", "")
+	testbed.Must(t, os.Rename(b.Write("~/new", "dummy"), b.Home+"/.bash_history"))
+	if testbed.Landlock() > 0 || testbed.Engine() == "namespaces" {
+		b.in("cat ~/.bash_hist*; " + dial(port)).OK().Out("inside").Lacks("dummy|stopped")
+	}
+	b.Write("../notes/keep", "")
+	if r := b.in("touch ../notes/a", "--allow-write", "../notes").OK(); testbed.Engine() != "namespaces" && testbed.Landlock() > 0 {
+		r.Err("started under other rules.*deadbolt stop")
+	}
 }
 
 func TestSessionCoversWhatTheHostMakesLater(t *testing.T) {
@@ -212,7 +232,7 @@ func TestSessionThatDiesLeavesNothingAndSaysSo(t *testing.T) {
 			running.Stdout.Expect("ready")
 			family := b.family()
 			testbed.Must(t, syscall.Kill(family[victim], syscall.SIGKILL))
-			told := running.Wait().Exits(125).Err("died|killed").Stderr
+			told := running.Wait().Exits(125).Err("died|killed|SIGKILL").Stderr
 			b.awaitEnd(family[victim:])
 			told += b.in("touch ../outside").Fails().Stderr
 			if !strings.Contains(told, "what `setsid sleep 900 &` had left running; this is a new one") || b.Exists("../outside") {

@@ -12,7 +12,11 @@ func Names(processes []Running) string {
 	var names []string
 	for _, p := range processes {
 		program, _, _ := strings.Cut(p.Args[0], " ") // a server may have put its state there
-		names = append(names, cut(path.Base(program))+" ("+strconv.Itoa(p.PID)+")")
+		facts := strconv.Itoa(p.PID)
+		if len(p.Ports) > 0 {
+			facts += ", port " + strconv.Itoa(int(p.Ports[0]))
+		}
+		names = append(names, cut(path.Base(program))+" ("+facts+")")
 	}
 	return firstFew(names)
 }

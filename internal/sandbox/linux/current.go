@@ -148,10 +148,14 @@ func (g *generation) serves(spec *engine.Spec, planned *plan.Plan, disk diskStat
 	same := own.Features == planned.Features && own.Home == planned.Home &&
 		reflect.DeepEqual(own.Files, planned.Files) && reflect.DeepEqual(own.Network, planned.Network) &&
 		slices.Equal(own.Tree.Devices, planned.Tree.Devices) && slices.Equal(own.Tree.Pins, planned.Tree.Pins)
-	if !same || !reflect.DeepEqual(opening(own), opening(planned)) || !maps.Equal(g.disk.present(disk.mounts), disk.mounts) {
+	if !same || !reflect.DeepEqual(opening(own), opening(planned)) {
 		return false
 	}
-	return g.showsLayers(planned) && g.grantsSiblings(spec)
+	// Without a keeper a new generation is cut off from what is running, which is worse
+	// than most of what this one may lack.
+	stay := !own.Kept && len(g.running()) > 0
+	mounted := maps.Equal(g.disk.present(disk.mounts), disk.mounts) || stay && g.disk.sameRoots(own, disk)
+	return mounted && g.showsLayers(planned) && g.grantsSiblings(spec, stay)
 }
 
 // opening returns the mounts that no cover can stand for.
@@ -205,6 +209,11 @@ func (d diskState) present(wanted map[string]stamp) map[string]stamp {
 	return present
 }
 
+// sameRoots reports whether the mounts that give rights are on the same files in both.
+func (d diskState) sameRoots(p *plan.Plan, now diskState) bool {
+	return !slices.ContainsFunc(p.Tree.Mounts, func(m plan.Mount) bool { return !closes(m) && d.mounts[m.Path] != now.mounts[m.Path] })
+}
+
 // listing is a folder's entries, and when it last changed.
 type listing struct {
 	modified unix.StatxTimestamp
@@ -233,8 +242,9 @@ func listSplit(p *plan.Plan) map[string]listing {
 }
 
 // grantsSiblings reports whether the host has made nothing beside a hidden file that
-// the generation's Landlock domain would keep the command from reading.
-func (g *generation) grantsSiblings(spec *engine.Spec) bool {
+// the generation's Landlock domain would keep the command from reading. With
+// lenient, a new name counts only if the command mentions it.
+func (g *generation) grantsSiblings(spec *engine.Spec, lenient bool) bool {
 	for dir, known := range g.disk.folders {
 		_, modified, mode := stampOf(dir)
 		if modified == known.modified {
@@ -246,7 +256,8 @@ func (g *generation) grantsSiblings(spec *engine.Spec) bool {
 				continue
 			}
 			// All programs make files in /tmp, which is split only if the home folder lies in it.
-			if mode&unix.S_ISVTX == 0 || mentions(&spec.Command, path) {
+			_, replaced := known.entries[path]
+			if unlikely := mode&unix.S_ISVTX != 0 || lenient && !replaced; !unlikely || mentions(spec, path) {
 				return false
 			}
 			now.modified = known.modified
@@ -256,8 +267,9 @@ func (g *generation) grantsSiblings(spec *engine.Spec) bool {
 	return true
 }
 
-func mentions(c *engine.Command, path string) bool {
-	return slices.ContainsFunc(slices.Concat(c.Args, c.Env, []string{c.Dir}), func(text string) bool { return strings.Contains(text, path) })
+func mentions(spec *engine.Spec, path string) bool {
+	path = strings.TrimPrefix(path, spec.Dirs.Home) // a script may spell it with ~ or $HOME
+	return slices.ContainsFunc(slices.Concat(spec.Args, spec.Env, []string{spec.Dir}), func(text string) bool { return strings.Contains(text, path) })
 }
 
 // needs reports whether a set has placeholders that are not yet kept for the generation.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/proctree"
@@ -75,4 +76,35 @@ func texts(commands []*process) string {
 		all = append(all, p.spec.Text)
 	}
 	return engine.Quoted(all)
+}
+
+// explainDistance says what a command in one generation cannot do to the processes of
+// the others: once where it cannot reach them, and otherwise when it would miss them.
+func (s *Session) explainDistance(spec *engine.Spec, own *generation, fresh bool) {
+	looksInside := slices.ContainsFunc(strings.FieldsFunc(spec.Text, func(r rune) bool { return !unicode.IsLetter(r) }), func(word string) bool {
+		return word == "lsof" || word == "fuser" || word == "ss" || word == "netstat"
+	})
+	cutOff := fresh && !own.plan.Kept
+	if !looksInside && !cutOff {
+		return
+	}
+	var others []engine.Running
+	for _, g := range s.live() {
+		if g != own {
+			others = append(others, g.processes()...)
+		}
+	}
+	if own.plan.Kept {
+		others = slices.DeleteFunc(others, func(p engine.Running) bool { return len(p.Ports) == 0 })
+	}
+	const earlier = " started under other rules, "
+	switch {
+	case len(others) == 0:
+	case own.plan.Kept:
+		spec.Notice(engine.Names(others) + earlier + "so lsof and its like miss that; kill works with the ID")
+	case own.plan.Engine == plan.LandlockOnly:
+		spec.Notice(engine.Names(others) + earlier + "so commands can no longer signal that; deadbolt stop ends it")
+	default:
+		spec.Notice(engine.Names(others) + earlier + "so with bubblewrap commands can no longer reach that; run deadbolt stop, and start it again")
+	}
 }

@@ -145,6 +145,7 @@ func (s *Session) place(spec *engine.Spec, features plan.Features) (p *process, 
 			return nil, false, err
 		}
 	}
+	s.explainDistance(spec, chosen, fresh)
 	for _, g := range s.live() {
 		g.mu.Lock()
 		// Without the guard, placeholders stand in the project for as long as it lasts.
