@@ -89,27 +89,32 @@ func buildRow(w *world) ([]contender, error) {
 	})
 }
 
-// npmRow installs from archives in the project, so that it needs no registry.
 func npmRow(w *world) ([]contender, error) {
-	dir, err := w.project("npm")
+	dir, err := w.npmProject("npm")
+	work := fileWork{args: []string{"npm", "ci", "--offline"}, reset: "rm -rf node_modules", check: "test -s node_modules/package0/lib/0/0.js"}
+	return w.fileContenders(dir, work), err
+}
+
+// npmProject installs from archives in the project, so that it needs no registry.
+func (w *world) npmProject(name string) (string, error) {
+	dir, err := w.project(name)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	files := map[string]string{}
 	var dependencies []string
 	for i := range max(1, 200/w.fraction) {
 		name := fmt.Sprint("package", i)
 		if files["vendor/"+name+".tgz"], err = npmPackage(name); err != nil {
-			return nil, err
+			return "", err
 		}
 		dependencies = append(dependencies, fmt.Sprintf(`%q:"file:vendor/%s.tgz"`, name, name))
 	}
 	files["package.json"] = `{"name":"project","dependencies":{` + strings.Join(dependencies, ",") + "}}"
 	if err := writeFiles(dir, files); err != nil {
-		return nil, err
+		return "", err
 	}
-	work := fileWork{args: []string{"npm", "ci", "--offline"}, reset: "rm -rf node_modules", check: "test -s node_modules/package0/lib/0/0.js"}
-	return w.fileContenders(dir, work), w.shell(dir, "npm install --offline --package-lock-only")
+	return dir, w.shell(dir, "npm install --offline --package-lock-only")
 }
 
 // npmPackage returns an archive of 40 files.

@@ -112,7 +112,7 @@ func show(r row, all []contender) error {
 		for figure, unit := range r.units {
 			median := c.quantile(figure, 0.5)
 			fmt.Fprintf(table, "\t%.2f %s\t(%.2f to %.2f)\t", median, unit, c.quantile(figure, 0.25), c.quantile(figure, 0.75))
-			if base >= 0 {
+			if base >= 0 && all[base].quantile(figure, 0.5) != 0 {
 				fmt.Fprintf(table, "%.2f×", median/all[base].quantile(figure, 0.5))
 			}
 		}

@@ -3,6 +3,8 @@ package main
 func rows() []row {
 	ms, withCPU := []string{"ms"}, []string{"ms", "ms of CPU"}
 	return []row{
+		{name: "day", title: "200 commands of an agent's", units: []string{"ms", "failed"}, needs: []string{"bash", "curl", "go", "node", "npm"},
+			rounds: 7, peerRounds: 1, prepare: dayRow},
 		{name: "start", title: "start to exit of true", units: ms, needs: []string{"bwrap"},
 			rounds: 300, peerRounds: 15, warmUp: true, prepare: startRow},
 		{name: "agent", title: "an agent's command, with permissions and a shell", units: ms, needs: []string{"bwrap", "bash"},
