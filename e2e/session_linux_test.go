@@ -43,8 +43,11 @@ func TestSessionKeepsAServerForTheNextCommand(t *testing.T) {
 	b.in(dial(port)).Fails()
 	b.in(daemon("server", port) + dial(port)).OK().Out("inside")
 
+	running := b.Start(b.command("echo ready; exec sleep 901"))
+	running.Stdout.Expect("ready")
 	family := b.family()
-	b.Deadbolt("stop", "dev").OK().Out("Stopped dev, with 3 processes")
+	b.Deadbolt("stop", "dev").OK().Out("Stopped dev, with 4 processes")
+	running.Wait().Dies(syscall.SIGTERM).Err("the session has been stopped")
 	b.awaitEnd(family)
 	b.Deadbolt("ps").OK().Out("No session is running")
 	b.Deadbolt("stop", "dev").OK().Out("No session named dev")
@@ -127,6 +130,24 @@ func TestSessionPassesOnABackgroundDenial(t *testing.T) {
 	b.in(step).OK().Out("hello from api")
 	b.Deadbolt("revoke", "host", api.Name).OK()
 	b.in(step).OK().Lacks("hello from api")
+}
+
+func TestSessionCutsAConnectionToARevokedHost(t *testing.T) {
+	b := newSessionBed(t)
+	testbed.Needs(t, "testnet")
+	api := b.Host("api")
+	b.Deadbolt("allow", "host", api.Name).OK()
+	cmd := b.command("probe tunnel connect " + api.Name + ":80")
+	input, err := cmd.StdinPipe()
+	testbed.Must(t, err)
+	defer input.Close()
+	p := b.Start(cmd)
+	for range 2 {
+		fmt.Fprintf(input, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", api.Name)
+		p.Stdout.Expect("hello from api")
+	}
+	b.Deadbolt("revoke", "host", api.Name).OK()
+	b.Await("the connection to be cut", func() bool { return !b.runs("probe tunnel") })
 }
 
 func TestSessionKeepsRulesCurrent(t *testing.T) {

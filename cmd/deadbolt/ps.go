@@ -120,7 +120,7 @@ func printSessions(out io.Writer, listing session.Listing) error {
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	anyPrivate, anyBackground := false, false
+	anyPrivate, anyServer := false, false
 	for _, s := range listing.Sessions {
 		if s.Error != "" {
 			fmt.Fprintln(table, report.Escape(s.Error))
@@ -133,13 +133,13 @@ func printSessions(out io.Writer, listing session.Listing) error {
 			}
 			fmt.Fprintf(table, "  %d\t%s\t%s\n", p.PID, portsOf(p), report.Escape(p.CommandLine))
 			anyPrivate = anyPrivate || len(p.Ports) > 0 && !p.Published
-			anyBackground = anyBackground || p.Background
+			anyServer = anyServer || len(p.Ports) > 0
 		}
 	}
 	if anyPrivate {
 		fmt.Fprintln(table, "\nOnly the session can reach its ports. To open them from outside: deadbolt allow listen")
 	}
-	if anyBackground {
+	if anyServer {
 		fmt.Fprintln(table, "\n"+session.PIDFileLimit)
 	}
 	return table.Flush()

@@ -167,6 +167,12 @@ func (l *Lasting) Tell(line string) { l.backlog.tell(line) }
 
 // Stop ends every process. A later command gets a new sandbox.
 func (l *Lasting) Stop() {
+	_, members := l.live()
+	for _, m := range members {
+		if !m.returned() {
+			m.report.Notice("the session has been stopped, and this command with it")
+		}
+	}
 	l.mu.Lock()
 	box := l.engine
 	l.engine = nil

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"syscall"
@@ -130,6 +131,7 @@ func own(dir, name string, files []*os.File) error {
 	if err := threads.Reserve(running, blocked); err != nil {
 		return err
 	}
+	debug.SetGCPercent(300) // each command leaves about as much garbage as the whole heap holds
 	dirs, err := project.Find(dir, os.Environ())
 	if err != nil {
 		return err

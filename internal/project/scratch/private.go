@@ -27,7 +27,7 @@ const (
 )
 
 // errInUse says that a running command holds a folder.
-var errInUse = errors.New("a running command uses it")
+var errInUse = errors.New("a running command uses it; see deadbolt ps")
 
 // Project is the folders of one project.
 type Project struct {
