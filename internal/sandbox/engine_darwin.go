@@ -13,4 +13,4 @@ func startEngine(spec engine.Spec) (engine.Process, error) { return macos.Start(
 
 func describeEngine(p *policy.Policy, _ project.Dirs) (engine.Info, error) { return macos.Describe(p) }
 
-func openEngine(func(net.PacketConn)) engine.Sandbox { return engine.Apart(startEngine) }
+func openEngine(func(net.PacketConn)) engine.Sandbox { return macos.Open() }

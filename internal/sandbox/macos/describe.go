@@ -16,6 +16,8 @@ import (
 
 const engineName = "seatbelt"
 
+const aboutSessions = "processes last, and use this Mac's ports; after a new grant, only deadbolt stop can end those that started before it"
+
 // check refuses what no profile can give.
 func (sys system) check(p *policy.Policy) error {
 	if chosen := p.Engine.Name; chosen.Value != "" && chosen.Value != engineName {
@@ -49,7 +51,7 @@ func (sys system) describe(p *policy.Policy) (engine.Info, error) {
 		}
 		return engine.Info{}, applyError(said.String(), engine.Exit{})
 	}
-	return engine.Info{Name: engineName, Weaker: weaker(p), Abilities: policy.Seatbelt()}, nil
+	return engine.Info{Name: engineName, Weaker: weaker(p), Abilities: policy.Seatbelt(), Resources: engine.ByPolling, Sessions: aboutSessions}, nil
 }
 
 func weaker(p *policy.Policy) []string {

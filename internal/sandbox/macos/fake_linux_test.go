@@ -11,8 +11,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,6 +52,7 @@ func systemAt(sandboxExec string) system { return fakeSystem(filepath.Dir(sandbo
 func fakeSystem(dir string) system {
 	return system{
 		sandboxExec: dir + "/sandbox-exec", log: dir + "/log", processes: procTable,
+		arguments: procArguments, sockets: procSockets, memory: procMemory,
 		inside: func(pid int, tag string) bool {
 			var limit unix.Rlimit
 			return unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Max == hashOf(tag)
@@ -79,12 +82,58 @@ func procTable() ([]task, error) {
 		number, name, _ := strings.Cut(string(stat[:end]), " (")
 		fields := strings.Fields(string(stat[end+1:]))
 		pid, _ := strconv.Atoi(number)
+		parent, _ := strconv.Atoi(fields[1])
 		group, _ := strconv.Atoi(fields[2])
+		ticks, _ := strconv.Atoi(fields[19])
+		started := booted().Add(time.Duration(ticks+1) * 10 * time.Millisecond)
 		if fields[0] != "Z" && fields[0] != "X" {
-			tasks = append(tasks, task{pid: pid, group: group, name: name, stopped: fields[0] == "T"})
+			tasks = append(tasks, task{pid: pid, parent: parent, group: group, started: started, name: name, stopped: fields[0] == "T"})
 		}
 	}
 	return tasks, err
+}
+
+var booted = sync.OnceValue(func() time.Time {
+	var uptime unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
+		panic(err)
+	}
+	return time.Now().Add(-time.Duration(uptime.Nano()))
+})
+
+func procFile(pid int, name string) string {
+	text, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/", name))
+	return string(text)
+}
+
+func procArguments(pid int) (args, env []string) {
+	isEnd := func(r rune) bool { return r == 0 }
+	return strings.FieldsFunc(procFile(pid, "cmdline"), isEnd), strings.FieldsFunc(procFile(pid, "environ"), isEnd)
+}
+
+func procMemory(pid int) int64 {
+	var size, resident, shared int64
+	_, _ = fmt.Sscan(procFile(pid, "statm"), &size, &resident, &shared)
+	return (resident - shared) * int64(os.Getpagesize())
+}
+
+func procSockets(pid int) (sockets []tcpSocket) {
+	held := map[string]bool{}
+	links, _ := filepath.Glob(fmt.Sprint("/proc/", pid, "/fd/*"))
+	for _, link := range links {
+		target, _ := os.Readlink(link)
+		held[target] = true
+	}
+	port := func(address string) uint16 {
+		n, _ := strconv.ParseUint(address[strings.IndexByte(address, ':')+1:], 16, 16)
+		return uint16(n)
+	}
+	for row := range strings.Lines(procFile(pid, "net/tcp")) {
+		if f := strings.Fields(row); held["socket:["+f[9]+"]"] {
+			sockets = append(sockets, tcpSocket{port(f[1]), port(f[2]), f[3] == "0A"})
+		}
+	}
+	return sockets
 }
 
 func fakeSandboxExec(dir string) {
@@ -113,7 +162,7 @@ func fakeSandboxExec(dir string) {
 	panic(err)
 }
 
-// fakeLog reports each line written to the FIFO "kernel" as a denial.
+// fakeLog reports each line written to the FIFO "kernel" as a denial: "[PID:]OPERATION TARGET".
 func fakeLog(dir string) {
 	if _, err := os.Stat(dir + "/no-admin"); err == nil {
 		fmt.Fprintln(os.Stderr, "log: Must be admin to run 'stream' command")
@@ -134,7 +183,11 @@ func fakeLog(dir string) {
 		if _, err := fmt.Fscanln(kernel, &operation, &target); errors.Is(err, io.EOF) {
 			os.Exit(1)
 		}
-		message := "Sandbox: sh(42) deny(1) " + operation + " " + target + "\n" + tag
+		pid, operation, named := strings.Cut(operation, ":")
+		if !named {
+			pid, operation = "42", pid
+		}
+		message := "Sandbox: sh(" + pid + ") deny(1) " + operation + " " + target + "\n" + tag
 		if operation == "end" {
 			message += endSuffix
 		}

@@ -4,13 +4,16 @@ package macos
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -28,6 +31,9 @@ import (
 
 const supervisorArg = "supervise"
 
+// inSession stands in a job's place.
+const inSession engine.Job = 99
+
 // TestMain also serves as a supervisor for tests that kill one or give it a
 // terminal. Its arguments are sandbox-exec's path, the job, the folder and a script.
 func TestMain(m *testing.M) {
@@ -37,7 +43,10 @@ func TestMain(m *testing.M) {
 	job, _ := strconv.Atoi(os.Args[3])
 	b := bedIn(systemAt(os.Args[2]), os.Args[4], os.Args[5])
 	b.spec.Job, b.spec.Files = engine.Job(job), []*os.File{os.Stdin, os.Stdout, os.Stderr}
-	p, err := b.sys.start(b.spec)
+	if b.spec.Job == inSession {
+		b.session = &Session{sys: b.sys}
+	}
+	p, err := b.exec()
 	if err == nil {
 		_, err = p.Wait()
 	}
@@ -49,14 +58,26 @@ type bed struct {
 	spec engine.Spec
 	out  *bufio.Reader
 
-	notices []string
-	proxy   net.Listener
+	session *Session // in which it runs, unless nil
+
+	notices lines
+	proxy   string // its address
 	token   string
 }
 
-func (b *bed) Serve(l net.Listener, token string) { b.proxy, b.token = l, token }
+func (b *bed) Serve(net.Listener, string) { panic("the engine must look at each client") }
+
+// ServeConn tells a client whose proxy it has reached, and whether that wants a password.
+func (b *bed) ServeConn(c net.Conn, token string) {
+	fmt.Fprintln(c, "proxy of", b.spec.ID, "password", token != "")
+	c.Close()
+}
 
 func (b *bed) Env(addr, token string) []string {
+	if token == "" {
+		return []string{"JAVA_TOOL_OPTIONS=-Dhttps.proxy=" + addr}
+	}
+	b.proxy, b.token = addr, token
 	return []string{"HTTPS_PROXY=http://" + token + "@" + addr, "no_proxy=localhost"}
 }
 
@@ -68,7 +89,7 @@ func bedIn(sys system, dir, script string) *bed {
 		Command: engine.Command{
 			Args: []string{"sh", "-c", script}, Env: []string{"PATH=/usr/bin:/bin"}, Dir: dir, Network: b,
 			Deny:   func(report.Denial) {},
-			Notice: func(line string) { b.notices = append(b.notices, line) },
+			Notice: b.notices.add,
 		},
 	}
 	b.spec.Final = finalOf(&b.spec)
@@ -88,6 +109,33 @@ func newBed(t *testing.T, script string) *bed {
 	return bedIn(testSystem(t), fspath.Real(t.TempDir()), script)
 }
 
+func (b *bed) exec() (engine.Process, error) {
+	if b.session != nil {
+		return b.session.Exec(b.spec)
+	}
+	return b.sys.start(b.spec)
+}
+
+// lines collects what several goroutines say.
+type lines struct {
+	mu   sync.Mutex
+	text string
+}
+
+func (l *lines) add(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text += line + "\n"
+}
+
+// take returns them, and starts afresh.
+func (l *lines) take() (text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	text, l.text = l.text, ""
+	return text
+}
+
 // start runs the command with its output in b.out, unless the test has set descriptors.
 func (b *bed) start(t *testing.T) engine.Process {
 	t.Helper()
@@ -98,7 +146,7 @@ func (b *bed) start(t *testing.T) engine.Process {
 		t.Cleanup(func() { r.Close() })
 		b.spec.Files, b.out = []*os.File{nil, w, w}, bufio.NewReader(r)
 	}
-	p, err := b.sys.start(b.spec)
+	p, err := b.exec()
 	must(t, err)
 	t.Cleanup(func() {
 		must(t, p.Kill())
@@ -160,26 +208,49 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// The role of a process that leaves its group and session and loses its parent.
-const daemonArg = "daemon"
+// roles are programs that scripts can run.
+var roles = map[string]func(){
+	// A daemon leaves its group and session, and its script sees to it that it loses its parent.
+	"daemon": func() {
+		check(syscall.Setsid())
+		fmt.Println(os.Getpid())
+	},
+	"server": func() {
+		l := check(net.Listen("tcp4", "127.0.0.1:0"))
+		fmt.Println(l.Addr().(*net.TCPAddr).Port)
+		check(l.Accept())
+	},
+	"client": func() {
+		_, addr, _ := strings.Cut(os.Getenv("HTTPS_PROXY"), "@")
+		check(io.Copy(os.Stdout, check(net.Dial("tcp4", addr))))
+		os.Exit(0)
+	},
+	"hog": func() {
+		ballast := bytes.Repeat([]byte{1}, 96<<20)
+		time.Sleep(2 * time.Minute)
+		runtime.KeepAlive(ballast)
+	},
+}
+
+func check[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 func init() {
-	if len(os.Args) == 2 && os.Args[1] == daemonArg {
-		if _, err := syscall.Setsid(); err != nil {
-			panic(err)
-		}
-		fmt.Println(os.Getpid())
+	if len(os.Args) == 2 && roles[os.Args[1]] != nil {
+		roles[os.Args[1]]()
 		time.Sleep(2 * time.Minute)
 		os.Exit(1)
 	}
 }
 
+func role(name string) string { return report.Quote(check(os.Executable())) + " " + name }
+
 // daemon is a script that prints the number of such a process.
 func daemon(t *testing.T) string {
 	t.Helper()
-	self, err := os.Executable()
-	must(t, err)
-	return "{ (" + report.Quote(self) + " " + daemonArg + " &) | head -1; }"
+	return "{ (" + role("daemon") + " &) | head -1; }"
 }
-
-func (b *bed) ServeConn(c net.Conn, _ string) { c.Close() }

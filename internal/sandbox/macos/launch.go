@@ -21,7 +21,7 @@ import (
 
 // launch starts sandbox-exec, and lets the launcher go on once the kernel has
 // confirmed that it is inside.
-func (p *process) launch(text, self string, spec engine.Spec, env []string) error {
+func (p *process) launch(given []*os.File, r request) error {
 	// On one socket sandbox-exec complains, and on the other the launcher talks.
 	complaints, stderr, err := socketPair()
 	if err != nil {
@@ -35,14 +35,13 @@ func (p *process) launch(text, self string, spec engine.Spec, env []string) erro
 	}
 	defer control.Close()
 
-	r := request{Args: spec.Args, Env: env, Dir: spec.Dir}
-	files := slices.Concat(spec.Files, make([]*os.File, max(0, 3-len(spec.Files))))
+	files := slices.Concat(given, make([]*os.File, max(0, 3-len(given))))
 	for _, f := range files {
 		r.Open = append(r.Open, f != nil)
 	}
 	r.Stderr, files = len(files), append(files, files[2])
 	files[2] = stderr
-	err = p.spawn(text, self, append(files, theirs))
+	err = p.spawn(append(files, theirs))
 	stderr.Close()
 	theirs.Close()
 	if err != nil {
@@ -66,7 +65,7 @@ func (p *process) launch(text, self string, spec engine.Spec, env []string) erro
 }
 
 // spawn runs sandbox-exec. The last of files is the launcher's control socket.
-func (p *process) spawn(text, self string, files []*os.File) error {
+func (p *process) spawn(files []*os.File) error {
 	// A pipe takes a profile of any size, and keeps it out of the process list.
 	source, sink, err := os.Pipe()
 	if err != nil {
@@ -74,7 +73,7 @@ func (p *process) spawn(text, self string, files []*os.File) error {
 	}
 	defer source.Close()
 	go func() {
-		_, _ = io.WriteString(sink, text) // fails only if sandbox-exec has gone, which is reported
+		_, _ = io.WriteString(sink, p.profile) // fails only if sandbox-exec has gone, which is reported
 		sink.Close()
 	}()
 
@@ -90,7 +89,7 @@ func (p *process) spawn(text, self string, files []*os.File) error {
 		defer tty.Close()
 		attr.Foreground, attr.Ctty = true, int(tty.Fd())
 	}
-	args := []string{p.sys.sandboxExec, "-f", "/dev/fd/" + strconv.Itoa(len(files)), self, launcherArg, strconv.Itoa(len(files) - 1)}
+	args := []string{p.sys.sandboxExec, "-f", "/dev/fd/" + strconv.Itoa(len(files)), p.self, launcherArg, strconv.Itoa(len(files) - 1)}
 	child, err := os.StartProcess(args[0], args, &os.ProcAttr{Dir: "/", Env: []string{}, Files: append(files, source), Sys: attr})
 	if err != nil {
 		return &engine.UnavailableError{Cause: err.Error()}
@@ -119,14 +118,20 @@ func (p *process) admit(control *os.File, r request) error {
 		return nil // exec has closed the socket
 	case err != nil:
 		return fmt.Errorf("start the command: %w", err)
+	}
+	return failed.asError(r.Args[0])
+}
+
+func (failed failure) asError(program string) error {
+	switch {
 	case failed.Setup != "":
 		return errors.New(report.Escape(failed.Setup))
 	case failed.Errno == unix.ENOENT:
-		return &engine.ExecError{Name: r.Args[0], Cause: "command not found", NotFound: true}
+		return &engine.ExecError{Name: program, Cause: "command not found", NotFound: true}
 	case failed.Errno == unix.EPERM:
-		return &engine.ExecError{Name: r.Args[0], Cause: "operation not permitted (macOS runs no setuid program in a sandbox)"}
+		return &engine.ExecError{Name: program, Cause: "operation not permitted (macOS runs no setuid program in a sandbox)"}
 	}
-	return &engine.ExecError{Name: r.Args[0], Cause: failed.Errno.Error()}
+	return &engine.ExecError{Name: program, Cause: failed.Errno.Error()}
 }
 
 // applyError explains why sandbox-exec did not reach the launcher.

@@ -52,7 +52,7 @@ func runLauncher(controlArg string) int {
 	if err := r.prepare(); err != nil {
 		failed.Setup = err.Error()
 	} else {
-		failed.Errno = r.exec()
+		failed.Errno = r.search(func(file string, args []string) error { return syscall.Exec(file, args, r.Env) })
 	}
 	_ = gob.NewEncoder(control).Encode(failed) // with the supervisor gone there is nobody to tell
 	return 1
@@ -91,10 +91,13 @@ func (r request) prepare() error {
 
 func (r request) isOpen(fd int) bool { return fd < len(r.Open) && r.Open[fd] }
 
-// exec searches as execvp does, but on the command's own PATH.
-func (r request) exec() syscall.Errno {
+// starter runs a program.
+type starter func(file string, args []string) error
+
+// search does as execvp does, but on the command's own PATH. Zero means success.
+func (r request) search(start starter) syscall.Errno {
 	if name := r.Args[0]; name == "" || strings.Contains(name, "/") {
-		return r.execFile(name)
+		return r.try(start, name)
 	}
 	search := "/usr/bin:/bin"
 	for _, variable := range r.Env {
@@ -109,17 +112,21 @@ func (r request) exec() syscall.Errno {
 		if info, err := os.Stat(file); err != nil || info.IsDir() {
 			continue
 		}
-		if result = r.execFile(file); result != unix.EACCES && result != unix.EPERM {
+		if result = r.try(start, file); result != unix.EACCES && result != unix.EPERM {
 			break
 		}
 	}
 	return result
 }
 
-func (r request) execFile(file string) syscall.Errno {
-	errno := unix.EINVAL
-	if errors.As(syscall.Exec(file, r.Args, r.Env), &errno) && errno == unix.ENOEXEC {
-		errors.As(syscall.Exec("/bin/sh", slices.Concat([]string{"sh", "--", file}, r.Args[1:]), r.Env), &errno)
+func (r request) try(start starter, file string) syscall.Errno {
+	err := start(file, r.Args)
+	if errors.Is(err, unix.ENOEXEC) {
+		err = start("/bin/sh", slices.Concat([]string{"sh", "--", file}, r.Args[1:]))
+	}
+	errno, known := errors.AsType[syscall.Errno](err)
+	if err != nil && !known {
+		return unix.EINVAL
 	}
 	return errno
 }

@@ -10,8 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
 // A slow log must not hold up the command: it explains, and enforces nothing.
@@ -33,6 +36,8 @@ type logStream struct {
 	drained chan struct{} // it has delivered drain's own denial
 	ended   chan struct{} // it has ended, and why is set
 	why     string
+
+	draining sync.Mutex
 }
 
 func (sys system) startLog(group int, tag string, report func(violation)) *logStream {
@@ -107,16 +112,26 @@ func (l *logStream) awaitReady() {
 	}
 }
 
+// finish is called when a command has ended.
+func (l *logStream) finish(exit engine.Exit, notice func(string)) {
+	if why := l.drain(); why != "" && (exit.Code != 0 || exit.Signal != 0) {
+		notice("denials of files cannot be shown: " + why)
+	}
+}
+
 // drain waits for the denials that are still on their way, by causing one more
 // and waiting for that. It returns why the log cannot be read, if so.
 func (l *logStream) drain() string {
+	ctx, cancel := context.WithTimeout(context.Background(), logDrainLimit)
+	defer cancel()
+	l.draining.Lock()
+	defer l.draining.Unlock()
 	select {
 	case <-l.ended:
 		return l.why
+	case <-l.drained: // an earlier one that came too late
 	default:
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), logDrainLimit)
-	defer cancel()
 	last := exec.CommandContext(ctx, l.sys.sandboxExec, "-p",
 		`(version 1)(allow default)(deny file-read-data (literal "/private/etc/hosts") (with message "`+l.tag+endSuffix+`"))`,
 		"/bin/cat", "/private/etc/hosts")

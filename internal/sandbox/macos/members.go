@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -36,15 +37,26 @@ func (m members) each(visit func(task)) error {
 	return err
 }
 
+func (m members) kill() ([]string, error) { return walk(m.each).kill() }
+
+// walk visits some processes, as members.each does.
+type walk func(visit func(task)) error
+
+// list leaves out those that cannot be found.
+func (each walk) list() (tasks []task) {
+	_ = each(func(t task) { tasks = append(tasks, t) })
+	return tasks
+}
+
 // settle sends sig to each member that needs it, until none does, and returns
 // those members.
-func (m members) settle(sig syscall.Signal, needs func(task) bool) ([]task, error) {
+func (each walk) settle(sig syscall.Signal, needs func(task) bool) ([]task, error) {
 	var sent []task
 	seen := map[int]bool{}
 	deadline := time.Now().Add(settleLimit)
 	for calm := 0; calm < calmRounds; {
 		calm++
-		err := m.each(func(t task) {
+		err := each(func(t task) {
 			if !needs(t) {
 				return
 			}
@@ -66,8 +78,8 @@ func (m members) settle(sig syscall.Signal, needs func(task) bool) ([]task, erro
 }
 
 // kill ends every member and returns their names.
-func (m members) kill() ([]string, error) {
-	killed, err := m.settle(syscall.SIGKILL, func(task) bool { return true })
+func (each walk) kill() ([]string, error) {
+	killed, err := each.settle(syscall.SIGKILL, func(task) bool { return true })
 	var names []string
 	for _, t := range killed {
 		names = append(names, t.name)
@@ -76,12 +88,12 @@ func (m members) kill() ([]string, error) {
 }
 
 // freeze stops every member. thaw resumes those that were running.
-func (m members) freeze() (thaw func() error, err error) {
-	frozen, err := m.settle(syscall.SIGSTOP, func(t task) bool { return !t.stopped })
+func (each walk) freeze() (thaw func() error, err error) {
+	frozen, err := each.settle(syscall.SIGSTOP, func(t task) bool { return !t.stopped })
 	thaw = func() error {
 		var ran error
 		var resume []int
-		err := m.each(func(t task) {
+		err := each(func(t task) {
 			if !t.stopped {
 				ran = errors.New("a process in the sandbox ran while it was frozen")
 			}
@@ -100,4 +112,18 @@ func (m members) freeze() (thaw func() error, err error) {
 		return nil, errors.Join(err, thaw())
 	}
 	return thaw, nil
+}
+
+// freezeUnder is freeze, and keeps a flag set for as long as that lasts.
+func (each walk) freezeUnder(frozen *atomic.Bool) (func() error, error) {
+	frozen.Store(true)
+	thaw, err := each.freeze()
+	if err != nil {
+		frozen.Store(false)
+		return nil, err
+	}
+	return func() error {
+		defer frozen.Store(false)
+		return thaw()
+	}, nil
 }

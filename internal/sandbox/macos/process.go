@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,7 +21,10 @@ type process struct {
 	members
 	job      engine.Job
 	notice   func(string)
+	profile  string
+	self     string // this program
 	listener net.Listener
+	token    string // the proxy's password
 	watcher  *watcher
 	log      *logStream
 	grants   grants
@@ -41,30 +45,31 @@ func (p *process) follow(pid int) {
 	p.pid, p.stops, p.done = pid, make(chan syscall.Signal, 1), make(chan struct{})
 	go func() {
 		defer close(p.done)
-		for {
-			var status unix.WaitStatus
-			_, err := unix.Wait4(pid, &status, unix.WUNTRACED, nil)
-			switch {
-			case errors.Is(err, unix.EINTR):
-				continue
-			case err != nil:
-				p.waitErr = os.NewSyscallError("wait4", err)
-			case status.Exited():
-				p.exit.Code = status.ExitStatus()
-			case status.Signaled():
-				p.exit.Signal = status.Signal()
-			default:
-				// On the BSDs Stopped and StopSignal leave out SIGSTOP.
-				p.reportStop(syscall.Signal(status >> 8 & 0xff))
-				continue
-			}
-			return
-		}
+		p.exit, p.waitErr = await(pid, p.reportStop)
 	}()
 }
 
+// await reaps a child.
+func await(pid int, stopped func(syscall.Signal)) (engine.Exit, error) {
+	for {
+		var status unix.WaitStatus
+		switch _, err := unix.Wait4(pid, &status, unix.WUNTRACED, nil); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return engine.Exit{}, os.NewSyscallError("wait4", err)
+		case status.Exited():
+			return engine.Exit{Code: status.ExitStatus()}, nil
+		case status.Signaled():
+			return engine.Exit{Signal: status.Signal()}, nil
+		default:
+			// On the BSDs Stopped and StopSignal leave out SIGSTOP.
+			stopped(syscall.Signal(status >> 8 & 0xff))
+		}
+	}
+}
+
 func (p *process) reportStop(sig syscall.Signal) {
-	if sig == unix.SIGSTOP && (p.frozen.Load() || !p.isStopped()) {
+	if sig == unix.SIGSTOP && (p.frozen.Load() || !p.isStopped(p.pid)) {
 		return // a freeze, present or just past
 	}
 	select {
@@ -73,9 +78,8 @@ func (p *process) reportStop(sig syscall.Signal) {
 	}
 }
 
-func (p *process) isStopped() (stopped bool) {
-	_ = p.each(func(t task) { stopped = stopped || t.pid == p.pid && t.stopped }) // unknown counts as running
-	return stopped
+func (m members) isStopped(pid int) bool {
+	return slices.ContainsFunc(walk(m.each).list(), func(t task) bool { return t.pid == pid && t.stopped })
 }
 
 func (p *process) Stops() <-chan syscall.Signal { return p.stops }
@@ -139,18 +143,7 @@ func (p *process) Owns(pgid int) (owned bool) {
 	return owned || pgid == p.pid
 }
 
-func (p *process) Freeze() (func() error, error) {
-	p.frozen.Store(true)
-	thaw, err := p.freeze()
-	if err != nil {
-		p.frozen.Store(false)
-		return nil, err
-	}
-	return func() error {
-		defer p.frozen.Store(false)
-		return thaw()
-	}, nil
-}
+func (p *process) Freeze() (func() error, error) { return walk(p.each).freezeUnder(&p.frozen) }
 
 func (p *process) Kill() error {
 	sent := p.send(p.pid, unix.SIGKILL)
@@ -164,9 +157,7 @@ func (p *process) Wait() (engine.Exit, error) {
 		var err error
 		p.exit.Leftover, err = p.kill()
 		p.waitErr = errors.Join(p.waitErr, err)
-		if why := p.log.drain(); why != "" && (p.exit.Code != 0 || p.exit.Signal != 0) {
-			p.notice("denials of files cannot be shown: " + why)
-		}
+		p.log.finish(p.exit, p.notice)
 		p.release()
 	})
 	return p.exit, p.waitErr

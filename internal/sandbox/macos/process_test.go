@@ -39,9 +39,14 @@ func (b *bed) supervisor(t *testing.T, job engine.Job) *exec.Cmd {
 	return exec.CommandContext(t.Context(), self, supervisorArg, b.sys.sandboxExec, strconv.Itoa(int(job)), b.spec.Dir, b.spec.Args[2])
 }
 
-func TestNothingSurvivesTheSupervisor(t *testing.T) {
+func TestNothingSurvivesTheSupervisor(t *testing.T) { killSupervisor(t, engine.JobDetached) }
+
+func TestNothingSurvivesASessionsOwner(t *testing.T) { killSupervisor(t, inSession) }
+
+func killSupervisor(t *testing.T, job engine.Job) {
+	t.Helper()
 	b := newBed(t, daemon(t)+"; echo $$; exec sleep 120")
-	cmd := b.supervisor(t, engine.JobDetached)
+	cmd := b.supervisor(t, job)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)

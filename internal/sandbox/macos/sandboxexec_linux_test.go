@@ -2,7 +2,6 @@ package macos
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,7 +34,7 @@ func TestWholeProfileArrives(t *testing.T) {
 	must(t, err)
 	for _, want := range []string{
 		`4199")`, `(subpath "/Users/u/.npmrc")`, ".outside", b.spec.Dir + `/.git")`,
-		fmt.Sprintf(`"localhost:%d"`, b.proxy.Addr().(*net.TCPAddr).Port),
+		`"localhost` + strings.TrimPrefix(b.proxy, "127.0.0.1") + `"`,
 		`(allow file-write-data (literal "` + out.Name() + `"))`,
 	} {
 		if len(text) < 2<<20 || !strings.Contains(string(text), want) {
@@ -82,12 +81,27 @@ func TestUnreadableLogIsMentionedOnFailure(t *testing.T) {
 	b := newBed(t, "")
 	must(t, os.WriteFile(b.fakeFile("no-admin"), nil, 0o600))
 	for script, want := range map[string]bool{"true": false, "false": true} {
-		b.spec.Args, b.spec.Files, b.notices = []string{script}, nil, nil
+		b.spec.Args, b.spec.Files = []string{script}, nil
 		p := b.start(t)
 		p.(*process).log.wait()
 		wait(t, p)
-		if strings.Contains(fmt.Sprint(b.notices), "Must be admin") != want {
-			t.Errorf("%s: notices %q", script, b.notices)
+		if said := b.notices.take(); strings.Contains(said, "Must be admin") != want {
+			t.Errorf("%s: notices %q", script, said)
 		}
+	}
+}
+
+func TestDenialGoesToTheCommandOfItsProcess(t *testing.T) {
+	s := newSessionBed(t)
+	var first, second lines
+	earlier := s.command("echo $$; exec sleep 120")
+	earlier.spec.Deny = func(d report.Denial) { first.add(d.Target) }
+	earlier.start(t)
+	later := s.command(fmt.Sprintf(`printf '%d:file-write-create /a\n1:file-write-create /b\n' >"$0"`, readPID(t, earlier.out)))
+	later.spec.Args = append(later.spec.Args, s.fakeFile("kernel"))
+	later.spec.Deny = func(d report.Denial) { second.add(d.Target) }
+	later.run(t)
+	if got := first.take() + "|" + second.take(); got != "/a\n|/b\n" {
+		t.Errorf("got %q", got)
 	}
 }

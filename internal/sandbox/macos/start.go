@@ -7,10 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -22,59 +19,76 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/sbpl"
 )
 
-func (sys system) start(spec engine.Spec) (_ engine.Process, err error) {
+var errNoCommand = errors.New("no command to run")
+
+func (sys system) start(spec engine.Spec) (engine.Process, error) {
 	if len(spec.Args) == 0 {
-		return nil, errors.New("no command to run")
+		return nil, errNoCommand
 	}
-	if err := sys.check(spec.Policy); err != nil {
+	if err := sys.finalise(&spec); err != nil {
 		return nil, err
 	}
+	p, err := sys.prepare(spec, func(int) *engine.Spec { return &spec })
+	if err != nil {
+		return nil, err
+	}
+	if spec.Journal != nil {
+		spec.Journal(false)
+	}
+	if err := p.launch(spec.Files, request{Args: spec.Args, Env: p.environment(&spec), Dir: spec.Dir}); err != nil {
+		p.release()
+		return nil, err
+	}
+	go sys.bound(spec.Resources, p.each, p.done, func(why string) {
+		spec.Notice(why)
+		_ = p.Kill() // Wait tries again, and reports it
+	})
+	return p, nil
+}
+
+// finalise gives the spec the policy that a profile is to enforce.
+func (sys system) finalise(spec *engine.Spec) error {
+	if err := sys.check(spec.Policy); err != nil {
+		return err
+	}
+	spec.Policy = spec.Final(policy.Seatbelt())
+	return spec.SetUpCaches()
+}
+
+// answerable returns the command that answers for a process, or nil. The process may
+// have ended, or be zero for one that is not known.
+type answerable func(pid int) *engine.Spec
+
+// prepare makes the profile, and starts all that runs outside the sandbox.
+func (sys system) prepare(spec engine.Spec, commandOf answerable) (_ *process, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("find the running program: %w", err)
 	}
-	listener, err := net.Listen("tcp4", "127.0.0.1:0")
-	if err != nil {
+	p := &process{
+		members: members{sys, "deadbolt." + rand.Text()},
+		job:     spec.Job, notice: spec.Notice, self: fspath.Real(self), token: rand.Text(),
+	}
+	if p.listener, err = net.Listen("tcp4", "127.0.0.1:0"); err != nil {
 		return nil, fmt.Errorf("listen for the proxy: %w", err)
 	}
-	// Every user of this Mac can reach the port.
-	token := rand.Text()
-	spec.Network.Serve(listener, token)
-
-	spec.Policy = spec.Final(policy.Seatbelt())
-	if err := spec.SetUpCaches(); err != nil {
-		listener.Close()
-		return nil, err
-	}
-	in := profile.Input{
-		Policy:    profile.Adapt(spec.Policy),
-		Tag:       "deadbolt." + rand.Text(),
-		ProxyPort: netip.MustParseAddrPort(listener.Addr().String()).Port(),
-		Self:      fspath.Real(self),
-	}
-	in.Terminals, in.Outputs = sys.streams(spec.Files)
-	text, err := compile(in)
-	if err != nil {
-		return nil, err
-	}
-
-	p := &process{members: members{sys, in.Tag}, job: spec.Job, notice: spec.Notice, listener: listener}
 	defer func() {
 		if err != nil {
 			p.release()
 		}
 	}()
+	in := profile.Input{Policy: profile.Adapt(spec.Policy), Tag: p.tag, ProxyPort: addressOf(p.listener.Addr()).Port(), Self: p.self}
+	in.Terminals, in.Outputs = sys.streams(spec.Files)
+	if p.profile, err = compile(in); err != nil {
+		return nil, err
+	}
 	p.grants.prepare(spec.Policy.Files, spec.Notice)
-	if p.watcher, err = startWatcher(in.Self, in.Tag); err != nil {
+	if p.watcher, err = startWatcher(p.self, p.tag); err != nil {
 		return nil, err
 	}
-	p.log = sys.startLog(p.watcher.group(), in.Tag, newExplainer(in.Policy, spec).report)
-	if spec.Journal != nil {
-		spec.Journal(false)
-	}
-	if err := p.launch(text, in.Self, spec, environment(spec, listener.Addr().String(), token)); err != nil {
-		return nil, err
-	}
+	e := newExplainer(in.Policy, spec)
+	p.log = sys.startLog(p.watcher.group(), p.tag, func(v violation) { e.report(v, commandOf(v.pid)) })
+	go p.serveProxy(commandOf)
 	return p, nil
 }
 
@@ -110,22 +124,4 @@ func (sys system) streams(files []*os.File) (terminals, outputs []string) {
 		}
 	}
 	return terminals, outputs
-}
-
-func environment(spec engine.Spec, proxy, token string) []string {
-	// mktemp, xcrun and Foundation ignore TMPDIR and ask confstr, which adds this suffix.
-	env := engine.MergeEnv(spec.Env, append(spec.Network.Env(proxy, token), "DIRHELPER_USER_DIR_SUFFIX="+spec.Policy.MacOS.UserDirSuffix))
-	for i, variable := range env {
-		// A JVM would reach the proxy as ::ffff:127.0.0.1, which Seatbelt does
-		// not take for localhost.
-		if strings.HasPrefix(variable, "JAVA_TOOL_OPTIONS=") {
-			env[i] += " -Djava.net.preferIPv4Stack=true"
-		}
-	}
-	if spec.Policy.Network.LocalBinding.Value {
-		return env
-	}
-	// The command has no servers of its own, so loopback is the host's, and the
-	// proxy explains a refusal better than the system log does.
-	return slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(strings.ToUpper(variable), "NO_PROXY=") })
 }

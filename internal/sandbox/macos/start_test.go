@@ -3,6 +3,7 @@
 package macos
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"net"
@@ -32,17 +33,37 @@ func TestEnvironment(t *testing.T) {
 	b.spec.Env = append(b.spec.Env, "HTTPS_PROXY=stale", "JAVA_TOOL_OPTIONS=-Da=b")
 	out, _ := b.run(t)
 	want := []string{
-		"PATH=/usr/bin:/bin", "JAVA_TOOL_OPTIONS=-Da=b -Djava.net.preferIPv4Stack=true",
-		"HTTPS_PROXY=http://" + b.token + "@" + b.proxy.Addr().String(), "DIRHELPER_USER_DIR_SUFFIX=deadbolt." + b.spec.Dirs.ID(),
+		"PATH=/usr/bin:/bin", "HTTPS_PROXY=http://" + b.token + "@" + b.proxy,
+		"JAVA_TOOL_OPTIONS=-Dhttps.proxy=" + b.proxy + " -Djava.net.preferIPv4Stack=true", "DIRHELPER_USER_DIR_SUFFIX=deadbolt." + b.spec.Dirs.ID(),
 	}
 	if got := strings.Split(strings.TrimSpace(out), "\n"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if len(b.token) < 20 || !b.proxy.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		t.Errorf("the proxy is on %s with the token %q", b.proxy.Addr(), b.token)
+	if len(b.token) < 20 || !strings.HasPrefix(b.proxy, "127.0.0.1:") {
+		t.Errorf("the proxy is on %s with the token %q", b.proxy, b.token)
 	}
-	if _, err := b.proxy.Accept(); !errors.Is(err, net.ErrClosed) {
+}
+
+func TestOnlyAStrangerNeedsThePassword(t *testing.T) {
+	b := newBed(t, role("client")+"; exec sleep 120")
+	p := b.start(t)
+	expectLine(t, b.out, "proxy of 0 password false")
+	stranger, err := net.Dial("tcp4", b.proxy)
+	must(t, err)
+	defer stranger.Close()
+	expectLine(t, bufio.NewReader(stranger), "proxy of 0 password true")
+
+	must(t, p.Kill())
+	wait(t, p)
+	if _, err := p.(*process).listener.Accept(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the proxy's port outlives the command: %v", err)
+	}
+}
+
+func expectLine(t *testing.T, r *bufio.Reader, want string) {
+	t.Helper()
+	if got, err := r.ReadString('\n'); strings.TrimSpace(got) != want {
+		t.Fatalf("read %q, %v; want %q", got, err, want)
 	}
 }
 

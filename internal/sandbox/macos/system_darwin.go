@@ -2,6 +2,7 @@ package macos
 
 import (
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -10,12 +11,15 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/profile"
 )
 
-// A program that embeds the library is started again in both roles, so they
+// A program that embeds the library is started again in each role, so they
 // are taken before its main runs.
 func init() { macOS().takeRole(os.Args) }
 
 // Start runs the command under a profile made from its policy.
 func Start(spec engine.Spec) (engine.Process, error) { return macOS().start(spec) }
+
+// Open returns a session, which starts nothing before its first command.
+func Open() *Session { return &Session{sys: macOS()} }
 
 // Describe says what holds for the policy on this Mac, or why nothing can run.
 func Describe(p *policy.Policy) (engine.Info, error) { return macOS().describe(p) }
@@ -25,6 +29,7 @@ func macOS() system {
 	return system{
 		sandboxExec: "/usr/bin/sandbox-exec", log: "/usr/bin/log",
 		processes: processTable, inside: marked, pathOf: descriptorPath,
+		arguments: processArguments, sockets: processSockets, memory: processMemory,
 	}
 }
 
@@ -43,8 +48,9 @@ func processTable() ([]task, error) {
 	for i := range rows {
 		if p := &rows[i].Proc; p.P_stat != stateZombie {
 			tasks = append(tasks, task{
-				pid: int(p.P_pid), group: int(rows[i].Eproc.Pgid),
-				name: unix.ByteSliceToString(p.P_comm[:]), stopped: p.P_stat == stateStopped,
+				pid: int(p.P_pid), parent: int(rows[i].Eproc.Ppid), group: int(rows[i].Eproc.Pgid),
+				started: time.Unix(p.P_starttime.Unix()),
+				name:    unix.ByteSliceToString(p.P_comm[:]), stopped: p.P_stat == stateStopped,
 			})
 		}
 	}
@@ -58,3 +64,19 @@ func marked(pid int, tag string) bool {
 	allowed, denied := profile.Marks(tag)
 	return checkLookup(pid, denied) == denies && checkLookup(pid, allowed) == allows
 }
+
+func processArguments(pid int) (args, env []string) {
+	block, _ := unix.SysctlRaw("kern.procargs2", pid) // empty once it has ended
+	return parseArguments(block)
+}
+
+func processSockets(pid int) (sockets []tcpSocket) {
+	for _, fd := range parseSocketDescriptors(listDescriptors(pid)) {
+		if s, ok := parseSocket(socketInfo(pid, fd)); ok {
+			sockets = append(sockets, s)
+		}
+	}
+	return sockets
+}
+
+func processMemory(pid int) int64 { return parseFootprint(resourceUsage(pid)) }

@@ -4,6 +4,7 @@ package macos
 
 import (
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -13,16 +14,20 @@ import (
 )
 
 // violation is one denial as the kernel words it.
-type violation struct{ operation, target string }
+type violation struct {
+	operation, target string
+	pid               int
+}
 
 // parseViolation reads "Sandbox: name(pid) deny(1) operation target\ntag", which
 // may begin with "3 duplicate reports for ".
 func parseViolation(message, tag string) (violation, bool) {
 	message, tagged := strings.CutSuffix(message, "\n"+tag)
-	_, rest, denied := strings.Cut(message, ") deny(")
+	who, rest, denied := strings.Cut(message, ") deny(")
+	pid, _ := strconv.Atoi(who[strings.LastIndexByte(who, '(')+1:]) // zero is no process
 	_, rest, counted := strings.Cut(rest, ") ")
 	operation, target, _ := strings.Cut(rest, " ")
-	return violation{operation, target}, tagged && denied && counted && operation != ""
+	return violation{operation, target, pid}, tagged && denied && counted && operation != ""
 }
 
 // explainer turns violations into denials that name a rule and a fix.
@@ -31,20 +36,24 @@ type explainer struct {
 	files  *policy.Matcher
 	home   string
 	trace  bool
-	deny   func(report.Denial)
 }
 
 func newExplainer(adapted *policy.Policy, spec engine.Spec) explainer {
 	return explainer{
 		files:  policy.NewMatcher(adapted.Files, true),
 		policy: adapted,
-		home:   spec.Dirs.Home, trace: spec.Trace, deny: spec.Deny,
+		home:   spec.Dirs.Home, trace: spec.Trace,
 	}
 }
 
-func (e explainer) report(v violation) {
+// report tells the command of that spec, unless it is nil.
+func (e explainer) report(v violation, to *engine.Spec) {
+	if to == nil {
+		return
+	}
+	e.trace = to.Trace
 	if d := e.explain(v); d.Kind != "" {
-		e.deny(d)
+		to.Deny(d)
 	}
 }
 

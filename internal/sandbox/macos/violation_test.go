@@ -25,8 +25,8 @@ log: cut short`
 	l := &logStream{tag: "T", ready: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
 	var got []violation
 	why := l.read(strings.NewReader(stream), func(v violation) { got = append(got, v) })
-	if want := []violation{{"file-write-create", "/a b/c) deny(1) x"}, {"lsopen", ""}}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	if want := []violation{{"file-write-create", "/a b/c) deny(1) x", 12}, {"lsopen", "", 7}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 	if why != "log: cut short" || len(l.ready) != 1 || len(l.drained) != 1 {
 		t.Errorf("why: %q, ready: %d, drained: %d", why, len(l.ready), len(l.drained))
@@ -62,7 +62,7 @@ func TestExplanations(t *testing.T) {
 		{"sysctl-read", "kern.uuid", never, ""},
 	} {
 		for _, trace := range []bool{false, true} {
-			d := newExplainer(p, engine.Spec{Dirs: project.Dirs{Home: "/h"}, Trace: trace}).explain(violation{c.operation, c.target})
+			d := newExplainer(p, engine.Spec{Dirs: project.Dirs{Home: "/h"}, Trace: trace}).explain(violation{operation: c.operation, target: c.target})
 			if c.when == never || c.when == onTrace && !trace {
 				if d.Kind != "" {
 					t.Errorf("%s %s is reported: %s", c.operation, c.target, d.Text())

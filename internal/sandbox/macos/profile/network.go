@@ -13,7 +13,7 @@ import (
 func writeNetwork(w *sbpl.Writer, in Input, files *fileRules) error {
 	network := in.Policy.Network
 	w.Comment("The proxy, and listed ports of this host")
-	for _, port := range append([]uint16{in.ProxyPort}, localPorts(in.Policy)...) {
+	for _, port := range append([]uint16{in.ProxyPort}, LocalPorts(in.Policy)...) {
 		w.Allow("network-outbound", sbpl.Match("remote tcp", "localhost:"+strconv.Itoa(int(port))))
 	}
 	if network.LocalBinding.Value {
@@ -54,8 +54,8 @@ func writeNetwork(w *sbpl.Writer, in Input, files *fileRules) error {
 	return nil
 }
 
-// localPorts returns the listed ports of this host that need not go through the proxy.
-func localPorts(p *policy.Policy) []uint16 {
+// LocalPorts returns the listed ports of this host that need not go through the proxy.
+func LocalPorts(p *policy.Policy) []uint16 {
 	hosts := policy.NewHosts(p.Network)
 	var ports []uint16
 	for _, rule := range p.Network.Allow {
