@@ -35,6 +35,7 @@ func Losses(before, after *Policy) []Loss {
 	note(dropsEntry(before.Env.Pass, after.Env.Pass) || dropsEntry(after.Env.Withhold, before.Env.Withhold), "the list of variables to pass")
 	note(dropsEntry(before.MacOS.MachLookup, after.MacOS.MachLookup), "allowMachLookup")
 	note(off(before.MacOS.AppleEvents, after.MacOS.AppleEvents), "allowAppleEvents")
+	note(off(before.MacOS.SystemVIPC, after.MacOS.SystemVIPC), "allowSystemVIPC")
 	note(off(before.MacOS.Trustd, after.MacOS.Trustd), "enableWeakerNetworkIsolation")
 	if reflect.DeepEqual(before.Files, after.Files) {
 		return losses

@@ -72,6 +72,7 @@ type MacOS struct {
 	AppleEvents     Setting[bool]
 	Trustd          Setting[bool] // enableWeakerNetworkIsolation
 	NewRepositories Setting[bool]
+	SystemVIPC      Setting[bool]
 	NetworkOnly     Setting[bool] // limits: "network"
 
 	// UserDirSuffix names the command's own folder inside each of the per-user

@@ -88,10 +88,17 @@ func tempsUnder(root string) string {
 }
 
 func (d Dirs) tempRoot() string {
-	if dir := d.Getenv("TMPDIR"); filepath.IsAbs(dir) {
+	if dir := d.Getenv("TMPDIR"); filepath.IsAbs(dir) && !isDefaultOnMacOS(dir) {
 		if info, err := os.Stat(dir); err == nil && info.IsDir() {
 			return dir
 		}
 	}
 	return "/tmp"
+}
+
+// isDefaultOnMacOS knows a TMPDIR that the user has not chosen, and that is too long:
+// a private folder under it leaves 16 bytes for the name of a socket.
+func isDefaultOnMacOS(temp string) bool {
+	is, _ := filepath.Match("/var/folders/*/*/T", strings.TrimPrefix(filepath.Clean(temp), "/private")) // the pattern is well formed
+	return is
 }

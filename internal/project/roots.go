@@ -62,6 +62,9 @@ func (s Dirs) forgetGoneRoots() {
 // hold private folders of other projects.
 func (s Dirs) OtherRoots() []string {
 	roots := append(s.defaultRoots(), s.recordedRoots()...)
+	if temp := s.Getenv("TMPDIR"); isDefaultOnMacOS(temp) {
+		roots = append(roots, tempsUnder(temp)) // where earlier versions made them
+	}
 	slices.Sort(roots)
 	return slices.DeleteFunc(slices.Compact(roots), func(root string) bool {
 		holdsOurs := slices.ContainsFunc([]string{s.Project, s.Temp, s.Cache}, func(dir string) bool {

@@ -50,6 +50,11 @@ func (p *Proxy) Env(addr, token string) []string {
 			" -Daether.connector.http.useSystemProperties=true" // Maven 3.9
 		env = append(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(getenv("JAVA_TOOL_OPTIONS")+" "+options))
 	}
+	if token != "" {
+		// git would hand the password to the user's credential helper, to be kept for good.
+		const name = "GIT_CONFIG_PARAMETERS"
+		env = append(env, name+"="+strings.TrimSpace(getenv(name)+" 'http.proxyAuthMethod=basic' 'credential.http://"+addr+".helper='"))
+	}
 	if self, err := os.Executable(); err == nil && getenv("GIT_SSH") == "" {
 		// git gives this to a shell; ssh expands % in the option and gives it to another.
 		helper := strings.ReplaceAll(report.Quote(self), "%", "%%") + " " + helperArgument + " '%h' %p"

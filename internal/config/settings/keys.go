@@ -125,6 +125,10 @@ func engineKeys() []key {
 		doc:  "macOS: commands may send Apple Events, and so start programs outside the sandbox.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.MacOS.AppleEvents }, whenTrue),
 	}, {
+		name: "allowSystemVIPC", shape: boolean(), who: notProject,
+		doc:  "macOS: commands may use System V shared memory and semaphores, which PostgreSQL and LMDB need.",
+		read: flag(func(d *draft) *policy.Setting[bool] { return &d.MacOS.SystemVIPC }, whenTrue),
+	}, {
 		name: "allowNewRepositories", shape: boolean(), who: notProject,
 		doc:  "macOS: commands may make git repositories.",
 		read: flag(func(d *draft) *policy.Setting[bool] { return &d.MacOS.NewRepositories }, whenTrue),

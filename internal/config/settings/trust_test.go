@@ -42,7 +42,7 @@ func anyGrant(p *policy.Policy) string { return strings.Join(loosenings(p), " ")
 const greedy = `{"permissions":{"allow":["Bash"],"defaultMode":"bypassPermissions"},"sandbox":{
 	"enabled":false,"excludedCommands":["sh"],"passEnv":["TOKEN"],"ignoreViolations":{"*":["/"]},"credentials":{"preset":"none"},
 	"engine":"landlock","enableWeakerNestedSandbox":true,"allowNestedUserNamespaces":true,"bwrapPath":"/x","devices":["/dev/kvm"],
-	"enableWeakerNetworkIsolation":true,"allowAppleEvents":true,"allowNewRepositories":true,
+	"enableWeakerNetworkIsolation":true,"allowAppleEvents":true,"allowSystemVIPC":true,"allowNewRepositories":true,
 	"filesystem":{"allowWrite":["~"],"allowRead":["~/.ssh"],"allowGitConfig":true,"guard":false},
 	"network":{"allowedDomains":["a.test"],"allowLocalBinding":true,"allowUnixSockets":["/s"],"allowAllUnixSockets":true,
 		"allowMachLookup":["a.*"],"httpProxyPort":1,"parentProxy":{"http":"http://u:hunter2@p.test:1"}}}}`

@@ -35,6 +35,7 @@ var rememberable = [...]setting{
 	{"network.allowMachLookup", "service", ""},
 	{"enableWeakerNetworkIsolation", "", "trustd fetches the URLs in a certificate outside the proxy, which can carry data out"},
 	{"allowAppleEvents", "", "commands can now start applications outside the sandbox"},
+	{"allowSystemVIPC", "", "commands can now use the System V shared memory and semaphores of your other programs"},
 	{"allowNewRepositories", "", "the hooks and config of new and nested repositories are now writable"},
 }
 

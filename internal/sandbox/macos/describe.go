@@ -77,6 +77,7 @@ func weaker(p *policy.Policy) []string {
 		{p.Network.AllUnixSockets.Value, "Host: allowAllUnixSockets opens every socket of this Mac, and Docker's is a way out"},
 		{len(p.Engine.Devices) > 0, "Host: commands talk to the drivers of the listed devices"},
 		{p.MacOS.Trustd.Value, "Network: enableWeakerNetworkIsolation lets trustd fetch URLs outside the proxy"},
+		{p.MacOS.SystemVIPC.Value, "Host: allowSystemVIPC shares System V memory and semaphores with your other programs"},
 		{p.MacOS.AppleEvents.Value, "All: allowAppleEvents lets the command start applications outside the sandbox"},
 		{len(p.MacOS.MachLookup) > 0, "Host: the services in allowMachLookup act outside the sandbox"},
 		{p.MacOS.NewRepositories.Value, "Protected names: allowNewRepositories leaves the hooks and config of new and nested repositories writable"},

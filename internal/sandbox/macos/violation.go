@@ -4,6 +4,7 @@ package macos
 
 import (
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -57,11 +58,19 @@ func (e explainer) report(v violation, to *engine.Spec) {
 	}
 }
 
+// bash 3.2 ignores TMPDIR. It makes a here-document in the first of these that is
+// writable, or else in the current folder. They stay closed even for its names: a
+// command could swap the file of a script outside between its writing and its reading.
+var sharedTemps = [...]string{"/private/var/tmp", "/private/tmp"}
+
+const hereDocument = "sh-thd-"
+
 // explain returns the zero Denial for what system libraries try at every start
 // and do without.
 func (e explainer) explain(v violation) report.Denial {
 	isPath := strings.HasPrefix(v.target, "/")
 	switch op := v.operation; {
+	case op == "file-write-data" && slices.Contains(sharedTemps[:], v.target): // a look for a writable folder
 	case strings.HasPrefix(op, "file-write") && isPath:
 		return e.write(v.target)
 	case op == "file-read-data" && isPath && e.trace:
@@ -78,6 +87,10 @@ func (e explainer) explain(v violation) report.Denial {
 		return minor(report.KindExec, report.CauseUnsupported, v.target, "macOS runs no setuid program in a sandbox", report.Exclude())
 	case op == "lsopen" || op == "appleevent-send":
 		return minor(report.KindExec, report.CauseWayOut, "an application", "it would run outside the sandbox", report.Set("allowAppleEvents"))
+	case op == "ipc-sysv-shm" || op == "ipc-sysv-sem":
+		return minor(report.KindConnect, report.CauseUnlisted, "System V IPC", "macOS shares it with the host", report.Set("allowSystemVIPC"))
+	case op == "signal":
+		return explainSignal(v.target)
 	case op == "mach-lookup":
 		return e.service(v.target)
 	}
@@ -86,6 +99,13 @@ func (e explainer) explain(v violation) report.Denial {
 
 func minor(kind report.Kind, cause report.Cause, target, rule string, remedy report.Remedy) report.Denial {
 	return report.Denial{Kind: kind, Cause: cause, Target: target, Rule: rule, Remedy: remedy, Source: policy.ScopeBuiltIn.String(), Minor: true}
+}
+
+// explainSignal reads "others [name(pid)] signum:15". Not every version gives the name or the number.
+func explainSignal(target string) report.Denial {
+	process, _, _ := strings.Cut(strings.TrimPrefix(target, "others "), " signum:")
+	return minor(report.KindSignal, report.CauseWayOut, strings.Trim(process, "[]"), "it is running outside this sandbox, or started under other rules",
+		report.Advise("stop it where it was started; deadbolt ps lists this project's sessions, and deadbolt stop ends them"))
 }
 
 func (e explainer) write(path string) report.Denial {
@@ -98,6 +118,9 @@ func (e explainer) write(path string) report.Denial {
 		d := minor(report.KindWrite, report.CauseProtected, path, "macOS cannot check the hooks and config of a new or nested repository", report.Set("allowNewRepositories"))
 		d.Minor = false
 		return d
+	case !verdict.Allowed() && strings.HasPrefix(filepath.Base(path), hereDocument):
+		return minor(report.KindWrite, report.CauseUnsupported, path, "macOS's bash makes a here-document in the current folder, which is not writable",
+			report.Advise("run the script from the project or $TMPDIR, or with zsh or a newer bash"))
 	case !verdict.Allowed():
 		return report.ForPath(report.KindWrite, path, e.home, verdict)
 	}

@@ -16,11 +16,11 @@ import (
 // which run on macOS. A profile with any other does not load in the model.
 const (
 	knownOperations = `default appleevent-send file-clone file-ioctl file-link file-read* file-read-data file-read-metadata
-		file-write* file-write-create file-write-data file-write-unlink iokit-open ipc-posix-sem ipc-posix-shm lsopen
+		file-write* file-write-create file-write-data file-write-unlink iokit-open ipc-posix-sem ipc-posix-shm ipc-sysv-sem ipc-sysv-shm lsopen
 		mach-lookup mach-priv-task-port network-bind network-inbound network-outbound process-exec process-fork
 		process-info* pseudo-tty signal sysctl-read sysctl-write system-fcntl system-socket`
 	knownFilters = `extension fcntl-command global-name global-name-prefix ioctl-command iokit-registry-entry-class literal
-		local regex remote require-all require-any require-not socket-domain subpath sysctl-name sysctl-name-prefix
+		local regex remote require-all require-any require-not signal-number socket-domain subpath sysctl-name sysctl-name-prefix
 		target vnode-type xpc-service-name xpc-service-name-prefix`
 )
 

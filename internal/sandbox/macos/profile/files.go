@@ -77,12 +77,7 @@ func (f *fileRules) write(w *sbpl.Writer) {
 
 	w.Comment("Read-only and protected")
 	w.Deny("file-write*", append(filtersOf(f.denyWrite, wide), f.protected()...)...)
-	// APFS takes these letters for ASCII ones, so that .mcp.jſon is .mcp.json.
-	// The first filter holds even if the kernel folds the others to ASCII.
-	w.Deny("file-write-create", sbpl.All(sbpl.Match("regex", "[^ -~][^/]*$"), sbpl.Any(
-		sbpl.Match("regex", "(\u017f|\u212a|\ufb00|\ufb01|\ufb02|\ufb03|\ufb04|\ufb05|\ufb06)[^/]*$"),
-		sbpl.Match("regex", `/\.[^/]*(ß|ẞ)[^/]*$`),
-	)))
+	w.Deny("file-write-create", f.lookalikes()...)
 
 	w.Comment("Folders that stay in place")
 	// Making one counts too: a rename that brings its contents along looks the same.

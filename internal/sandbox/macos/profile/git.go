@@ -47,6 +47,12 @@ func (f *fileRules) writeRepositories(w *sbpl.Writer) {
 		}
 	}
 	w.Deny("file-write*", sbpl.All(sbpl.Any(files, folders), f.public()))
+	var names []string
+	for name := range strings.SplitSeq(gitNames()+"|modules|worktrees", "|") {
+		names = append(names, lookalike(anyCase(name)))
+	}
+	inRepository := anyCase(`/\.git(/modules(/[^/]+)+|/worktrees/[^/]+)?`)
+	w.Deny("file-write-create", sbpl.All(endsInLookalike(inRepository, names), f.public()))
 }
 
 func anyCase(re string) string {

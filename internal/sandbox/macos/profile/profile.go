@@ -28,7 +28,7 @@ func Marks(tag string) (allowed, denied string) { return tag + ".inside", tag + 
 // Compile returns the profile's text, or says which rule it cannot express.
 func Compile(in Input) (string, error) {
 	w := sbpl.NewWriter(in.Tag)
-	writeProcesses(w)
+	writeProcesses(w, in.Policy.MacOS)
 	writeServices(w, in.Policy.MacOS)
 	files, err := parseFiles(in.Policy)
 	if err != nil {

@@ -54,7 +54,7 @@ func loosened() *policy.Policy {
 	p.Engine.Devices = []policy.Entry{{Value: "/dev/cu.usb*"}}
 	p.MacOS = policy.MacOS{
 		MachLookup:  []policy.Entry{{Value: "com.apple.FSEvents"}, {Value: "org.example.*"}},
-		AppleEvents: on, Trustd: on, NewRepositories: on,
+		AppleEvents: on, Trustd: on, NewRepositories: on, SystemVIPC: on,
 	}
 	return p
 }
@@ -93,6 +93,9 @@ func mustCompile(t *testing.T, p *policy.Policy, hasRepository bool) string {
 func TestGolden(t *testing.T) {
 	for name, p := range map[string]*policy.Policy{"typical": typical(), "loosened": loosened()} {
 		path, got := "testdata/"+name+".sb", mustCompile(t, p, true)
+		if strings.ContainsFunc(got, func(r rune) bool { return r > '~' }) {
+			t.Errorf("%s is not in ASCII", path)
+		}
 		if *update {
 			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
 				t.Fatal(err)
@@ -146,7 +149,13 @@ func TestPromises(t *testing.T) {
 			{"file-write-create", file(project + "/.MCP.json"), neither},
 			{"file-write-create", file(project + "/.mcp.j\u017fon"), neither},
 			{"file-write-create", file(project + "/.git/con\ufb01g"), neither},
+			{"file-write-create", folder(project + "/.git/hoo\u212a\u017f"), neither},
+			{"file-write-create", file(project + "/sub/.git/con\ufb01g"), ifLoosened},
+			{"file-write-create", file(project + "/db/a.\u017fql"), ifTypical},
+			{"file-write-create", file(project + "/db/é.json"), both},
+			{"file-write-create", file(project + "/.git/refs/heads/grüße"), both},
 			{"file-write-create", file(project + "/grüße.txt"), both},
+			{"file-write-create", file(project + "/日本"), both},
 			{"file-write-create", file(project + "/.claude/worktrees/w/x"), both},
 			{"file-write-create", file(project + "/.git/index.lock"), both},
 			{"file-write-create", file(project + "/.git/hooks/pre-commit"), neither},
@@ -183,6 +192,8 @@ func TestPromises(t *testing.T) {
 
 			{"signal", target{"target": "same-sandbox"}, both},
 			{"signal", target{"target": "others"}, neither},
+			{"signal", target{"target": "others", "signal-number": "0"}, both},
+			{"ipc-sysv-shm", nil, ifLoosened},
 			{"process-info-pidinfo", target{"target": "others"}, neither},
 			{"sysctl-read", target{"sysctl-name": "hw.ncpu"}, both},
 			{"sysctl-read", target{"sysctl-name": "kern.procargs2"}, neither},
@@ -297,6 +308,21 @@ func TestRefusesWhatItCannotExpress(t *testing.T) {
 		text, err := compileFor(edited(func(p *policy.Policy) { p.Files.DenyRead = []policy.PathRule{rule} }), true)
 		if err == nil || text != "" || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %q", rule, err, want)
+		}
+	}
+}
+
+func TestEveryLetterThatFoldsToASCII(t *testing.T) {
+	for name, imitation := range map[string]string{
+		"a-ssh": "a-ßh", "class": "claẞ", "keys": "\u212aey\u017f", "stuff": "\ufb05u\ufb00", "list": "li\ufb06",
+		"file": "\ufb01le", "flag": "\ufb02ag", "office": "o\ufb03ce", "offline": "o\ufb04ine", "é s": "é \u017f",
+	} {
+		p := edited(func(p *policy.Policy) { p.Files.DenyWrite = []policy.PathRule{{Base: project + "/" + name + "/x"}} })
+		for _, plainRegex := range []bool{false, true} {
+			m := load(mustCompile(t, p, true), plainRegex)
+			if m.allows("file-write-create", folder(project+"/"+imitation)) || !m.allows("file-write-create", folder(project+"/sub/"+imitation)) {
+				t.Errorf("wrong about %s for %s", imitation, name)
+			}
 		}
 	}
 }

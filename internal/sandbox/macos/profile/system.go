@@ -8,14 +8,20 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/macos/sbpl"
 )
 
-func writeProcesses(w *sbpl.Writer) {
+func writeProcesses(w *sbpl.Writer, mac policy.MacOS) {
 	w.Comment("Processes")
 	w.AllowAll("process-exec process-fork")
 	// The default denial leaves process-info open.
 	w.DenyAll("process-info*")
 	w.Allow("process-info* signal mach-priv-task-port", sbpl.Form("target same-sandbox"))
+	// This only asks whether a process lives. PostgreSQL takes a refusal to mean that
+	// its lock file is stale, and would start a second time on the same data.
+	w.Allow("signal", sbpl.Form("signal-number 0"))
 	// Python's multiprocessing, OpenMP and PostgreSQL need these.
 	w.AllowAll("ipc-posix-sem ipc-posix-shm")
+	if mac.SystemVIPC.Value {
+		w.AllowAll("ipc-sysv-sem ipc-sysv-shm")
+	}
 
 	w.Comment("Facts about the machine, but not the list of its processes")
 	w.Allow("sysctl-read", sbpl.Each("sysctl-name-prefix",
@@ -42,6 +48,9 @@ func writeServices(w *sbpl.Writer, mac policy.MacOS) {
 		"com.apple.bsd.dirhelper",                    // confstr's temporary folder
 		"com.apple.logd",                             // os_log
 		"com.apple.PowerManagement.control",          // build tools that keep the Mac awake
+		// Older versions of uv and other Rust programs panic without it. Only root can
+		// change the network's settings there.
+		"com.apple.SystemConfiguration.configd",
 	)
 	if mac.Trustd.Value {
 		services = append(services, sbpl.Each("global-name", "com.apple.trustd.agent", "com.apple.TrustEvaluationAgent")...)
