@@ -132,6 +132,9 @@ func Caches(s project.Dirs, p *policy.Policy, c Command) (Result, error) {
 		b.cargo()
 		b.maven()
 		b.gradle(c)
+		if p.Abilities.MacOS {
+			b.macOS()
+		}
 	})
 }
 

@@ -70,7 +70,7 @@ func weaker(p *policy.Policy) []string {
 		{true, "Protected names: a nested repository is known only by the name .git, and can be moved in from the temp folder"},
 		{true, "Afterwards: processes survive if the watcher is killed together with deadbolt, or if they fork faster than it finds them"},
 		{true, "Denials: they come from the system log, which only administrators may read and which drops entries under load"},
-		{p.Inspects(), "Network: programs that ask macOS to verify certificates ignore SSL_CERT_FILE, and fail on inspected hosts"},
+		{p.Inspects(), "Network: programs that can only ask macOS to verify certificates ignore SSL_CERT_FILE, and fail on inspected hosts"},
 		{patterns, "Patterns: a file escapes a denying pattern when its folder is moved to where the pattern does not reach"},
 		{p.Engine.PrivateTmp.Value, "Writes: /tmp cannot be made private, so it stays read-only"},
 		{p.Network.LocalBinding.Value, "Host: allowLocalBinding opens every port of this Mac, and lets the command listen on every address"},
