@@ -31,6 +31,7 @@ add ignoreerrors ignore-errors
 advice *
 am keepcr messageid threeway
 apply ignorewhitespace whitespace
+attr tree
 author name email
 bitmappseudomerge.* *
 blame ignorerevsfile blankboundary coloring date markignoredlines markunblamablelines markunblamables showemail showroot
@@ -50,35 +51,41 @@ core repositoryformatversion filemode bare logallrefupdates ignorecase precompos
 core autocrlf eol safecrlf checkroundtripencoding whitespace quotepath abbrev commentchar commentstring longpaths
 core sparsecheckout sparsecheckoutcone untrackedcache splitindex preloadindex trustctime checkstat ignorestat
 core compression loosecompression bigfilethreshold commitgraph multipackindex fsync fsyncmethod fsyncobjectfiles fscache
-core excludesfile deltabasecachelimit packedgitlimit packedgitwindowsize warnambiguousrefs disambiguate
+core attributesfile excludesfile deltabasecachelimit packedgitlimit packedgitwindowsize warnambiguousrefs disambiguate
 core createobject configlocktimeout filesreflocktimeout packedrefstimeout lockfilepid maxtreedepth
 core notesref prefersymlinkrefs alternaterefsprefixes fsmonitorhookversion
 core fsmonitor=false protecthfs=true protectntfs=true usereplacerefs=false
+credential usehttppath
+credential.* usehttppath
+credentialcache ignoresighup
+credentialstore locktimeoutms
 diff algorithm colormoved colormovedws context indentheuristic interhunkcontext mnemonicprefix noprefix
 diff renamelimit renames submodule ignoresubmodules relative wserrorhighlight autorefreshindex dirstat orderfile
-diff srcprefix dstprefix statgraphwidth statnamewidth suppressblankempty suppress-blank-empty wordregex
-diff.* binary funcname xfuncname wordregex algorithm cachetextconv
+diff srcprefix dstprefix statgraphwidth statnamewidth suppressblankempty suppress-blank-empty wordregex trustexitcode
+diff.* binary funcname xfuncname wordregex algorithm cachetextconv trustexitcode
 difftool prompt trustexitcode
 extensions objectformat compatobjectformat worktreeconfig relativeworktrees preciousobjects noop noop-v1
 extensions refstorage=files|reftable submodulepathconfig
 fastimport unpacklimit
 feature experimental manyfiles
 fetch prune prunetags parallel writecommitgraph unpacklimit output negotiationalgorithm showforcedupdates followremotehead
-fetch fsckobjects=true recursesubmodules=false|on-demand
+fetch bundlecreationtoken fsckobjects=true recursesubmodules=false|on-demand
 format pretty signoff subjectprefix numbered attach coverfromdescription coverletter encodeemailheaders commitlistformat
 format filenamemaxlength forceinbodyfrom from mboxrd noprefix notes signature thread useautobase
 gc auto autodetach autopacklimit aggressivedepth aggressivewindow cruftpacks packrefs writecommitgraph bigpackthreshold
 gc pruneexpire reflogexpire reflogexpireunreachable worktreepruneexpire logexpiry maxcruftsize rerereresolved rerereunresolved
 gc.* reflogexpire reflogexpireunreachable
+gitweb category description owner url
 gpg format
 grep column extendedregexp fullname linenumber patterntype threads fallbacktonoindex
-gui encoding geometry wmstate
+gui encoding geometry wmstate blamehistoryctx commitmsgwidth copyblamethreshold diffcontext displayuntracked
+gui fastcopyblame gcwarning matchtrackingbranch trustmtime
 help autocorrect=false|never|show|prompt
 http postbuffer version lowspeedlimit lowspeedtime maxrequests minsessions maxretries maxretrytime retryafter
-http keepalivecount keepaliveidle keepaliveinterval sslverify=true
+http keepalivecount keepaliveidle keepaliveinterval noepsv useragent sslverify=true
 i18n commitencoding logoutputencoding
 index sparse threads version skiphash recordendofindexentries recordoffsettable
-init defaultbranch defaultobjectformat defaultrefformat=files|reftable
+init defaultsubmodulepathconfig defaultbranch defaultobjectformat defaultrefformat=files|reftable
 interactive singlekey
 lfs repositoryformatversion fetchinclude fetchexclude concurrenttransfers locksverify
 lfs.* access locksverify
@@ -92,7 +99,8 @@ maintenance.* enabled schedule auto batchsize splitfactor
 merge autostash conflictstyle ff log renamelimit renames renormalize stat verbosity directoryrenames
 merge branchdesc defaulttoupstream diffstat summary suppressdest verifysignatures=true
 merge.* name
-mergetool hideresolved keepbackup keeptemporaries prompt
+mergetool hideresolved keepbackup keeptemporaries prompt writetotemp
+mergetool.* hideresolved
 notes displayref mergestrategy rewritemode rewriteref
 notes.* mergestrategy amend rebase
 pack compression deltacachelimit deltacachesize depth packsizelimit threads usebitmaps usesparse window windowmemory
@@ -104,12 +112,12 @@ promisor quiet
 protocol version allow=never
 protocol.* allow=never
 pull autostash ff rebase
-push autosetupremote useforceifincludes negotiate usebitmaps
+push gpgsign autosetupremote useforceifincludes negotiate usebitmaps
 push default=nothing|simple|current followtags=false recursesubmodules=false|check
 rebase abbreviatecommands autosquash autostash forkpoint missingcommitscheck rebasemerges stat updaterefs
 rebase backend maxlabellength reschedulefailedexec
 receive denydeletes denydeletecurrent denynonfastforwards autogc advertisepushoptions advertiseatomic hiderefs
-receive keepalive maxinputsize shallowupdate unpacklimit updateserverinfo
+receive keepalive maxinputsize shallowupdate unpacklimit updateserverinfo certnonceseed certnonceslop
 receive denycurrentbranch=true|false|refuse|warn|ignore fsckobjects=true
 reftable *
 remote.* fetch prune prunetags tagopt skipdefaultupdate skipfetchall followremotehead gh-resolved glab-resolved
@@ -119,6 +127,8 @@ repack updateserverinfo usedeltaislands midxmustcontaincruft midxnewlayerthresho
 replay refaction
 rerere autoupdate enabled
 revert reference
+safe barerepository directory
+sendemail annotate chainreplyto multiedit thread transferencoding xmailer
 showbranch default
 sparse expectfilesoutsideofpatterns
 splitindex maxpercentchange sharedindexexpire
@@ -131,7 +141,7 @@ tag gpgsign sort forcesignannotated
 tar umask
 trailer ifexists ifmissing separators where
 trailer.* ifexists ifmissing key where
-transfer hiderefs unpacklimit advertisesid advertiseobjectinfo fsckobjects=true
+transfer hiderefs unpacklimit advertisesid advertiseobjectinfo fsckobjects=true credentialsinurl=warn|die
 uploadpack allowfilter allowanysha1inwant allowreachablesha1inwant allowtipsha1inwant allowrefinwant hiderefs keepalive
 uploadpackfilter allow
 uploadpackfilter.* allow maxdepth
