@@ -31,7 +31,7 @@ func (u *Undo) protect() {
 	// HEAD comes last, since it depends on what becomes of its neighbours.
 	for _, c := range u.changes {
 		if c.action.acts() && u.wouldAdopt(c) {
-			c.leaveFor("it would make a git folder of one that has gained hooks or config")
+			c.leaveFor("it would make a git folder of one that has gained hooks, config or links")
 		}
 	}
 }
@@ -76,8 +76,9 @@ func (u *Undo) userHad(c *change) bool {
 	return err == nil && held.NewStore(u.store.dirs, u.store.policy).Had(c.path, &held.File{Mode: fs.FileMode(c.before.Mode).Perm(), Data: data})
 }
 
-// gitPart says what git will make of a path once the undo is done, and in which git folder.
-func (u *Undo) gitPart(p string) (part gitrules.Part, dir string) {
+// gitPart says what git will make of a path once the undo is done, and in which git
+// folder. A link among git's own files counts as a hook, since git writes through it.
+func (u *Undo) gitPart(p string, link bool) (part gitrules.Part, dir string) {
 	above := func(levels int) string {
 		dir := policy.Parent(p)
 		for range levels {
@@ -85,9 +86,20 @@ func (u *Undo) gitPart(p string) (part gitrules.Part, dir string) {
 		}
 		return dir
 	}
-	part, depth := gitrules.Locate(policy.Fold(p), func(up int, folded string) bool {
-		return gitrules.IsFolder(folded, func(name string) bool { return u.hadOrHas(path.Join(above(up), name)) })
-	})
+	isGitFolder := func(up int, folded string) bool {
+		return gitrules.IsFolder(folded, func(name string) bool {
+			head := path.Join(above(up), name)
+			return head != p && u.hadOrHas(head)
+		})
+	}
+	stores := func(up int, folded string) bool {
+		dir = above(up)
+		return isGitFolder(up, folded)
+	}
+	if link && gitrules.InStorage(policy.Fold(p), stores) {
+		return gitrules.Hooks, dir
+	}
+	part, depth := gitrules.Locate(policy.Fold(p), isGitFolder)
 	if part == gitrules.Hooks && gitrules.IsInert(p) {
 		part = gitrules.Ordinary
 	}
@@ -103,7 +115,7 @@ func (u *Undo) hadOrHas(p string) bool {
 // gitObeyedBefore is true of a nested repository's hook, config or pointer only if
 // this very content was in force there when the commands began. It is true of any other file.
 func (u *Undo) gitObeyedBefore(c *change) bool {
-	part, dir := u.gitPart(c.path)
+	part, dir := u.gitPart(c.path, isLink(c.before.State))
 	if part == gitrules.Ordinary || part == gitrules.Head {
 		return true
 	}
@@ -152,17 +164,27 @@ func (u *Undo) wouldAdopt(c *change) (adopts bool) {
 	if !isHead || c.now.HasContent() || path.Base(dir) == ".git" || gitrules.HoldsBranches(dir) {
 		return false
 	}
+	gained := func(n pack.Name, now pack.State) bool {
+		other := u.byPath[n.Path]
+		restored := other != nil && (other.action.acts() || other.action == done && other.before.saved.ok())
+		old := other == nil && now.Ctime <= u.start && !u.crossed && u.unmoved(policy.Parent(n.Path), dir)
+		return !restored && !old
+	}
+	unlisted := func(string) { adopts = true }
 	for _, name := range gitrules.Names() {
 		u.tree.walk(dir+"/"+name, func(n pack.Name, now pack.State) bool {
-			other := u.byPath[n.Path]
-			restored := other != nil && (other.action.acts() || other.action == done && other.before.saved.ok())
-			old := other == nil && now.Ctime <= u.start && !u.crossed && u.unmoved(policy.Parent(n.Path), dir)
-			adopts = adopts || !now.IsDir() && !gitrules.IsInert(n.Base) && !restored && !old
+			adopts = adopts || !now.IsDir() && !gitrules.IsInert(n.Base) && gained(n, now)
 			return true
-		}, func(string) { adopts = true })
+		}, unlisted)
 	}
+	u.tree.walk(dir, func(n pack.Name, now pack.State) bool {
+		adopts = adopts || isLink(now) && gained(n, now)
+		return policy.Parent(n.Path) != dir || gitrules.IsStorage(policy.Fold(n.Base))
+	}, unlisted)
 	return adopts
 }
+
+func isLink(s pack.State) bool { return s.HasContent() && !s.IsFile() }
 
 // unmoved reports whether no command has put the folders from dir up to top in their places.
 func (u *Undo) unmoved(dir, top string) bool {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitindex"
-	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/hostgit"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -115,11 +115,7 @@ func (w *Watch) parseIndex(file *os.File) (*gitindex.Index, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, info.Size()), data); err != nil {
 		return nil, err
 	}
-	format := gitindex.SHA1
-	if named := gitrules.Values(repo.Disk("").Read(w.repo.Common + "/config"))["extensions.objectformat"]; len(named) > 0 && named[len(named)-1] == "sha256" {
-		format = gitindex.SHA256
-	}
-	return gitindex.Parse(data, format)
+	return gitindex.Parse(data, hostgit.FormatOf(w.repo.Common))
 }
 
 func (w *Watch) readIndex(name string) (*gitindex.Index, error) {

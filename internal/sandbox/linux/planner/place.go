@@ -15,6 +15,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
@@ -260,7 +261,7 @@ func (b *builder) aboveMissingGrants() map[string]bool {
 func closedShape(p string, rule *policy.PathRule) placeholder.Shape {
 	switch {
 	case rule == nil:
-	case rule.Role == policy.RoleGitPointer && filepath.Base(p) == "commondir":
+	case rule.Role == policy.RoleGitPointer && gitrules.PartOf(filepath.Base(p)) == gitrules.CommonDir:
 		return placeholder.Shape{File: true, Content: ".\n"}
 	case rule.Role == policy.RoleGitConfig, filepath.Base(p) == ".gitconfig":
 		return placeholder.Shape{File: true}

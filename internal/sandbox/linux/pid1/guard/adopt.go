@@ -35,11 +35,12 @@ func isGitFolder(dir int, folded string) bool {
 }
 
 // hasHead reports whether e is a HEAD that only an inspected folder can have. A
-// socket is not, since it is bound without the guard.
+// socket is not, since it is bound without the guard, nor a link that git would reject.
 func hasHead(e entry) bool {
 	kind, err := e.kind()
 	if err != nil || kind != unix.S_IFREG {
-		return err == nil && kind == unix.S_IFLNK
+		target, _ := readlink(e.dir, e.name)
+		return gitrules.IsOwnLink("HEAD", target)
 	}
 	file, err := load(e)
 	return err == nil && gitrules.MayBeHead(file.data)

@@ -111,7 +111,7 @@ func knownPart(rule policy.PathRule) gitrules.Part {
 		return gitrules.Hooks
 	case rule.Role == policy.RoleGitPointer:
 		return gitrules.DotGit
-	case path.Base(rule.Base) == "config.worktree":
+	case gitrules.PartOf(path.Base(rule.Base)) == gitrules.Overlay:
 		return gitrules.Overlay
 	}
 	return gitrules.Config

@@ -252,6 +252,8 @@ func TestNoLinksInGitsStorage(t *testing.T) {
 		}
 		b.must(os.MkdirAll("late/logs/refs", 0o755), os.Symlink("/elsewhere", "late/logs/refs/stash"), os.Mkdir("late/objects", 0o755))
 		b.fails(unix.EACCES, put("late/HEAD", head), os.Rename("late", ".git"))
+		b.must(os.Mkdir("linked", 0o755), os.Symlink("/elsewhere", "linked/HEAD"))
+		b.fails(unix.EACCES, os.Rename("linked", ".git"))
 		b.reported("a link among git's own files")
 		b.must(os.Remove("late/logs/refs/stash"), put("late/HEAD", head))
 	})
