@@ -9,6 +9,8 @@ import (
 	"encoding/binary"
 	"io"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitindex"
 )
 
 func isGitIndex(path string) bool {
@@ -63,6 +65,10 @@ func readGitIndex(r io.Reader, each func(tracked)) bool {
 			_, _ = in.Discard(-(size + len(name)) & 7) // likewise
 		}
 		content = append(append(content[:0], fixed[24:28]...), fixed[40:size]...)
+		if size > fixedSize && gitindex.IsLent(fixed[:]) { // a mark that lasts only while a command runs
+			content = content[:len(content)-2]
+			content[len(content)-2] &^= extended
+		}
 		each(tracked{path, order.Uint32(fixed[8:]), order.Uint32(fixed[36:]), content})
 	}
 	// A split index has most of its entries in another file.
@@ -93,4 +99,14 @@ func sameGitIndex(a, b io.Reader) bool {
 		sums[i] = sum.Sum(nil)
 	}
 	return bytes.Equal(sums[0], sums[1])
+}
+
+// contentToRestore returns the content to put back at path. An index that was saved while a
+// command ran may have marks that were to end with it.
+func contentToRestore(path string, saved io.Reader) (io.Reader, error) {
+	if !isGitIndex(path) {
+		return saved, nil
+	}
+	data, err := io.ReadAll(saved)
+	return bytes.NewReader(gitindex.WithoutLentMarks(data)), err
 }

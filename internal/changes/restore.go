@@ -318,7 +318,10 @@ func (r *restorer) write(c *change, n pack.Name, flags int) error {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), c.path)
-	_, err = io.Copy(file, r.find(c.before.fileVersion).reader())
+	content, err := contentToRestore(c.path, r.find(c.before.fileVersion).reader())
+	if err == nil {
+		_, err = io.Copy(file, content)
+	}
 	// A source that is put back must look newer than what was built from its successor.
 	if err == nil && (!c.now.Exists() || folded(c.path, r.roots) != "") {
 		times := []unix.Timespec{unix.NsecToTimespec(c.before.Mtime), unix.NsecToTimespec(c.before.Mtime)}

@@ -96,6 +96,7 @@ type Run struct {
 
 	started chan struct{} // closed once process is set, or will never be
 	process engine.Process
+	unmark  func()   // see keepGitWorking
 	cleanUp []func() // run in reverse
 }
 
@@ -161,7 +162,9 @@ func (r *Run) launch(start func(engine.Spec) (engine.Process, error)) (err error
 		return err
 	}
 	r.history.attach(&r.spec, r.command)
+	r.unmark = r.keepGitWorking()
 	if r.process, err = start(r.spec); err != nil {
+		r.unmark()
 		r.endHolding(true)
 		r.history.discard()
 	}
@@ -309,6 +312,7 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	if err := r.memory.failure(); err != nil {
 		r.report.Notice(err.Error())
 	}
+	r.unmark()
 	tellWaiting := r.endHolding(failed)
 	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)

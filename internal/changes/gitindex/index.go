@@ -77,8 +77,8 @@ type Entry struct {
 	Mode  uint32
 	Stage int // not zero during a conflict
 
-	stat, flags []byte // in the file's data
-	sparse      bool
+	raw, stat, flags []byte // in the file's data
+	sparse           bool
 }
 
 // Stat is what git compares to decide that a file is as it left it.
@@ -104,6 +104,7 @@ func Parse(data []byte, format Format) (*Index, error) {
 		if size == 0 {
 			return nil, ErrMalformed
 		}
+		e.raw = rest[:size]
 		x.Entries, rest, previous = append(x.Entries, e), rest[size:], e.Path
 	}
 	return x, x.parseExtensions(rest)

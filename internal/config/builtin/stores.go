@@ -1,15 +1,18 @@
 package builtin
 
 import (
+	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -107,6 +110,20 @@ var xdg = [...]struct{ variable, dir string }{
 // publicSSH matches what stays readable in ~/.ssh.
 const publicSSH = "{config,config.d,conf.d,known_hosts,known_hosts2,known_hosts.old,allowed_signers,*.pub}"
 
+// publicSettings are ordinary configuration that lies in a store.
+const publicSettings = ".config/gh/config.yml:.config/glab-cli/aliases.yml:.kube/kuberc:.config/gcloud/active_config"
+
+// revealSetting reopens such a file, unless it seems to hold a secret, as an old gh's does.
+func (b *builder) revealSetting(path string) {
+	content, err := fspath.ReadSmall(path)
+	mentions := func(word string) bool { return bytes.Contains(bytes.ToLower(content), []byte(word)) }
+	if err != nil || slices.ContainsFunc([]string{"token", "secret", "passw", "passphrase"}, mentions) {
+		return
+	}
+	dir, _ := b.paths.Resolve(filepath.Dir(path))
+	b.files.AllowRead = append(b.files.AllowRead, builtIn(policy.RoleCredential, filepath.Join(dir, filepath.Base(path)), "settings beside credentials"))
+}
+
 func (b *builder) hideStore(path, what string) { b.hide(builtIn(policy.RoleCredential, path, what)) }
 
 func (b *builder) hideStores() {
@@ -132,6 +149,11 @@ func (b *builder) hideStores() {
 	}
 	for _, home := range b.homes {
 		b.sortSSH(filepath.Join(home, ".ssh"))
+	}
+	for name := range strings.SplitSeq(publicSettings, ":") {
+		for _, path := range b.underHomes(name) {
+			b.revealSetting(path)
+		}
 	}
 	b.hideSystemStores()
 }

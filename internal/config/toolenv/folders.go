@@ -208,9 +208,7 @@ func (b *builder) follow(name, source string) {
 	if ours, err := b.cache.root.Lstat(name); err == nil && ours.ModTime().After(theirs.ModTime()) {
 		return
 	}
-	if source = fspath.Real(source); readable(b.policy, source) {
-		if content, err := readConfig(source); err == nil {
-			b.check(b.cache.file(name, content))
-		}
+	if content, ok := readForCopy(b.policy, source); ok {
+		b.check(b.cache.file(name, content))
 	}
 }

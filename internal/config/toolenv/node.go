@@ -46,7 +46,17 @@ func (b *builder) pnpm() {
 }
 
 func isPnpmProject(s project.Dirs) bool {
-	return exists(s.Project+"/pnpm-lock.yaml") || exists(s.Project+"/pnpm-workspace.yaml")
+	return exists(s.Project+"/pnpm-lock.yaml") || exists(pnpmRoot(s)+"/pnpm-workspace.yaml")
+}
+
+// pnpmRoot returns the top of the workspace, or else the project.
+func pnpmRoot(s project.Dirs) string {
+	for dir := s.Project; dir != "/"; dir = filepath.Dir(dir) {
+		if exists(dir + "/pnpm-workspace.yaml") {
+			return dir
+		}
+	}
+	return s.Project
 }
 
 func pnpmHome(s project.Dirs) string {
@@ -75,7 +85,7 @@ func namedPnpmStore(s project.Dirs) string {
 
 // recordedPnpmStore returns the store from which the project's packages came, if any.
 func recordedPnpmStore(s project.Dirs) string {
-	content, _ := readConfig(s.Project + "/node_modules/.modules.yaml")
+	content, _ := readConfig(pnpmRoot(s) + "/node_modules/.modules.yaml")
 	if versioned := valueOf(content, "storeDir", ":"); filepath.IsAbs(versioned) {
 		return filepath.Dir(filepath.Clean(versioned))
 	}

@@ -42,6 +42,8 @@ func prepare(s project.Dirs, p *policy.Policy, accountHome string) (Result, erro
 	return build(s, p, Filter(s.Env, p), func(b *builder) {
 		b.general()
 		b.javaTemp()
+		b.standInForStores()
+		b.withoutSystemGitConfig()
 		b.blankProxies()
 		b.redactConfigs(accountHome)
 	})

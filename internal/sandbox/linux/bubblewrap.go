@@ -132,9 +132,11 @@ func (a *bwrapArgs) mount(m plan.Mount) {
 		a.add(bindOption(m.Kind == plan.Writable), m.Source, m.Path)
 	case m.Kind == plan.Replaced:
 		a.add("--perms", "0600", "--ro-bind-data", a.pass(memoryFile("content", m.Content)), m.Path)
+	case m.Type == plan.File && m.Device:
+		a.add("--ro-bind", os.DevNull, m.Path) // without access to devices
 	case m.Type == plan.File:
 		a.add("--perms", "0000", "--ro-bind-data", a.pass(os.Open(os.DevNull)), m.Path)
-	case len(m.Stubs) == 0:
+	case len(m.Stubs) == 0 && !m.Searchable:
 		a.add("--perms", "0000", "--tmpfs", m.Path)
 	default:
 		a.add("--perms", "0111", "--tmpfs", m.Path)

@@ -54,6 +54,8 @@ func checkMount(m plan.Mount) error {
 	}
 	ok := typeOf(&st) == m.Type && (m.Kind == plan.Writable || fs.Flags&unix.ST_RDONLY != 0)
 	switch {
+	case m.Kind == plan.Hidden && m.Type == plan.File && m.Device:
+		ok = ok && st.Mode&unix.S_IFMT == unix.S_IFCHR && fs.Flags&unix.ST_NODEV != 0
 	case m.Kind == plan.Hidden || m.Kind == plan.Replaced:
 		ok = ok && fs.Type == unix.TMPFS_MAGIC && (m.Kind == plan.Replaced || st.Mode&0o444 == 0)
 	case m.Kind == plan.Writable || m.Covered:

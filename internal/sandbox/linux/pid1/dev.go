@@ -108,9 +108,15 @@ func fillScratch(fd int, devices []device) error {
 func (s *scratch) cover(m plan.Mount) (string, error) {
 	const searchable = 0o311 // init writes it; the command sees it read-only
 	switch {
+	case m.Kind == plan.Hidden && m.Type == plan.File && m.Device:
+		// This is the one device that takes no privilege to make.
+		if err := unix.Mknodat(s.fd, "device", unix.S_IFCHR, 0); err == nil || errors.Is(err, unix.EEXIST) {
+			return "device", nil
+		}
+		return "file", nil
 	case m.Kind == plan.Hidden && m.Type == plan.File:
 		return "file", nil
-	case m.Kind == plan.Hidden && len(m.Stubs) == 0:
+	case m.Kind == plan.Hidden && len(m.Stubs) == 0 && !m.Searchable:
 		return "folder", nil
 	}
 	s.made++

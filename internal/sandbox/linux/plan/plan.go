@@ -144,6 +144,13 @@ type Mount struct {
 	// where its mount point has to be made.
 	MakePoint bool
 
+	// Device makes a Hidden file look like one. Tools that search for a regular file,
+	// as Vite does for .env, then pass over it.
+	Device bool
+
+	// Searchable makes each name in a Hidden folder missing rather than forbidden.
+	Searchable bool
+
 	Content []byte // of a Replaced file
 	Stubs   []Stub // in a Hidden folder, parents first
 }

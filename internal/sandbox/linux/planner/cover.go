@@ -72,7 +72,7 @@ func (b *builder) addStubs() {
 			if dir != above.Path {
 				set[dir] = plan.Stub{Path: dir, Type: plan.Folder, Search: true}
 			}
-			if own {
+			if own || above.Searchable {
 				continue
 			}
 			for _, s := range listing(dir) {

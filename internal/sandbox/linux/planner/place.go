@@ -51,15 +51,23 @@ func (b *builder) place(p string) error {
 		return b.open(p, verdict.Rule, above)
 	case want == plan.Hidden && above.Kind == plan.Writable && !b.features.Guard && b.matcher.Sealed(p):
 		// It must not come into being either.
-		return b.hold(plan.Mount{Kind: plan.Hidden, Path: p}, verdict.Rule, above)
+		return b.hold(b.hiding(p, verdict.Rule, above), verdict.Rule, above)
 	case want == plan.Hidden:
-		err := b.mount(plan.Mount{Kind: plan.Hidden, Path: p}, above)
+		err := b.mount(b.hiding(p, verdict.Rule, above), above)
 		b.exclude(p, above, b.mounts[p] != nil && b.mounts[p].Type == plan.Folder)
 		return err
 	case above.Kind == plan.Writable:
 		return b.close(p, verdict.Rule, above)
 	}
 	return b.mount(plan.Mount{Kind: plan.ReadOnly, Path: p}, above)
+}
+
+// hiding returns the mount for a hidden path. A store's tool knows what a file that it may
+// not read means. Programs that are written for srt expect an empty folder, but in a
+// work tree git would take that for a deletion.
+func (b *builder) hiding(p string, rule *policy.PathRule, above *plan.Mount) plan.Mount {
+	listed := rule.Role == policy.RoleListed
+	return plan.Mount{Kind: plan.Hidden, Path: p, Device: listed, Searchable: listed && b.spec.Policy.SRT && above.Kind != plan.Writable}
 }
 
 func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
