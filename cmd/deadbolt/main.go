@@ -27,13 +27,24 @@ func main() {
 	if link := links[filepath.Base(os.Args[0])]; link != nil {
 		err = link(os.Args)
 	} else {
-		err = newRootCommand().Execute()
+		err = rootCommand(needed(os.Args[1:])).Execute()
 	}
 	early.Discard()
 	exit(err)
 }
 
-func newRootCommand() *cobra.Command {
+// needed spares the commands that start most often the making of all the others.
+func needed(args []string) []func() *cobra.Command {
+	switch {
+	case len(args) > 0 && args[0] == "run":
+		return []func() *cobra.Command{newRunCommand}
+	case len(args) > 0 && args[0] == "gate":
+		return []func() *cobra.Command{newGateCommand}
+	}
+	return commands
+}
+
+func rootCommand(commands []func() *cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "deadbolt",
 		Short: "Run shell commands in an operating-system sandbox",

@@ -115,7 +115,7 @@ func commandsPart() string {
 			}
 		}
 	}
-	describe(newRootCommand())
+	describe(rootCommand(commands))
 	return b.String()
 }
 

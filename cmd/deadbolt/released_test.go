@@ -32,7 +32,7 @@ func TestWhatWasReleasedIsStillOffered(t *testing.T) {
 	if err := json.Unmarshal([]byte(readFile(t, "../../docs/settings.schema.json")), &schema); err != nil {
 		t.Fatal(err)
 	}
-	offered := slices.Concat(listAPI(t), listCommand(newRootCommand()), listKeys("key ", &schema))
+	offered := slices.Concat(listAPI(t), listCommand(rootCommand(commands)), listKeys("key ", &schema))
 	for name := range links {
 		offered = append(offered, "link "+name)
 	}

@@ -34,7 +34,7 @@ func (c *Config) layers(p *policy.Policy) []policy.Layer {
 	for _, dir := range toolenv.Folders(c.Dirs) {
 		add(dir)
 	}
-	return overlayable(folders, c.Dirs)
+	return overlayable(folders, c.Dirs, p.Mounts)
 }
 
 // keptApart returns the paths that no layer may hold. Landlock's rights on a layer

@@ -9,13 +9,16 @@ import (
 )
 
 // overlayable returns those of the folders that the kernel can lay an overlay on.
-func overlayable(folders []string, s project.Dirs) (layers []policy.Layer) {
-	table, err := mountinfo.Read()
+func overlayable(folders []string, s project.Dirs, mounts []policy.Mount) (layers []policy.Layer) {
+	table := make(mountinfo.Table, len(mounts))
+	for i, m := range mounts {
+		table[i] = mountinfo.Mount{Point: m.Point, Type: m.Type}
+	}
 	// Other disks cannot keep an overlay's changes, or may drop a name that has a mount on it.
 	local := func(path string) bool {
 		return slices.Contains([]string{"ext4", "ext3", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs"}, table.Of(path).Type)
 	}
-	if err != nil || !local(s.Cache) {
+	if !local(s.Cache) {
 		return nil
 	}
 	// In a user namespace, an overlay must not uncover what a mount conceals.

@@ -7,4 +7,4 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
-func overlayable([]string, project.Dirs) []policy.Layer { return nil }
+func overlayable([]string, project.Dirs, []policy.Mount) []policy.Layer { return nil }

@@ -32,6 +32,9 @@ type Policy struct {
 	// Replaced names the files that a command sees without their secrets.
 	Replaced []PathRule
 
+	// Mounts are the host's as the rules were completed, oldest first. Only Linux lists them.
+	Mounts []Mount
+
 	// The rest is set in a final policy, which is made for one engine.
 	Abilities      Abilities
 	Layers         []Layer
@@ -85,3 +88,6 @@ type MacOS struct {
 func (p *Policy) MacOSClosesRepositories() bool {
 	return !p.SRT && !p.MacOS.NewRepositories.Value && !p.MacOS.NetworkOnly.Value
 }
+
+// Mount is a file system and its place.
+type Mount struct{ Point, Type string }

@@ -297,6 +297,9 @@ func (r *Run) Signal(sig syscall.Signal) error {
 // Wait returns when the command and all it started have ended and everything
 // has been reported. It is called once.
 func (r *Run) Wait() (engine.Exit, error) {
+	if reaper, ok := r.process.(engine.Reaper); ok {
+		defer reaper.Reap()
+	}
 	exit, err := r.process.Wait()
 	r.close()
 	r.conclude(exit, err)

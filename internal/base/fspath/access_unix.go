@@ -10,6 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// isLink is os.Lstat without its garbage. A start asks about hundreds of paths.
+func isLink(p string) (bool, error) {
+	var st unix.Stat_t
+	for {
+		if err := unix.Lstat(p, &st); !errors.Is(err, unix.EINTR) {
+			return st.Mode&unix.S_IFMT == unix.S_IFLNK, err
+		}
+	}
+}
+
 // Locked returns the file or folder of this user's whose mode keeps p from being
 // read, or "". A sandboxed command can lock what it may write, to keep it from
 // the next start's view, and unlock it in that run.

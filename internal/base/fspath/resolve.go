@@ -83,9 +83,9 @@ func (r *Resolver) look(p string) entry {
 	dir := p[:max(1, strings.LastIndexByte(p, '/'))]
 	parent, known := r.seen[dir]
 	if !known || parent.exists {
-		if info, err := os.Lstat(p); err == nil {
+		if link, err := isLink(p); err == nil {
 			e.exists = true
-			if info.Mode()&os.ModeSymlink != 0 {
+			if link {
 				// A link that vanished meanwhile is a plain name again.
 				e.target, _ = os.Readlink(p)
 			}

@@ -33,6 +33,7 @@ func (b *builder) hideAliases() error {
 		}
 	}
 	for _, m := range table {
+		b.mounts = append(b.mounts, policy.Mount{Point: m.Point, Type: m.Type})
 		if m.Type == "proc" && !policy.Within(m.Point, "/proc") {
 			b.files.DenyRead = append(b.files.DenyRead, builtIn(policy.RoleOwn, m.Point, "the host's processes"))
 		}

@@ -25,6 +25,7 @@ type builder struct {
 	homes   []string // $HOME, and the account's home folder if it differs
 	paths   fspath.Resolver
 	files   policy.Files
+	mounts  []policy.Mount
 	notices []string
 
 	// needed lists the files and folders that were read to learn what to protect.
@@ -73,7 +74,7 @@ func Apply(p *policy.Policy, s project.Dirs) (*policy.Policy, []string, error) {
 	}
 
 	complete := *p
-	complete.Files, complete.Network.UnixSockets = b.files, sockets
+	complete.Files, complete.Network.UnixSockets, complete.Mounts = b.files, sockets, b.mounts
 	return &complete, b.notices, nil
 }
 

@@ -216,3 +216,7 @@ const (
 	ByCgroup  = "cgroup"
 	ByPolling = "polling"
 )
+
+// Reaper is a Process in a sandbox of its own, whose Wait may return while the
+// engine's last process is still exiting. Reap waits for that.
+type Reaper interface{ Reap() }

@@ -7,7 +7,9 @@ package linux
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"sync"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -44,6 +46,13 @@ func featuresFor(spec *engine.Spec, features plan.Features) plan.Features {
 func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 	b := newSandbox(nil)
 	p := b.add(spec)
+	if begin := spec.Journal; begin != nil && features.Guard {
+		// With the guard the history takes no snapshot, so it need not wait for the plan.
+		journal := sync.OnceValue(func() *os.File { return begin(true) })
+		spec.Journal = func(bool) *os.File { return journal() }
+		go journal()
+		defer journal()
+	}
 	err := b.open(spec, features, func() (*plan.Plan, error) {
 		if len(spec.Args) == 0 {
 			return planner.Trial(features), nil
@@ -91,6 +100,7 @@ func trial(p *policy.Policy, s project.Dirs, features plan.Features) error {
 	empty, err := runOnce(&engine.Spec{Policy: p, Dirs: s, Command: engine.Command{ID: 1, Dir: "/"}}, features)
 	if err == nil {
 		_, err = empty.Wait()
+		empty.Reap()
 	}
 	return err
 }

@@ -24,7 +24,11 @@ func (b *sandbox) takeLayers(spec *engine.Spec, planned *plan.Plan) (err error) 
 		return &plan.OverlayError{Err: err}
 	}
 	planned.Tree.Overlays = b.stack.Overlays
-	b.onEnd(b.stack.Release)
+	b.onEnd(func() {
+		if !b.exiting {
+			b.stack.Release()
+		}
+	})
 	return nil
 }
 

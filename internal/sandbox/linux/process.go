@@ -185,4 +185,7 @@ func (p *process) Wait() (engine.Exit, error) {
 	return p.exit, p.err
 }
 
+// Reap implements engine.Reaper.
+func (p *process) Reap() { p.in.reaping.Wait() }
+
 func (p *process) Gone() <-chan struct{} { return p.gone }

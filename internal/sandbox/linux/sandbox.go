@@ -44,6 +44,9 @@ type sandbox struct {
 	retired  bool // it closes when no command is left
 	closing  bool // it takes no more commands
 
+	exiting bool           // the sandbox has ended before init has
+	reaping sync.WaitGroup // waits for that init
+
 	done chan struct{} // closed once the host has been tidied, and err is final
 	err  error
 }
@@ -222,6 +225,10 @@ func (b *sandbox) serve() {
 	// Init ends the sandbox when it finds the socket closed.
 	b.conn.Close()
 	if b.child != nil {
+		if err == nil && b.session == nil && b.plan.Guard {
+			b.endWhileInitExits(leftover)
+			return
+		}
 		if <-b.child.Ended; errors.Is(err, io.EOF) {
 			err = lastWords(b.child)
 		}
@@ -233,6 +240,20 @@ func (b *sandbox) serve() {
 		err = errors.New("the sandbox's init process was killed")
 	}
 	b.end(leftover, err)
+}
+
+// endWhileInitExits lets the report be made while the kernel takes the sandbox apart.
+// An init that has closed in order has no process left, and with the guard no mount
+// lies on a protected name's placeholder.
+func (b *sandbox) endWhileInitExits(leftover []string) {
+	b.exiting = true
+	b.reaping.Add(1)
+	defer b.reaping.Done()
+	b.end(leftover, nil)
+	<-b.child.Ended
+	if unix.Close(b.child.Output); b.stack != nil {
+		b.stack.Release()
+	}
 }
 
 func (b *sandbox) end(leftover []string, err error) {

@@ -19,6 +19,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -43,6 +46,8 @@ type Stack struct {
 	layers []string
 	slots  []slot // its own first, and then from new to old
 	leases []lease.Lease
+
+	clearing sync.WaitGroup
 }
 
 // slot is the path of one.
@@ -169,8 +174,7 @@ func (s *Stack) prepare(tree plan.Tree) error {
 	for i := range s.Overlays {
 		o := &s.Overlays[i]
 		o.Upper, o.Work = own.files()+o.Base, own.work()+"/"+strconv.Itoa(i)
-		// The kernel refuses a work folder that a volatile mount has used.
-		if err := errors.Join(os.MkdirAll(o.Upper, 0o700), os.MkdirAll(o.Work, 0o700), scratch.RemoveTree(o.Work+"/work")); err != nil {
+		if err := errors.Join(os.MkdirAll(o.Upper, 0o700), os.MkdirAll(o.Work, 0o700), s.clearWork(o.Work)); err != nil {
 			return err
 		}
 		for _, other := range s.slots[1:] {
@@ -179,6 +183,19 @@ func (s *Stack) prepare(tree plan.Tree) error {
 			}
 		}
 	}
+	return nil
+}
+
+// clearWork takes away the work folder that a volatile mount has used, which the kernel
+// would refuse. Freeing its blocks can wait for the disk, so that goes on meanwhile.
+func (s *Stack) clearWork(dir string) error {
+	used, aside := dir+"/work", dir+"/used"
+	if unix.Rename(used, aside) != nil { // there is none, or a crash has left both
+		if err := scratch.RemoveTree(used); err != nil {
+			return err
+		}
+	}
+	s.clearing.Go(func() { _ = scratch.RemoveTree(aside) }) // otherwise the next sandbox tries
 	return nil
 }
 
@@ -191,9 +208,12 @@ func (s *Stack) Current() bool {
 
 // Release ends the leases, once the overlays have gone.
 func (s *Stack) Release() {
+	s.clearing.Wait()
 	for _, o := range s.Overlays {
-		if o.Work != "" {
-			_ = scratch.RemoveTree(o.Work + "/work") // its mode would stop the user's rm -r
+		for _, dir := range [...]string{"/work", "/work/incompat", "/work/incompat/volatile"} {
+			if o.Work != "" {
+				_ = os.Chmod(o.Work+dir, 0o700) // the kernel's mode would stop the user's rm -r
+			}
 		}
 	}
 	for _, l := range slices.Backward(s.leases) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/mountinfo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
@@ -16,8 +15,7 @@ func (b *builder) rights(tree plan.Tree) plan.Landlock {
 	l := plan.Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
 
 	// statfs would not do: some 9p servers pass on the type of their own disk.
-	table, _ := mountinfo.Read() // a rule that is lost only takes rights away
-	for _, m := range table {
+	for _, m := range b.spec.Policy.Mounts {
 		if m.Type == "9p" {
 			l.Uncached = append(l.Uncached, m.Point)
 		}
