@@ -110,7 +110,7 @@ func Describe(p *policy.Policy, s project.Dirs) (engine.Info, error) {
 	var info engine.Info
 	err := eachEngine(p, func(features plan.Features) error {
 		info = engine.Info{Name: string(features.Engine), Guard: features.Guard, Abilities: abilities(features), Weaker: weaker(p, features)}
-		info.Resources, info.Sessions = engine.ByPolling, aboutSessions(features)
+		info.Resources, info.Sessions = resourceMethod(), aboutSessions(features)
 		return trial(p, s, features)
 	})
 	if err != nil {

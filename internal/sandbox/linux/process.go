@@ -19,10 +19,11 @@ import (
 
 // process is a command, seen from outside.
 type process struct {
-	in    *sandbox
-	spec  *engine.Spec
-	stops chan syscall.Signal
-	shelf shelf
+	in     *sandbox
+	spec   *engine.Spec
+	stops  chan syscall.Signal
+	shelf  shelf
+	bounds bounds
 
 	awaitsGrant sync.Once
 
@@ -52,6 +53,10 @@ func (p *process) exec() error {
 		if journal := c.Journal(p.in.plan.Guard); journal != nil && p.in.plan.Guard {
 			files, e.Descriptors = append(files, journal), append(e.Descriptors, protocol.Journal)
 		}
+	}
+	if entrance := p.bounds.open(c); entrance != nil {
+		defer entrance.Close()
+		files, e.Descriptors, e.Resources.Memory = append(files, entrance), append(e.Descriptors, protocol.Cgroup), 0
 	}
 	return p.in.send(protocol.Order{Command: p.id(), Exec: e}, files...)
 }
@@ -102,6 +107,7 @@ func (p *process) handle(e protocol.Event, files []*os.File) error {
 	case e.Exit != nil:
 		p.exit = engine.Exit{Code: e.Exit.Code, Signal: e.Exit.Signal}
 		if e.Exit.Lingers {
+			p.bounds.explain(&p.spec.Command)
 			p.shelf.clear(p.spec.Notice)
 			close(p.exited)
 		} else if p.in.session != nil { // otherwise Wait also covers the sandbox's end

@@ -170,6 +170,7 @@ func (b *sandbox) add(spec *engine.Spec) *process {
 
 // remove forgets a command of which nothing is left.
 func (b *sandbox) remove(p *process) {
+	p.bounds.release(&p.spec.Command)
 	p.shelf.clear(p.spec.Notice)
 	b.mu.Lock()
 	if b.commands[p.id()] == p {

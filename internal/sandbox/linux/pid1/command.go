@@ -24,6 +24,7 @@ type command struct {
 	reports  reports
 
 	journal        *os.File // which the recorder writes
+	cgroup         *os.File // through which it joins one, until it has started
 	files, numbers []int    // its descriptors, until it has started
 	pid            int
 	resources      engine.Resources
@@ -47,12 +48,16 @@ func (s *sandbox) exec(order received) error {
 	}
 	c := &command{ID: order.Command, in: s, resources: e.Resources, heard: map[syscall.Signal]time.Time{}}
 	for i, number := range e.Descriptors {
-		if number == protocol.Journal {
+		switch number {
+		case protocol.Journal:
 			c.recordIn(os.NewFile(uintptr(order.fds[i]), "journal"))
-		} else {
+		case protocol.Cgroup:
+			c.cgroup = os.NewFile(uintptr(order.fds[i]), "cgroup")
+		default:
 			c.files, c.numbers = append(c.files, order.fds[i]), append(c.numbers, number)
 		}
 	}
+	defer c.cgroup.Close() // if there is one
 	s.mu.Lock()
 	s.commands[c.ID], s.latest = c, c
 	s.mu.Unlock()

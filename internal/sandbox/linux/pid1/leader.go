@@ -27,22 +27,26 @@ const leaderFlag = "--deadbolt-sandbox-leader"
 type duties struct {
 	engine.Attributes
 	Terminal bool
+
+	// Cgroup, unless zero, is the descriptor through which to join one. Were the command
+	// moved there by another process, it could have forked by then.
+	Cgroup int
 }
 
 // throughLeader returns the arguments to start. It runs on the starter, whose
 // umask it sets.
-func (s *sandbox) throughLeader(e *protocol.Exec) []string {
-	if !s.plan.Lasting {
+func (s *sandbox) throughLeader(e *protocol.Exec, cgroup int) []string {
+	if !s.plan.Lasting && cgroup == 0 {
 		return e.Args
 	}
-	d := duties{engine.Attributes{Umask: s.starter.umask}, e.Terminal != nil}
+	d := duties{engine.Attributes{Umask: s.starter.umask}, e.Terminal != nil, cgroup}
 	if e.Attributes != nil {
 		d.Umask, d.Limits = e.Attributes.Umask, slices.DeleteFunc(slices.Clone(e.Attributes.Limits), inherited)
 	}
 	if s.starter.ownUmask {
 		unix.Umask(d.Umask)
 	}
-	if s.starter.ownUmask && !d.Terminal && len(d.Limits) == 0 {
+	if s.starter.ownUmask && !d.Terminal && len(d.Limits) == 0 && cgroup == 0 {
 		return e.Args
 	}
 	return append([]string{spawn.Self, leaderFlag, hex.EncodeToString(wire.Marshal(d))}, e.Args...)
@@ -73,6 +77,12 @@ func lead(encoded string, args []string) {
 }
 
 func (d duties) run(args []string) error {
+	if d.Cgroup != 0 {
+		unix.CloseOnExec(d.Cgroup)
+		if _, err := unix.Write(d.Cgroup, []byte("0")); err != nil {
+			return fmt.Errorf("join the command's cgroup: %w", err)
+		}
+	}
 	unix.Umask(d.Umask)
 	for _, l := range d.Limits {
 		var own syscall.Rlimit

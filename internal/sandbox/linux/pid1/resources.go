@@ -12,10 +12,11 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
 
-// Without a cgroup, init looks at what each command uses from time to time.
+// Init counts each command's processes from time to time, and without a cgroup its memory.
 // RLIMIT_AS will not do: it counts reservations, and breaks Node and Java.
 const lookEvery = 10 * time.Millisecond
 
@@ -70,7 +71,6 @@ func sum(pids []int, file string, names ...string) (bytes int64) {
 // whatever a fork loop does between two looks. The limit counts threads too, and
 // since Linux 5.14 only those of the sandbox's user namespace.
 func (c *command) capTasks() {
-	const threadsEach, spare = 16, 1024
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NPROC, &limit) != nil || limit.Cur == unix.RLIM_INFINITY && c.resources.Processes == 0 {
 		return
@@ -80,7 +80,7 @@ func (c *command) capTasks() {
 		_, rest, _ := strings.Cut(string(spawn.ReadSmall("/proc/loadavg")), "/")
 		number, _, _ := strings.Cut(rest, " ")
 		present, _ := strconv.Atoi(number) // on the whole machine, which is at least as many as count
-		limit.Cur = min(limit.Cur, uint64(present+spare+threadsEach*c.resources.Processes))
+		limit.Cur = min(limit.Cur, uint64(present+protocol.Tasks(c.resources)))
 	}
 	_ = unix.Prlimit(c.pid, unix.RLIMIT_NPROC, &limit, nil) // the command may have ended already
 }

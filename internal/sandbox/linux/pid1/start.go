@@ -89,9 +89,13 @@ func (s *sandbox) start(c *command, e *protocol.Exec) (err error) {
 		}
 		defer restore()
 	}
+	cgroup := 0
+	if c.cgroup != nil {
+		cgroup, attr.Files = len(attr.Files), append(attr.Files, c.cgroup.Fd())
+	}
 	s.onStarter(func() {
 		if len(e.Args) > 0 {
-			c.pid, err = execute(s.throughLeader(e), attr, syscall.ForkExec)
+			c.pid, err = execute(s.throughLeader(e, cgroup), attr, syscall.ForkExec)
 		}
 	})
 	return err

@@ -57,7 +57,7 @@ type Exec struct {
 	Args        []string // none in a trial, which only builds the sandbox
 	Env         []string
 	Dir         string
-	Descriptors []int    // the number that each descriptor sent with it gets, or Journal
+	Descriptors []int    // the number that each descriptor sent with it gets, or Journal or Cgroup
 	Absent      []string // granted placeholders, to be removed once they are mounted
 
 	Attributes *engine.Attributes
@@ -67,6 +67,19 @@ type Exec struct {
 
 // Journal marks the descriptor in which the guard records a command's changes.
 const Journal = -1
+
+// Cgroup marks the descriptor through which a command joins its cgroup.
+const Cgroup = -2
+
+// Tasks returns how many processes and threads together are surely enough for a
+// command within these bounds, or zero.
+func Tasks(r engine.Resources) int {
+	const threadsEach, spare, mostInLinux = 16, 1024, 1 << 22
+	if r.Processes == 0 {
+		return 0
+	}
+	return min(spare+threadsEach*min(r.Processes, mostInLinux), mostInLinux)
+}
 
 // Close ends the sandbox once no command is running. What they left is stopped.
 type Close struct {
