@@ -145,7 +145,7 @@ func (b *sandbox) ask(o protocol.Order, files ...*os.File) error {
 	select {
 	case done := <-b.answers:
 		if done.Failed != nil {
-			return done.Failed
+			return done.Failed.Err()
 		}
 		return nil
 	case <-b.done:
