@@ -62,6 +62,19 @@ func TestCgroupHoldsTheLimits(t *testing.T) {
 	}
 }
 
+func TestCgroupWithTheOtherEngines(t *testing.T) {
+	b := newCgroupBed(t)
+	testbed.Needs(t, "bwrap")
+	engines := []string{"bubblewrap"}
+	if testbed.Guard() {
+		engines = append(engines, "landlock")
+	}
+	for _, engine := range engines {
+		b.sh("deadbolt run --engine " + engine + " --memory 64M -c 'cat /proc/self/cgroup; probe fill 200 sleep 900'").
+			Exits(killed).Out("/deadbolt-[0-9]+$").Err(tooMuch)
+	}
+}
+
 func TestCgroupOfEachCommandInASession(t *testing.T) {
 	b := newCgroupBed(t)
 	const in = "deadbolt run --session dev --memory 64M -c "
