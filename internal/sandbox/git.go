@@ -30,10 +30,10 @@ func (r *Run) explainGit(failed bool) {
 		Words: func() [][]string { return r.hints.Commands(r.enforced) },
 		Judge: func() *policy.Judge { return r.session.Judge(r.enforced.Abilities) },
 	})
-	if !ok {
-		return
+	if ok && found.Denial.Kind != "" {
+		r.report.AddRefined(found.Denial)
 	}
-	if r.report.AddRefined(found.Denial); found.Notice != "" {
+	if found.Notice != "" {
 		r.report.Notice(found.Notice)
 	}
 }

@@ -26,7 +26,7 @@ type Command struct {
 
 // Finding is a git command that the sandbox has cut short.
 type Finding struct {
-	Denial report.Denial // its remedy covers every file that git needed
+	Denial report.Denial // its remedy covers every file that git needed; zero if that has been said
 	Notice string        // what has become of the repository; may be empty
 }
 
@@ -37,7 +37,7 @@ func (w *Watch) CutShort(c Command) (Finding, bool) {
 	defer w.mu.Unlock()
 	c.Judge = sync.OnceValue(c.Judge)
 	if len(w.stopped) > 0 {
-		return c.halfSwitched(w.stopped, true), true
+		return w.stoppedByGuard(c), true
 	}
 	inferred := !w.guarded && w.repo.Top != "" && w.changed(".")
 	if suspected := w.refused || inferred || c.Failed && !w.guarded; !suspected {
@@ -57,6 +57,19 @@ func (w *Watch) CutShort(c Command) (Finding, bool) {
 		return Finding{}, false
 	}
 	return c.halfSwitched(denials, in.certain), true
+}
+
+func (w *Watch) stoppedByGuard(c Command) Finding {
+	first := w.stopped[0]
+	f := c.halfSwitched(w.stopped, w.repo.Top != "" && w.changed("index"))
+	if printed := !first.Minor; printed && f.Denial.Remedy.String() == first.Remedy.String() {
+		f.Denial = report.Denial{}
+	}
+	checkouts := slices.DeleteFunc(operations(c.Words(), c.Dir, c.Dirs.Home), func(o operation) bool { return !o.checksOut() })
+	if len(checkouts) == 1 && checkouts[0].isOneStep() {
+		f.Notice = ""
+	}
+	return f
 }
 
 // write answers for the name itself, since git replaces a link and does not follow it.

@@ -91,6 +91,9 @@ func (o operation) checksOut() bool {
 	return among(o.verb, verbs) && !o.onlyStages() && (o.verb != "stash" || !among(o.action(), "list show drop clear create store"))
 }
 
+// isOneStep reports whether it does all or nothing.
+func (o operation) isOneStep() bool { return o.verb == "mv" && len(o.operands) == 2 }
+
 // discards reports whether it replaces a file that has uncommitted changes.
 func (o operation) discards(file, top string) bool {
 	switch o.verb {

@@ -29,9 +29,8 @@ type Watch struct {
 	refused bool            // any write was
 	stopped []report.Denial // the writes that git was refused during a checkout
 
-	// Without the guard, these stand in for the denials.
 	before map[string]fs.FileInfo // by name in the git folder
-	index  *os.File               // git replaces the file, so this keeps the old content
+	index  *os.File               // without the guard; git replaces the file, so this keeps the old content
 
 	seen leftovers
 }
@@ -48,10 +47,10 @@ func (w *Watch) Begin(dir string, guarded bool) {
 	}
 	w.repo = r
 	w.seen = w.survey()
-	if guarded {
+	if w.before = map[string]fs.FileInfo{"index": w.seen.index}; guarded {
 		return
 	}
-	w.index, w.before = openIndex(r.GitDir+"/index"), map[string]fs.FileInfo{}
+	w.index = openIndex(r.GitDir + "/index")
 	for _, name := range [...]string{".", "HEAD", "ORIG_HEAD", "refs/stash"} {
 		w.before[name] = lstat(r.GitDir + "/" + name)
 	}
