@@ -25,7 +25,10 @@ type move struct {
 
 // rebase returns where p is if the folder from is at to.
 func (m move) rebase(p, from, to string) (string, bool) {
-	if from == "" || !policy.Within(p, from) && !(m.folds && policy.Within(fold(p), fold(from))) {
+	if from == "" {
+		return p, false
+	}
+	if moves := policy.Within(p, from) || m.folds && policy.Within(fold(p), fold(from)); !moves {
 		return p, false
 	}
 	names := strings.Split(p, "/")[strings.Count(from, "/")+1:]
