@@ -17,7 +17,7 @@ import (
 
 func startRow(w *world) ([]contender, error) {
 	dir, err := w.project("start")
-	return each(slices.Concat([]sandbox{bareBwrap(), w.session(dir)}, w.guardOnAndOff(), []sandbox{undoOff()}, w.theirs()), func(s sandbox) ([]float64, error) {
+	return each(slices.Concat([]sandbox{bareBwrap(), w.session(dir)}, w.guardOnAndOff(), []sandbox{undoOff(), layersOff()}, w.theirs()), func(s sandbox) ([]float64, error) {
 		return milliseconds(w.inside(s, dir, "true"))
 	}), err
 }
@@ -168,4 +168,10 @@ func memoryAround(pid int, command string) ([]float64, error) {
 		}
 	}
 	return []float64{rss, pss}, nil
+}
+
+func layersOff() sandbox {
+	return sandbox{name: "deadbolt, layers off", prefix: []string{
+		"deadbolt", "run", "--settings", `{"sandbox":{"filesystem":{"layers":false}}}`, "--",
+	}}
 }

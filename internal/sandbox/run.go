@@ -96,7 +96,7 @@ type Run struct {
 
 	started chan struct{} // closed once process is set, or will never be
 	process engine.Process
-	unmark  func()   // see keepGitWorking
+	restore func()   // see keepToolsWorking
 	cleanUp []func() // run in reverse
 }
 
@@ -162,9 +162,9 @@ func (r *Run) launch(start func(engine.Spec) (engine.Process, error)) (err error
 		return err
 	}
 	r.history.attach(&r.spec, r.command)
-	r.unmark = r.keepGitWorking()
+	r.restore = r.keepToolsWorking()
 	if r.process, err = start(r.spec); err != nil {
-		r.unmark()
+		r.restore()
 		r.endHolding(true)
 		r.history.discard()
 	}
@@ -257,7 +257,7 @@ func (r *Run) prepareEnv() error {
 	r.spec.Caches = func(final *policy.Policy, env []string) ([]string, map[string][]byte, error) {
 		dirs := s.Dirs
 		dirs.Env = env
-		caches, err := toolenv.Caches(dirs, final, toolenv.Command{Text: strings.Join(r.command.written(), " "), InSession: r.command.In != nil})
+		caches, err := toolenv.Caches(dirs, final, r.forTools())
 		return caches.Env, caches.Replace, err
 	}
 	added := append(tools.Env, engine.Marker+"=1")
@@ -266,6 +266,10 @@ func (r *Run) prepareEnv() error {
 	}
 	r.spec.Env = engine.MergeEnv(toolenv.Filter(env, p), added)
 	return nil
+}
+
+func (r *Run) forTools() toolenv.Command {
+	return toolenv.Command{Text: strings.Join(r.command.written(), " "), UsersEnv: r.session.Dirs.Env, InSession: r.command.In != nil}
 }
 
 // sameFolder keeps a $PWD that reaches dir through links, as a shell would.
@@ -315,7 +319,7 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	if err := r.memory.failure(); err != nil {
 		r.report.Notice(err.Error())
 	}
-	r.unmark()
+	r.restore()
 	tellWaiting := r.endHolding(failed)
 	r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)

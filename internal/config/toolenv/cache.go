@@ -20,15 +20,23 @@ import (
 // change is one rename.
 type cache struct{ root *os.Root }
 
+func (c cache) read(name string) ([]byte, error) {
+	f, err := c.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	return readRegular(f)
+}
+
 // file makes name a file that holds content.
-func (c cache) file(name string, content []byte) error {
-	if f, err := c.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
-		if old, err := readRegular(f); err == nil && bytes.Equal(old, content) {
-			return nil
-		}
+func (c cache) file(name string, content []byte) error { return c.fileWithMode(name, content, 0o600) }
+
+func (c cache) fileWithMode(name string, content []byte, mode fs.FileMode) error {
+	if old, err := c.read(name); err == nil && bytes.Equal(old, content) {
+		return nil
 	}
 	return c.install(name, func(temp string) error {
-		f, err := c.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		f, err := c.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
 			return err
 		}

@@ -105,7 +105,8 @@ func isUsersFolder(info fs.FileInfo) bool {
 // Command is what Caches knows of the one that is about to run.
 type Command struct {
 	Text      string
-	InSession bool // what it starts in the background stays
+	UsersEnv  []string // as it would be outside
+	InSession bool     // what it starts in the background stays
 }
 
 // Caches tells tools where their caches are, which depends on the layers of the final

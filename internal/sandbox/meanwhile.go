@@ -3,6 +3,8 @@
 package sandbox
 
 import (
+	"slices"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/unseen"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -10,9 +12,10 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
 
-// keepGitWorking has git pass over the files that the final policy hides. The result
-// ends that, and is called when the command has.
-func (r *Run) keepGitWorking() (end func()) {
+// keepToolsWorking makes the changes to the project that last only while the command
+// runs: git passes over hidden files, and pnpm accepts the private store. The result
+// takes them back.
+func (r *Run) keepToolsWorking() (end func()) {
 	// An agent's own process would keep the marks in the user's index all day.
 	if isAgent := r.session.options.Agent.Socket != ""; isAgent {
 		return func() {}
@@ -22,7 +25,7 @@ func (r *Run) keepGitWorking() (end func()) {
 			r.report.Notice(report.Escape(err.Error()))
 		}
 	}
-	var marks []*unseen.Marks // of each attempt to start
+	var ends []func() // of each attempt to start
 	caches := r.spec.Caches
 	r.spec.Caches = func(final *policy.Policy, env []string) ([]string, map[string][]byte, error) {
 		added, shown, err := caches(final, env)
@@ -33,14 +36,15 @@ func (r *Run) keepGitWorking() (end func()) {
 		dirs.Env = env
 		repositories := unseen.Find(dirs, final)
 		m, err := unseen.Mark(dirs, final, repositories)
-		marks = append(marks, m)
 		tell(err)
+		dirs.Env = engine.MergeEnv(env, added)
+		ends = append(ends, func() { tell(m.Release()) }, toolenv.SwitchPnpmStore(dirs, final, r.forTools()))
 		settings, files := unseen.Settings(dirs, final, repositories)
-		return engine.MergeEnv(added, settings), shown, toolenv.Install(dirs, files)
+		return append(added, settings...), shown, toolenv.Install(dirs, files)
 	}
 	return func() {
-		for _, m := range marks {
-			tell(m.Release())
+		for _, end := range slices.Backward(ends) {
+			end()
 		}
 	}
 }
