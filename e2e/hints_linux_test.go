@@ -101,7 +101,7 @@ var hintedJobs = []hintedJob{
 		name: "signed commit", needs: "guard git gpg gpgconf", with: withGnuPG, setup: `git init -q`, hint: "gpg",
 		job: `git commit -S --allow-empty -m signed`, check: `git verify-commit HEAD`,
 	},
-	{name: "ssh with no agent", needs: "user testnet ssh /usr/sbin/sshd", with: withSSHServer, job: `ssh -F ~/.ssh/config "$SERVER" true`, hint: "read $WORK/home/.ssh/id_ed25519"},
+	{name: "ssh with no agent", needs: "user guard testnet ssh /usr/sbin/sshd", with: withSSHServer, job: `ssh -F ~/.ssh/config "$SERVER" true`, hint: "read $WORK/home/.ssh/id_ed25519"},
 }
 
 func withGnuPG(b *testbed.Bed) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,10 +26,11 @@ const (
 
 // overlays are mounted in the staging folder.
 type overlays struct {
-	roots  map[string]int // by base
-	mounts []int          // each before any that it lies on
-	opened []int
-	err    error
+	roots    map[string]int // by base
+	mounts   []int          // each before any that it lies on
+	readOnly []int          // the mounts that have no upper folder
+	opened   []int
+	err      error
 }
 
 // open returns a path that leads to the folder itself, whatever is mounted later.
@@ -81,7 +83,8 @@ func (o *overlays) stack(p plan.Overlay, prefix string) (root int, err error) {
 	lowers := mask + ":" + p.Base
 	if err == nil && len(p.Lowers) > 0 {
 		// The other slots may lie in the base, and one lower folder must not hold another.
-		_, err = o.mount(prefix+"below", "lowerdir="+lowers)
+		root, err = o.mount(prefix+"below", "lowerdir="+lowers)
+		o.readOnly = append(o.readOnly, root)
 		lowers = strings.Join(p.Lowers, ":") + ":" + prefix + "below"
 	}
 	if err != nil {
@@ -126,7 +129,10 @@ func (o *overlays) refresh() error {
 	for _, root := range o.mounts {
 		fd, err := unix.Fspick(root, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC)
 		if err == nil {
-			err = unix.FsconfigReconfigure(fd)
+			if slices.Contains(o.readOnly, root) { // or the kernel answers EROFS
+				err = unix.FsconfigSetFlag(fd, "ro")
+			}
+			err = errors.Join(err, unix.FsconfigReconfigure(fd))
 			unix.Close(fd)
 		}
 		if err != nil {
