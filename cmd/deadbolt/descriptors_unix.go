@@ -19,7 +19,8 @@ func namedDescriptors(args []string) []*os.File {
 		for _, dir := range [...]string{"/dev/fd/", "/proc/self/fd/"} {
 			before, number, _ := strings.Cut(arg, dir)
 			fd, err := strconv.Atoi(number)
-			if err != nil || fd < first || fd >= limit || len(before) > 0 && !strings.ContainsAny(before[len(before)-1:], "=@") {
+			startsPath := before == "" || strings.ContainsAny(before[len(before)-1:], "=@")
+			if err != nil || fd < first || fd >= limit || !startsPath {
 				continue
 			}
 			// Those that this process opened itself are all close-on-exec.

@@ -27,7 +27,8 @@ func (u *Undo) addOtherNames() {
 	budget := maxSearch
 	visit := func(n pack.Name, now pack.State) bool {
 		o := wanted[inodeIn(now)]
-		if o != nil && u.byPath[n.Path] == nil && now.Kind() == o.Kind() && (now.Ctime <= u.end || !edited(now, o.State)) {
+		otherName := o != nil && u.byPath[n.Path] == nil && now.Kind() == o.Kind()
+		if editedSince := otherName && now.Ctime > u.end && edited(now, o.State); otherName && !editedSince {
 			c := u.at(n.Path)
 			c.before, c.after, c.stayed = o, fileVersion{State: now}, true
 			c.idle = now.Ctime > u.end

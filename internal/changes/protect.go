@@ -109,7 +109,8 @@ func (u *Undo) gitPart(p string, link bool) (part gitrules.Part, dir string) {
 func (u *Undo) hadOrHas(p string) bool {
 	now, err := u.tree.stat(p)
 	c := u.byPath[p]
-	return err != nil || now.Exists() && !now.IsDir() || c != nil && c.before.HasContent()
+	has, had := now.Exists() && !now.IsDir(), c != nil && c.before.HasContent()
+	return err != nil || has || had
 }
 
 // gitObeyedBefore is true of a nested repository's hook, config or pointer only if

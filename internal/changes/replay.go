@@ -168,7 +168,8 @@ func (r *replay) touch(n *node, e *event) {
 		n.first = e.Time
 	}
 	n.by, n.last, n.left = e.by, e.Time, nil
-	if e.Links > 1 && !e.IsDir() && (e.Op == pack.Modify || e.Op == pack.Chmod) {
+	inPlace := e.Op == pack.Modify || e.Op == pack.Chmod
+	if inPlace && e.Links > 1 && !e.IsDir() {
 		r.shared[inodeIn(e.State)] = e.Time
 	}
 	destroys := e.Op == pack.Modify || e.Op == pack.Remove || e.Op == pack.Replace

@@ -64,7 +64,8 @@ func (u *Undo) planAgain() {
 	}
 	u.plan()
 	for i, c := range u.changes {
-		if !shown[i].action.acts() || c.forces && c.now != shown[i].now && !c.now.IsDir() && edited(c.now, shown[i].now) {
+		wouldLoseAnEdit := c.forces && c.now != shown[i].now && !c.now.IsDir() && edited(c.now, shown[i].now)
+		if !shown[i].action.acts() || wouldLoseAnEdit {
 			c.leaveFor(cmp.Or(shown[i].why, changedSince))
 		}
 	}

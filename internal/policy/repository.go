@@ -42,7 +42,8 @@ func (j *Judge) withObeyed(p string, v Verdict) Verdict {
 		}
 		for _, o := range j.disk.Git.Obeys(j.disk.Git.At(top), j.policy.Files.Git.Inherited) {
 			live, _ := j.disk.Resolve(o.Path)
-			if !Within(p, live) || Parent(p) == live && gitrules.IsInert(path.Base(p)) || j.liftedUpTo(p, live) {
+			inert := Parent(p) == live && gitrules.IsInert(path.Base(p))
+			if !Within(p, live) || inert || j.liftedUpTo(p, live) {
 				continue
 			}
 			return Verdict{CauseProtected, &PathRule{Base: live, Role: RoleName, Source: Source{Key: o.Why()}}}

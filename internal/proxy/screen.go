@@ -96,7 +96,8 @@ func inTime[T any](s *screen, read func(*stream) (T, error)) (T, error) {
 }
 
 func (s *screen) unreadable(what string, err error) error {
-	if _, gone := errors.AsType[*net.OpError](err); gone && !timedOut(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	_, ofSocket := errors.AsType[*net.OpError](err)
+	if broken := ofSocket && !timedOut(err); broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return net.ErrClosed // the client gave up; there is nothing to report
 	}
 	return s.proxy.refuse(malformed(s.target.String(), fmt.Errorf("its %s cannot be checked: %s", what, cause(err))))

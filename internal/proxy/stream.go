@@ -112,8 +112,11 @@ func (s *stream) lineEnd(from int) (int, error) {
 func (s *stream) headEnd() (int, error) {
 	for start := 0; ; {
 		end, err := s.lineEnd(start)
-		if err != nil || end-start == 1 || end-start == 2 && s.ahead[start] == '\r' {
+		if err != nil {
 			return end, err
+		}
+		if line := string(s.ahead[start:end]); line == "\n" || line == "\r\n" {
+			return end, nil
 		}
 		start = end
 	}

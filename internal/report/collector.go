@@ -69,8 +69,8 @@ func (c *Collector) muted(d Denial) bool {
 		if m == "" {
 			continue
 		}
-		if strings.Contains(d.Target, m) || doublestar.MatchUnvalidated(m, d.Target) ||
-			d.Kind == KindConnect && doublestar.MatchUnvalidated(m, host) {
+		namesHost := d.Kind == KindConnect && doublestar.MatchUnvalidated(m, host)
+		if strings.Contains(d.Target, m) || doublestar.MatchUnvalidated(m, d.Target) || namesHost {
 			return true
 		}
 	}

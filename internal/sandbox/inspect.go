@@ -38,8 +38,9 @@ func (r *Run) prepareInspection() (proxy.Inspect, error) {
 	if config.Secrets, err = r.maskCredentials(&settled.Credentials); err != nil {
 		return proxy.Inspect{}, err
 	}
-	if i := settled.Inspect; i.Terminate.Value && len(r.command.Args) > 0 &&
-		(config.Secrets != nil || !i.Requests.Empty() || i.AllHosts.Value || i.ExtraCAs != nil || i.CACert.Value != "") {
+	i := settled.Inspect
+	hasUse := config.Secrets != nil || !i.Requests.Empty() || i.AllHosts.Value || i.ExtraCAs != nil || i.CACert.Value != ""
+	if i.Terminate.Value && hasUse && len(r.command.Args) > 0 {
 		if err := r.prepareTLS(&config); err != nil {
 			return proxy.Inspect{}, err
 		}

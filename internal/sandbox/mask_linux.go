@@ -84,8 +84,10 @@ func (w *fileWatch) follow() error {
 func (w *fileWatch) awaitChange() bool {
 	for buf, batch := make([]byte, 4096), []byte(nil); ; {
 		now, _ := os.Lstat(w.path)
-		// A new file may get the number of the one that it replaces.
-		if (now == nil) != (w.before == nil) || now != nil && (!os.SameFile(w.before, now) || w.named(batch)) {
+		switch exists := now != nil; {
+		case exists != (w.before != nil), exists && !os.SameFile(w.before, now):
+			return true
+		case exists && w.named(batch): // a new file may get the number of the one that it replaces
 			return true
 		}
 		n, err := w.events.Read(buf)

@@ -26,7 +26,7 @@ type member struct {
 
 	present  context.Context // ends when the command's own process has
 	withdraw context.CancelFunc
-	patient  context.Context // ends when the caller no longer waits for its output
+	awaited  context.Context // ends when the caller no longer waits for its output
 	hurry    context.CancelFunc
 	unwatch  func() bool
 }
@@ -34,7 +34,7 @@ type member struct {
 func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 	m := &member{in: l, id: id}
 	m.present, m.withdraw = context.WithCancel(context.Background())
-	m.patient, m.hurry = context.WithCancel(context.Background())
+	m.awaited, m.hurry = context.WithCancel(context.Background())
 	m.leave = sync.OnceFunc(func() {
 		m.close()
 		l.remove(m)
@@ -87,7 +87,7 @@ func (m *member) start(ctx context.Context, box engine.Sandbox) error {
 	m.outputs.started()
 	if err != nil {
 		m.close()
-		m.courier.finish(m.patient)
+		m.courier.finish(m.awaited)
 		m.unwatch()
 		return err
 	}
@@ -124,7 +124,7 @@ func (m *member) Signal(sig syscall.Signal) error {
 func (m *member) Wait() (engine.Exit, error) {
 	exit, err := m.process.Wait()
 	m.withdraw()
-	m.outputs.finish(m.process.Gone(), m.patient.Done())
+	m.outputs.finish(m.process.Gone(), m.awaited.Done())
 	m.unwatch()
 	select {
 	case <-m.process.Gone():
@@ -134,7 +134,7 @@ func (m *member) Wait() (engine.Exit, error) {
 	}
 	failed := m.conclude(exit, err)
 	m.in.backlog.deliver(m.command, failed)
-	m.courier.finish(m.patient)
+	m.courier.finish(m.awaited)
 	return exit, err
 }
 

@@ -33,11 +33,11 @@ func ownScript(binary string, args []string, dir string, s project.Dirs, flags s
 	if slices.Contains([]string{"status", "why", "mode", "diff", "undo", "review"}, args[0]) {
 		words = append(words, flagArgs(flags)...)
 	}
-	paths := false
+	paths, takesEither := false, args[0] == "why" || args[0] == "review" // a path, or a host or ID
 	for _, arg := range args[1:] {
 		switch arg = fspath.ExpandHome(arg, s.Home); {
 		case dir == s.Project || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "-"):
-		case paths || (args[0] == "why" || args[0] == "review") && meansPath(arg, dir):
+		case paths, takesEither && meansPath(arg, dir):
 			arg = dir + "/" + arg
 		}
 		paths = paths || precedesPaths(args[0], arg)

@@ -62,7 +62,8 @@ func Decide(s *sandbox.Project, r Request) (Plan, error) {
 func (p Plan) probed(s *sandbox.Project, r Request) (Plan, error) {
 	c := s.Policy.Commands
 	strict := c.FailIfUnavailable.Value && c.Mode.Value != policy.ModeOff && p.Route != permission.RouteOwn
-	if r.SkipProbe || p.Action == permission.Deny || !p.Sandboxed && !strict {
+	needsEngine := p.Sandboxed || strict
+	if r.SkipProbe || p.Action == permission.Deny || !needsEngine {
 		return p, nil
 	}
 	_, err := Probe(s)

@@ -45,7 +45,8 @@ func rulesOf(o object, list, anchor string) ([]string, error) {
 	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 	for i, rule := range rules {
 		tool, path, _ := strings.Cut(rule, "(")
-		if (tool == "Read" || tool == "Edit") && strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+		namesFiles := tool == "Read" || tool == "Edit"
+		if namesFiles && strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
 			rules[i] = tool + "(/" + literal.Replace(strings.TrimSuffix(anchor, "/")) + path
 		}
 	}

@@ -121,7 +121,8 @@ func (f Files) mayHideBelow(dir string) bool {
 func (f Files) Write(path string) Verdict {
 	a := f.rules.Write(path)
 	v := a.Intended
-	if v.Allowed() || off(f.session) && v.Cause == policy.CauseOutside || f.isNote(a.Path) {
+	unbounded := off(f.session) && v.Cause == policy.CauseOutside
+	if v.Allowed() || unbounded || f.isNote(a.Path) {
 		return Verdict{}
 	}
 	action := Ask

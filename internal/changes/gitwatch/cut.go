@@ -155,7 +155,8 @@ func (c Command) unmade(all []operation, guarded bool) (f Finding, ok bool) {
 			continue
 		}
 		v := c.write(dir + "/.git")
-		if _, made := repo.At(dir); made || v.Allowed() || guarded && v.Cause != policy.CauseOutside {
+		upToGuard := guarded && v.Cause != policy.CauseOutside
+		if _, made := repo.At(dir); made || v.Allowed() || upToGuard {
 			continue
 		}
 		f.Denial = report.ForPath(report.KindWrite, dir, c.Dirs.Home, v)

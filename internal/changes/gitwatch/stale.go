@@ -70,7 +70,9 @@ func (in *inference) compare(old, now *gitindex.Index, checkouts []operation, st
 		restaged := was.ID != e.ID || was.Mode != e.Mode
 		in.restaged = in.restaged || restaged
 		discarded := slices.ContainsFunc(checkouts, func(o operation) bool { return o.discards(file, in.repo.Top) })
-		if (discarded || restaged && !stages) && e.InWorkTree() && !e.Describes(lstat(file)) && in.add(e.Path) {
+		checkedOut := restaged && !stages
+		toBeWritten := discarded || checkedOut
+		if stale := toBeWritten && e.InWorkTree() && !e.Describes(lstat(file)); stale && in.add(e.Path) {
 			in.certain = in.certain || restaged
 		}
 	}

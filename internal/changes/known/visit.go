@@ -199,7 +199,10 @@ func (r *repository) leave() {
 	}
 	now, ok := r.fingerprint()
 	entered, _ := os.ReadFile(r.folder.Path(busyFile))
-	if ok && (now.String() == string(entered) || r.update(now, func() error { return r.chargeSandbox(now) })) {
+	if ok && now.String() != string(entered) {
+		ok = r.update(now, func() error { return r.chargeSandbox(now) })
+	}
+	if ok {
 		_ = os.Rename(r.folder.Path(busyFile), r.folder.Path(idleFile)) // else it counts as a crash
 	}
 }

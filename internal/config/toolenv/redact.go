@@ -21,8 +21,8 @@ func secretKey(key string) bool {
 // reference reports whether a value only names a variable, or holds nothing.
 func reference(value string) bool {
 	value = strings.Trim(value, " \t\r\n\"'")
-	return value == "" || value == "true" || value == "false" ||
-		strings.HasPrefix(value, "${") && strings.Index(value, "}") == len(value)-1 && !strings.Contains(value, "-")
+	isVariable := strings.HasPrefix(value, "${") && strings.Index(value, "}") == len(value)-1 && !strings.Contains(value, "-")
+	return value == "" || value == "true" || value == "false" || isVariable
 }
 
 // redactLines serves INI, properties, TOML and YAML files alike: it replaces

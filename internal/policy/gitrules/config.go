@@ -62,7 +62,7 @@ func (c Change) Check() *Refusal {
 		case before[e]:
 		case e.key() == "core.worktree" && !c.MayCheckOut(e.value):
 			return &Refusal{Key: e.key(), Why: "would make git write where the sandbox may not"}
-		case c.Overlay && (e.steersRemotes() || e.key() == "core.bare" && !e.is("true")):
+		case c.Overlay && e.steersRemotes(), c.Overlay && e.key() == "core.bare" && !e.is("true"):
 			return &Refusal{Key: e.key(), Why: "could redirect pushes or fetches from a worktree's own config"}
 		}
 	}

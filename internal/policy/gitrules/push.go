@@ -67,7 +67,8 @@ func (r *remotes) add(e entry) {
 			r.promisors = append(r.promisors, e)
 		}
 	case "remote.*.mirror", "remote.*.push":
-		if e.name == "mirror" && !e.is("false") || e.name == "push" && !isModest(e.value) {
+		mirrors, forces := e.name == "mirror" && !e.is("false"), e.name == "push" && !isModest(e.value)
+		if mirrors || forces {
 			r.overwrites = append(r.overwrites, e)
 		}
 	case "submodule.*.url":
@@ -225,7 +226,8 @@ func checkOverwrites(old, next remotes) *Refusal {
 		unknownToUser := old.urls[name] == nil && next.urls[name] != nil && !next.isDefault(name)
 		asBefore := slices.ContainsFunc(old.overwrites, func(o entry) bool {
 			sameURLs := len(without(next.targets(name, true), old.targets(o.subsection, true))) == 0
-			return o.renamed(e) && sameURLs && (old.isDefault(o.subsection) || !next.isDefault(name)) && (next.bare || !old.bare)
+			becomesDefault, gainsWorkTree := !old.isDefault(o.subsection) && next.isDefault(name), old.bare && !next.bare
+			return o.renamed(e) && sameURLs && !becomesDefault && !gainsWorkTree
 		})
 		if !unknownToUser && !asBefore {
 			return &Refusal{Key: e.key(), Why: "could make a plain push overwrite or delete branches on the remote"}

@@ -77,7 +77,8 @@ func splitSecret(word string) (shown, hidden string) {
 		return word, ""
 	}
 	for i, c := range word {
-		if (c == '=' || c == ':') && i+1 < len(word) && namesSecret(word[max(0, i-40):i]) && strings.Trim(word[i+1:], `"'`) != "" {
+		assigns := c == '=' || c == ':'
+		if assigns && i+1 < len(word) && namesSecret(word[max(0, i-40):i]) && strings.Trim(word[i+1:], `"'`) != "" {
 			return word[:i+1], word[i+1:]
 		}
 	}

@@ -70,8 +70,8 @@ func New(c Config) *Inspector {
 // Wants reports whether connections to t must go through Tunnel or Request.
 func (in *Inspector) Wants(t policy.Target) bool {
 	h := in.host(t)
-	return h.reading != nil || h.entrusted || len(h.rules.Ask)+len(h.rules.Deny) > 0 ||
-		in.Policy.Inspect.AllHosts.Value && h.terminates
+	hasRules, withAllHosts := len(h.rules.Ask)+len(h.rules.Deny) > 0, in.Policy.Inspect.AllHosts.Value && h.terminates
+	return h.reading != nil || h.entrusted || hasRules || withAllHosts
 }
 
 // host is the part of the configuration that bears on one destination.

@@ -111,8 +111,8 @@ func (x *exchange) judgeForm() *refusal {
 // isWrite tells a write from a read, which is a GET or HEAD that carries no
 // body, opens no socket and does not pose as another method.
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && r.Method != http.MethodHead ||
-		r.ContentLength != 0 || wantsWebSocket(r) || namesMethod(r.URL.RawQuery) ||
+	safeMethod := r.Method == http.MethodGet || r.Method == http.MethodHead
+	return !safeMethod || r.ContentLength != 0 || wantsWebSocket(r) || namesMethod(r.URL.RawQuery) ||
 		hasHeader(r, "x-http-method-override", "x-http-method", "x-method-override")
 }
 

@@ -109,8 +109,10 @@ func settleMask(p *policy.Policy, m *policy.Mask) error {
 	// Not the hosts approved at a prompt, or for other purposes by a project.
 	for _, host := range p.Network.Allow {
 		scope := host.Source.Scope
-		if host.Source.Key == "network.allowedDomains" && host.Pattern != "*" && scope != policy.ScopeRemembered &&
-			(scope != policy.ScopeProject || m.Source.Scope == scope) && (plaintext || excluding(&p.Inspect, host) == nil) {
+		listed := host.Source.Key == "network.allowedDomains" && host.Pattern != "*" && scope != policy.ScopeRemembered
+		onlyProjects := scope == policy.ScopeProject && m.Source.Scope != scope
+		inspectable := plaintext || excluding(&p.Inspect, host) == nil
+		if listed && !onlyProjects && inspectable {
 			m.Hosts = append(m.Hosts, host)
 		}
 	}

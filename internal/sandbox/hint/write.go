@@ -49,7 +49,11 @@ func (c *Command) refineWrite(d report.Denial) report.Denial {
 		d.Remedy = c.folderRemedy(policy.Parent(d.Target))
 	}
 	// The kernel names a read-only mount before it looks at a folder's owner.
-	if d.Remedy.Grant != "" && isAnothers(d.Remedy.Values[0]) || d.Remedy.Grant == "" && isAnothers(policy.Parent(d.Target)) {
+	needed := policy.Parent(d.Target)
+	if d.Remedy.Grant != "" {
+		needed = d.Remedy.Values[0]
+	}
+	if isAnothers(needed) {
 		d.Rule, d.Remedy = d.Rule+", and your account could not write there without the sandbox either", report.Remedy{}
 	}
 	return d

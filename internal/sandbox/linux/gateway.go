@@ -130,7 +130,7 @@ func (p *process) serveGateway(e protocol.Gateway, socket *os.File) error {
 		if l, ok := p.takeLine(socket); ok && to.Port() == plan.ProxyPort && to.Addr().Unmap().IsLoopback() {
 			go p.serveProxyClient(l)
 		} else if ok {
-			p.spec.Router.Route(to, e.Patient, l.answer)
+			p.spec.Router.Route(to, e.Blocking, l.answer)
 		}
 	case e.Abstract != "":
 		fd, err := p.connectAbstract(e.Abstract, e.Kind)

@@ -80,7 +80,8 @@ func (r *replacer) substitute(f file, text string) {
 	if r.matcher == nil {
 		r.matcher = policy.NewMatcher(r.files, false)
 	}
-	if r.matcher.Read(f.path).Allowed() && (f.foreign || strings.HasPrefix(f.path, "/etc/") || !r.matcher.Write(f.path).Allowed()) {
+	editable := !f.foreign && !strings.HasPrefix(f.path, "/etc/") && r.matcher.Write(f.path).Allowed()
+	if r.matcher.Read(f.path).Allowed() && !editable {
 		r.content[f.path] = []byte(text)
 	}
 }

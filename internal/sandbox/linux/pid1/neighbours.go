@@ -79,7 +79,8 @@ func neighbourRules(server *notify.Server, scoped bool) []seccomp.Rule {
 // onlyInside lets a call continue if id is a thread or process of the sandbox,
 // or the negative of a group that has no other members.
 func onlyInside(c *notify.Call, id int) notify.Reply {
-	if id == c.TID || id > 0 && inside(id) || id < -1 && proctree.Confined(-id, os.Getpid()) {
+	switch isProcess, isGroup := id > 0, id < -1; {
+	case id == c.TID, isProcess && inside(id), isGroup && proctree.Confined(-id, os.Getpid()):
 		return notify.Continue()
 	}
 	if unix.Kill(id, 0) == unix.ESRCH {

@@ -9,7 +9,7 @@ import (
 )
 
 // Gateway is an event about the network, and comes with one socket. One field is
-// set, besides Patient and Kind.
+// set, besides Blocking and Kind.
 type Gateway struct {
 	DNS bool // the socket is the stub resolver's
 
@@ -18,8 +18,8 @@ type Gateway struct {
 
 	// Connect is an address and port, and the socket a line. The supervisor
 	// sends the outcome, and after a zero init sends the connection.
-	Connect string
-	Patient bool // the caller's socket blocks
+	Connect  string
+	Blocking bool // the caller's socket blocks
 
 	// Publish is a port, and the socket a line. The supervisor sends a word once
 	// it has tried to listen, and one for each client, which init answers with a

@@ -28,8 +28,8 @@ type draft struct {
 	existed bool
 	command uint64 // the writer, for the supervisor
 
-	placeholder, standIn *os.File
-	leased               bool
+	placeholder, temp *os.File
+	leased            bool
 }
 
 func (r *request) newDraft(e entry, at place, how openHow) (*draft, error) {
@@ -75,9 +75,9 @@ func (d *draft) openTemp(how openHow) (int, error) {
 		return -1, err
 	}
 	defer func() { _ = unix.Unlinkat(temp.dir, temp.name, 0) }()
-	d.standIn = os.NewFile(uintptr(own), d.path)
+	d.temp = os.NewFile(uintptr(own), d.path)
 	if !how.has(unix.O_TRUNC) {
-		if _, err := d.standIn.Write(d.before.data); err != nil {
+		if _, err := d.temp.Write(d.before.data); err != nil {
 			return -1, err
 		}
 	}
@@ -117,7 +117,7 @@ func (g *Guard) conclude(d *draft) {
 	if dir, err := g.pathOf(d.dir); err == nil {
 		d.entry = child(d.dir, dir, d.name)
 	}
-	content, err := read(d.standIn)
+	content, err := read(d.temp)
 	if err == nil && !d.hasName() {
 		// It was removed, or moved to an ordinary name: any other gets a copy.
 		err = d.overwrite(content)
@@ -174,12 +174,12 @@ func (d *draft) overwrite(content snapshot) error {
 }
 
 // free gives back the temporary file's blocks, which may be the disk's last.
-func (d *draft) free() { _ = d.standIn.Truncate(0) }
+func (d *draft) free() { _ = d.temp.Truncate(0) }
 
 // copyTo writes the content. More than any check accepts is not in memory.
 func (d *draft) copyTo(file *os.File, content snapshot) error {
 	if len(content.data) > gitrules.MaxConfig {
-		_, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(d.standIn, 0, content.stat.Size))
+		_, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(d.temp, 0, content.stat.Size))
 		return err
 	}
 	d.free()
@@ -238,5 +238,5 @@ func (d *draft) withdraw() {
 func (d *draft) close() {
 	_ = unix.Close(d.dir)
 	_ = d.placeholder.Close()
-	_ = d.standIn.Close() // it may be nil
+	_ = d.temp.Close() // it may be nil
 }

@@ -221,7 +221,7 @@ func (g *Guard) holdHook(d *draft) bool {
 	}
 	d.unlease()
 	d.withdraw()
-	_, err := s.ask(drafts.Message{Header: drafts.Header{Op: drafts.Put, Command: d.command}, Path: d.path}, int(d.standIn.Fd()))
+	_, err := s.ask(drafts.Message{Header: drafts.Header{Op: drafts.Put, Command: d.command}, Path: d.path}, int(d.temp.Fd()))
 	return err == nil
 }
 

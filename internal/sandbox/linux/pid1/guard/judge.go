@@ -61,7 +61,8 @@ func (r *request) judge(e entry, n need) error {
 	inFolder := root != "" && r.uses == 0 && v.Cause == policy.CauseProtected && !d.Remedy.IsZero() &&
 		v.Rule.Glob == "" && policy.Within(policy.Parent(e.path), v.Rule.Base)
 	outside := root == "" && v.Cause == policy.CauseOutside
-	if inFolder && n == needPresent || outside && !r.removes {
+	changesInFolder, writesOutside := inFolder && n == needPresent, outside && !r.removes
+	if changesInFolder || writesOutside {
 		d.Remedy = r.grantFor(e, r.uses)
 	}
 	if outside && (r.makes == unix.S_IFREG || r.makes == unix.S_IFDIR) {

@@ -49,7 +49,10 @@ func (r *request) recordRename(from, to entry, exchange bool, change func() erro
 	// A call that has found its path must be recorded before that path changes. Only
 	// while the recorder holds both names can no other call make a folder there.
 	unlessShared := func() error {
-		if !r.alone && (isFolder(from) || exchange && isFolder(to)) {
+		if r.alone {
+			return change()
+		}
+		if swapsFolder := exchange && isFolder(to); swapsFolder || isFolder(from) {
 			return errAlone
 		}
 		return change()

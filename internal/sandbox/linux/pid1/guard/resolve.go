@@ -183,7 +183,8 @@ func (w *walk) to(text string, follow bool) (entry, uint32, error) {
 		trimmed := strings.TrimRight(text, "/")
 		parent, name := path.Split(trimmed)
 		slash := len(trimmed) < len(text)
-		if name == "" || name == "." || name == ".." || slash && (follow || w.name.file) {
+		slashCounts := follow || w.name.file
+		if meansFolder := slash && slashCounts; name == "" || name == "." || name == ".." || meansFolder {
 			if w.name.file {
 				return entry{}, 0, errKernel
 			}

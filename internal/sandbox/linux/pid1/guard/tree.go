@@ -131,7 +131,7 @@ func (t *treeLock) leave() {
 func (t *treeLock) reconsider() {
 	if t.awaited() {
 		t.local.Lock()
-	} else if idle := !t.used.Swap(false); !idle && !t.stale() || !t.local.TryLock() {
+	} else if stillNeeded := t.used.Swap(false) && !t.stale(); stillNeeded || !t.local.TryLock() {
 		time.AfterFunc(turn, t.reconsider)
 		return
 	}

@@ -145,7 +145,9 @@ func (s *sockets) release(unusedFor time.Duration) {
 	defer s.mu.Unlock()
 	var open map[uint64]string
 	for inode, fresh := range s.fresh {
-		if found, err := inodeOf(fresh.seenAt); err == nil && found == inode || fresh.seenAt == "" && time.Since(fresh.made) < unusedFor {
+		found, err := inodeOf(fresh.seenAt)
+		stillThere, justMade := err == nil && found == inode, fresh.seenAt == "" && time.Since(fresh.made) < unusedFor
+		if stillThere || justMade {
 			continue
 		}
 		if open == nil {

@@ -59,7 +59,10 @@ func (b *broker) mayReach(tid int, to netip.AddrPort) error {
 		return unix.ENETUNREACH
 	}
 	local := policy.Target{Host: policy.Localhost, Port: to.Port()}
-	if to == netip.AddrPortFrom(loopback4(), b.ProxyPort) || b.hosts().Decide(local).Standing == policy.HostAllowed && (to.Addr() == loopback4() || to.Addr().Is6()) {
+	if to == netip.AddrPortFrom(loopback4(), b.ProxyPort) {
+		return nil
+	}
+	if isLocalhost := to.Addr() == loopback4() || to.Addr().Is6(); isLocalhost && b.hosts().Decide(local).Standing == policy.HostAllowed {
 		return nil
 	}
 	own, foreign, err := b.listenersOn(to.Port())

@@ -73,8 +73,8 @@ func (g *Gateway) Connect(c *notify.Call) (notify.Reply, bool) {
 		defer unix.Close(socket)
 		return notify.Fail(unix.Connect(socket, loopback(to.Addr().Is6(), false, g.cfg.StubPort))), true
 	case isTCP(protocol) && unconnected(socket):
-		patient := blocks(socket)
-		if !patient {
+		blocking := blocks(socket)
+		if !blocking {
 			if lane := g.lanesOf(c).find(to); lane != nil {
 				defer unix.Close(socket)
 				return notify.Fail(unix.Connect(socket, lane)), true
@@ -82,7 +82,7 @@ func (g *Gateway) Connect(c *notify.Call) (notify.Reply, bool) {
 		}
 		return notify.Later(func(c *notify.Call) notify.Reply {
 			defer unix.Close(socket)
-			return notify.Fail(g.route(c, socket, to, patient))
+			return notify.Fail(g.route(c, socket, to, blocking))
 		}), true
 	}
 	unix.Close(socket)
@@ -106,13 +106,13 @@ func (g *Gateway) isInside(to netip.AddrPort) bool {
 
 // route asks the supervisor for a connection, and gives it the other end of the
 // caller's socket.
-func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient bool) error {
-	line, err := g.open(g.cfg.CommandOf(c.TID), protocol.Gateway{Connect: to.String(), Patient: patient})
+func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, blocking bool) error {
+	line, err := g.open(g.cfg.CommandOf(c.TID), protocol.Gateway{Connect: to.String(), Blocking: blocking})
 	if err != nil {
 		return err
 	}
 	defer unix.Close(line)
-	err = awaitOutcome(c, line, patient)
+	err = awaitOutcome(c, line, blocking)
 	if g.lanesOf(c).note(to, err == nil); err != nil {
 		return err
 	}
@@ -127,17 +127,17 @@ func (g *Gateway) route(c *notify.Call, socket int, to netip.AddrPort, patient b
 	return outcome
 }
 
-// awaitOutcome returns the supervisor's answer. A signal to a patient caller ends
+// awaitOutcome returns the supervisor's answer. A signal to a blocking caller ends
 // the wait in success, and a later failure then closes the connection. EINTR
 // will not do: from connect it promises that the attempt goes on.
-func awaitOutcome(c *notify.Call, line int, patient bool) error {
+func awaitOutcome(c *notify.Call, line int, blocking bool) error {
 	for !readable(line, interruptCheck) {
 		// Before Linux 5.19 a signal takes the caller away without asking. To start
 		// again at each restart would never get anywhere under a fast timer.
 		if !c.Valid() {
 			return nil
 		}
-		if patient && c.Interrupted() != nil {
+		if blocking && c.Interrupted() != nil {
 			return nil
 		}
 	}

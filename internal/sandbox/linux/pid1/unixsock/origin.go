@@ -46,8 +46,11 @@ func (b *Broker) madeInside(fd int, path string, st *unix.Stat_t) bool {
 	const minorBits = 20
 	return slices.ContainsFunc(sockets, func(s bound) bool {
 		major, minor := s.file.device>>minorBits, s.file.device&(1<<minorBits-1)
-		return (b.owns == nil || b.owns(s.inode)) && s.file.inode == uint32(st.Ino) && s.file != file{} &&
-			(unix.Mkdev(major, minor) == st.Dev || superblock(path) == fmt.Sprintf("%d:%d", major, minor))
+		ours := b.owns == nil || b.owns(s.inode)
+		if !ours || s.file.inode != uint32(st.Ino) || s.file == (file{}) {
+			return false
+		}
+		return unix.Mkdev(major, minor) == st.Dev || superblock(path) == fmt.Sprintf("%d:%d", major, minor)
 	})
 }
 

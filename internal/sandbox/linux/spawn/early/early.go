@@ -23,7 +23,7 @@ func init() {
 			args, start = append(args, string(line[start:i])), i+1
 		}
 	}
-	if len(args) < 2 || args[1] != "run" && args[1] != "gate" && args[1] != "srt" {
+	if len(args) < 2 || !runsCommand(args[1]) {
 		return
 	}
 	reserveThreads()
@@ -43,6 +43,8 @@ func seemsToJoin(args []string) bool {
 	name, _ := syscall.Getenv("DEADBOLT_SESSION")
 	return name != ""
 }
+
+func runsCommand(name string) bool { return name == "run" || name == "gate" || name == "srt" }
 
 // growStack enlarges the main goroutine's stack while it is shallow. Doubling it four
 // times later, with its frames to adjust, takes a fiftieth of a start.

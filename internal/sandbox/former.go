@@ -1,4 +1,0 @@
-package sandbox
-
-// Session is the former name of Project.
-type Session = Project
