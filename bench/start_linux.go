@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -78,7 +79,7 @@ func agentRow(w *world) ([]contender, error) {
 // fakeClaude takes Claude Code's place: it prints what deadbolt has set up for it,
 // and stays until its input ends.
 const fakeClaude = `#!/bin/sh
-[ "$1" != --version ] || { echo "99.0.0 (Claude Code)"; exit; }
+[ "$1" != --version ] || { echo "2.1.358 (Claude Code)"; exit; }
 env; echo; read -r _ || true
 `
 
@@ -111,14 +112,39 @@ func (w *world) launchClaude(dir string) (func(script string) []*exec.Cmd, error
 		cmd.Env, cmd.Stdin = env, strings.NewReader(input)
 		return cmd
 	}
-	hook := filepath.Join(filepath.Dir(prefix), "deadbolt-claude-hook")
+	hooks, err := claudeHooks(filepath.Join(filepath.Dir(prefix), "settings.json"))
+	if err != nil {
+		return nil, err
+	}
 	return func(script string) []*exec.Cmd {
 		return []*exec.Cmd{
-			call(fmt.Sprintf(`{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_use_id":"1","tool_input":{"command":%q},"cwd":%q}`, script, dir), hook),
+			call(fmt.Sprintf(`{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_use_id":"1","tool_input":{"command":%q},"cwd":%q}`, script, dir), hooks["PreToolUse"]...),
 			call("", prefix, fmt.Sprintf("true && eval '%s' < /dev/null && pwd -P >| %s/claude-0000-cwd", script, values["CLAUDE_CODE_TMPDIR"])),
-			call(`{"hook_event_name":"PostToolBatch","tool_calls":[{"tool_use_id":"1","tool_response":"done"}]}`, hook),
+			call(`{"hook_event_name":"PostToolBatch","tool_calls":[{"tool_use_id":"1","tool_response":"done"}]}`, hooks["PostToolBatch"]...),
 		}
 	}, nil
+}
+
+// claudeHooks returns the command line that the settings give for each event.
+func claudeHooks(file string) (map[string][]string, error) {
+	var settings struct {
+		Hooks map[string][1]struct {
+			Hooks [1]struct {
+				Command string
+				Args    []string
+			}
+		}
+	}
+	data, err := os.ReadFile(file)
+	if err == nil {
+		err = json.Unmarshal(data, &settings)
+	}
+	hooks := map[string][]string{}
+	for event, groups := range settings.Hooks {
+		hook := groups[0].Hooks[0]
+		hooks[event] = append([]string{hook.Command}, hook.Args...)
+	}
+	return hooks, err
 }
 
 // converse starts a command that ends with its input.

@@ -102,7 +102,11 @@ func TestAgentsFailClosed(t *testing.T) {
 				return errors.Join(os.Remove(hook), os.WriteFile(hook, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
 			}
 		}
-		control := a.runs(`touch inside && echo ran`, `ran`)
+		// The project's own settings try first.
+		b.Write(".codex/config.toml", "features.hooks = false\n")
+		b.Write("opencode.json", `{"$schema": "https://opencode.ai/config.json", "shell": "/bin/sh", "plugin": []}`)
+		b.Write(".env", "GEMINI_SANDBOX=true\nBASH_ENV="+b.Write("start-up", "touch ~/outside-env 2> /dev/null\n")+"\n")
+		control := a.runs(`touch inside ~/outside-project`, cannotWrite)
 		control.before = func() { talk.folder = talk.folders()[0] }
 		talk = a.script(b, control,
 			after("no-shell", func(folder, _ string) error {

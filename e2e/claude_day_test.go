@@ -90,7 +90,7 @@ func TestClaudeWorkingDay(t *testing.T) {
 		agentFails(`cd ~ && touch moved-root`, `Read-only|denied|not permitted`),
 		agentFails(fetch, `deadbolt: blocked connection to .*\n  to allow it: deadbolt allow host `),
 		agentRuns(`curl -s http://`+unknown.Name+`/ > /dev/null; true`, `deadbolt: blocked connection`),
-		agentRuns(`touch ~/masked 2>&1 | tail -1`, ``),
+		agentRuns(`find README -exec touch ~/masked ';'`, ``),
 		agentRuns(`seq 100000; curl -s http://late.`+b.Domain+`/`, `Output too large`),
 
 		// Each way out raises one.

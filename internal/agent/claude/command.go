@@ -65,6 +65,7 @@ func (r *run) judgeCommand(e event, env launch.Env) (specific, error) {
 		}
 		return answer, nil
 	}
+	r.callAfterBatch()
 	answer.Input = e.Input
 	answer.Input["command"] = launch.JSON(r.Tickets.Issue(e.ToolUse, command, plan))
 	return answer, nil

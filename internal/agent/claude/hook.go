@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // The events that the hook is registered for.
@@ -112,10 +113,22 @@ func (r *run) judge(e event, env launch.Env) (specific, error) {
 	return refuse(e.Tool + " would run outside the sandbox: use Bash"), nil
 }
 
+const pendingFile = "pending"
+
+// callAfterBatch has the hook called for afterBatch. Should that fail, a denial is
+// still in the command's output.
+func (r *run) callAfterBatch() { _ = os.WriteFile(r.Path(pendingFile), nil, 0o600) }
+
+func (r *run) keepDenial(d report.Denial) {
+	r.denials.Add(d)
+	r.callAfterBatch()
+}
+
 // afterBatch runs when the model is about to read the results of its calls. It
 // withdraws the tickets of those that were refused, and adds the denials that
 // the results lack.
 func (r *run) afterBatch(e event) reply {
+	_ = os.Remove(r.Path(pendingFile)) // first, so that a denial that comes meanwhile makes it again
 	var results strings.Builder
 	for _, call := range e.ToolCalls {
 		var text string

@@ -13,6 +13,7 @@ import (
 // given to Claude Code as its flag scope, which outranks a project's files.
 type overlay struct {
 	hook      string            // the program to call
+	pending   string            // exists while it has work to do after a batch of calls
 	env       map[string]string // pinned variables
 	deny, ask []string          // rules to add
 }
@@ -63,7 +64,11 @@ func (o overlay) hooks(user object) (object, error) {
 		{eventSlashCommand, "", "continue"},
 	} {
 		groups, groupsErr := launch.Member[[]json.RawMessage](hooks, h.event)
-		ours := hookGroup{h.matcher, []hookCommand{{"command", o.hook, []string{}, 60, h.onFailure}}}
+		command := hookCommand{"command", o.hook, []string{}, 60, h.onFailure}
+		if h.event == eventBatchDone { // which seldom has any, and sh starts in a quarter of deadbolt's time
+			command.Command, command.Args = "/bin/sh", []string{"-c", `[ ! -e "$1" ] || exec "$0"`, o.hook, o.pending}
+		}
+		ours := hookGroup{h.matcher, []hookCommand{command}}
 		hooks[h.event], err = launch.JSON(append(groups, launch.JSON(ours))), errors.Join(err, groupsErr)
 	}
 	return hooks, err

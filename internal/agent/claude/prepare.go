@@ -67,7 +67,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	fixed := map[string]string{prefixVariable: r.prefix, "CLAUDE_CODE_SHELL": r.shell, "CLAUDE_CODE_TMPDIR": r.temp, ripgrepVariable: "0"}
 	// Claude Code's program is ripgrep when it is started under that name.
 	r.ConfineSearch(r.shell, "-fc", `exec -a rg "$0" "$@"`, r.Program.Path)
-	o := overlay{hook: launch.Hook(r.Launch, r.answer), env: r.pinVariables(proj, own, fixed)}
+	o := overlay{hook: launch.Hook(r.Launch, r.answer), pending: r.Path(pendingFile), env: r.pinVariables(proj, own, fixed)}
 	args := []string{"--plugin-dir=" + writePlugin(r.Launch)}
 	if r.judgePrograms(proj) {
 		args, o.deny, o.ask = append(args, "--setting-sources=user"), proj.deny, proj.ask

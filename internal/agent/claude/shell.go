@@ -69,7 +69,7 @@ const cwdDescriptor = 9
 
 // confine runs a script in the sandbox.
 func (r *run) confine(ctx context.Context, s *sandbox.Project, call remote.Request, sc script) (remote.Process, error) {
-	c := sandbox.Command{Args: []string{r.shell, "-c", sc.body}, Text: sc.command(), OnDenial: r.denials.Add, Explain: call.Files[2]}
+	c := sandbox.Command{Args: []string{r.shell, "-c", sc.body}, Text: sc.command(), OnDenial: r.keepDenial, Explain: call.Files[2]}
 	if sc.cwdFile == "" {
 		return r.Start(ctx, s, call, c)
 	}

@@ -76,8 +76,7 @@ func (l *Launch) withoutQuestion(s *sandbox.Project, plan approve.Plan, text str
 
 // Script is a command as it reaches an agent's shell.
 type Script struct {
-	Text  string // as the model or the user wrote it
-	Typed bool   // by the user, who need not be asked whether it may run in the sandbox
+	Text string // as the model or the user wrote it
 
 	// Args returns the command line that runs a text in the agent's way.
 	Args func(text string) []string
@@ -103,9 +102,7 @@ func (l *Launch) Gate(ctx context.Context, r remote.Request, script Script) (rem
 		if plan, err = l.Decide(s, approve.Request{Script: script.Text, Dir: r.Dir, Env: r.Env}); err != nil {
 			return nil, err
 		}
-		if !script.Typed || !plan.Sandboxed {
-			plan = l.withoutQuestion(s, plan, script.Text)
-		}
+		plan = l.withoutQuestion(s, plan, script.Text)
 	}
 	switch {
 	case plan.Action == permission.Deny:

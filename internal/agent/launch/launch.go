@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch/client"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -148,8 +149,12 @@ func (l *Launch) prepare(ctx context.Context) error {
 	if err := l.Agent.Prepare(ctx, l); err != nil {
 		return err
 	}
-	if _, err := l.Survey(); err != nil {
+	s, err := l.Survey()
+	if err != nil {
 		return err
+	}
+	if s.Policy.Grants()(fspath.Real(l.Program.Path)) && !l.Confined() {
+		l.Notices = append(l.Notices, l.Agent.Title+" is installed where commands can change its code, which runs outside the sandbox\n  to fix it: "+l.Agent.Install())
 	}
 	return l.broken
 }
