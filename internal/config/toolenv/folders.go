@@ -60,6 +60,9 @@ func redirects(s project.Dirs) []redirect {
 func Folders(s project.Dirs) []string {
 	gopath, modules := goFolders(s, s.Getenv)
 	standard := []string{cacheHome(s), configHome(s), s.Home + "/.local"}
+	if hasMicromamba(s) {
+		standard = append(standard, s.Home+"/.conda")
+	}
 	others := []string{mavenRepository(s), modules, pnpmStore(s), gopath + "/pkg", gopath + "/bin"}
 	if !exists(gopath + "/src") { // which holds projects
 		others = append(others, gopath)
@@ -94,6 +97,12 @@ func Folders(s project.Dirs) []string {
 		}
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(found)), func(dir string) bool { return policy.Below(dir, found) })
+}
+
+// hasMicromamba finds a tool that is a single file, and so has no folder until its
+// first environment. It fails unless it can list that in ~/.conda.
+func hasMicromamba(s project.Dirs) bool {
+	return s.Getenv("MAMBA_EXE") != "" || slices.ContainsFunc(filepath.SplitList(s.Getenv("PATH")), func(dir string) bool { return exists(dir + "/micromamba") })
 }
 
 // isUsersFolder is false for one that all users share, even if root runs this.
