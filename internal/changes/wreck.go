@@ -26,31 +26,52 @@ const (
 type wreck struct {
 	roots []string
 
-	repository string                // whose HEAD was removed
-	removed    map[string]pack.State // the user's files that were, up to maxCandidates
-	rewritten  map[string]pack.State // and those that were overwritten
-	count      int
-	reset      bool        // git has moved a branch, so what is overwritten is not merely edited
-	index      pack.Record // git's index, as the command found it
+	repository   string                // that was removed, even if another has taken its place
+	heads        map[string]bool       // the git folders whose HEAD from before has been touched
+	descriptions map[string]bool       // likewise
+	removed      map[string]pack.State // the user's files that were, up to maxCandidates
+	rewritten    map[string]pack.State // and those that were overwritten
+	count        int
+	reset        bool        // git has moved a branch, so what is overwritten is not merely edited
+	index        pack.Record // git's index, as the command found it
 }
 
 func (w *wreck) see(r *pack.Record) {
 	dir, name := policy.Parent(r.Path), path.Base(r.Path)
 	w.reset = w.reset || name == "ORIG_HEAD"
+	if strings.HasSuffix(dir, "/.git") && generated(dir, w.roots) == "" {
+		w.seeInGitFolder(r, dir, name)
+	}
 	switch {
 	case r.Content == pack.NotNeeded:
 	case isGitIndex(r.Path):
 		if w.index.Path == "" {
 			w.index = *r
 		}
-	case r.Op == pack.Remove && name == "HEAD" && strings.HasSuffix(dir, "/.git") && generated(dir, w.roots) == "":
-		w.repository = dir
 	case folded(r.Path, w.roots) != "":
 	case r.Op == pack.Remove:
 		w.count++
 		w.removed = bounded(w.removed, r)
 	default:
 		w.rewritten = bounded(w.rewritten, r)
+	}
+}
+
+// seeInGitFolder relies on git replacing HEAD but never removing it. A snapshot shows
+// only that there is another, and then the description tells, which git writes once.
+func (w *wreck) seeInGitFolder(r *pack.Record, dir, name string) {
+	if w.heads == nil {
+		w.heads, w.descriptions = map[string]bool{}, map[string]bool{}
+	}
+	switch old := r.Content != pack.NotNeeded; {
+	case old && name == "HEAD":
+		w.heads[dir] = true
+	case old && name == "description":
+		w.descriptions[dir] = true
+	}
+	removesHead := r.Op == pack.Remove && name == "HEAD"
+	if w.heads[dir] && (removesHead || w.descriptions[dir]) {
+		w.repository = dir
 	}
 }
 
@@ -69,7 +90,6 @@ func (w *wreck) verdict(r *Recording) string {
 	var what string
 	t := &tree{roots: w.roots}
 	defer t.close()
-	gone := func(path string) bool { s, err := t.stat(path); return err == nil && !s.Exists() }
 	// Git removes a file before it writes it. A snapshot shows only the result.
 	if w.reset && r.entry.Method == BySnapshot {
 		for path, state := range w.rewritten {
@@ -79,7 +99,7 @@ func (w *wreck) verdict(r *Recording) string {
 	switch {
 	case r.entry.Method == ByUndo:
 		return ""
-	case w.repository != "" && gone(w.repository+"/HEAD"):
+	case w.repository != "":
 		what = "the git repository in " + policy.Parent(w.repository)
 	case w.count < muchWork:
 		return ""
