@@ -38,7 +38,6 @@ type follower struct {
 	open  map[string]bool // files that were still open for writing
 	out   *os.File
 	notes *pack.Writer
-	err   error
 
 	files int // that have been kept, and their size
 	bytes int64
@@ -49,6 +48,7 @@ type pass struct {
 	*follower
 	final   bool  // no process is left that could write
 	ended   bool  // the command's own process has ended, so even open files are noted
+	onlyNew bool  // files that were open at the last look are not looked at
 	notPast int64 // a file that was changed later is somebody else's
 	seen    map[string]bool
 }
@@ -61,15 +61,16 @@ func (f *follower) advance(end int64, p pass) {
 		f.tree.need = toLook
 	}
 	defer f.tree.close()
-	open := f.open
-	f.open = map[string]bool{}
-	for path := range open {
-		p.note(path, false)
+	defer f.flush()
+	if open := f.open; !p.onlyNew || open == nil {
+		f.open = map[string]bool{}
+		for path := range open {
+			p.note(path, false)
+		}
 	}
 	for r, err := range pack.Records(f.pack, f.at) {
 		if err != nil {
-			f.err = cmp.Or(f.err, err)
-			return
+			return // whoever reads the entry is told
 		}
 		if r.At >= end || r.Status == pack.Pending && !p.final {
 			return
@@ -89,7 +90,7 @@ func (p *pass) decide(r *pack.Record) {
 	if r.Status = pack.Done; now.SameInode(r.State) {
 		r.Status = pack.Failed
 	}
-	p.err = cmp.Or(p.err, pack.SetStatus(p.pack, r.At, r.Status))
+	_ = pack.SetStatus(p.pack, r.At, r.Status) // it then counts as not made
 }
 
 func (p *pass) follow(r *pack.Record) {
@@ -139,8 +140,7 @@ func (p *pass) write(n pack.Name, s pack.State, keep bool) {
 			err = p.resume()
 		}
 		if err != nil {
-			p.err = cmp.Or(p.err, err)
-			return
+			return // a path without a note is judged by the time of its last change
 		}
 		p.notes = pack.NewWriter(p.out)
 	}
@@ -151,8 +151,18 @@ func (p *pass) write(n pack.Name, s pack.State, keep bool) {
 			source, p.files, p.bytes = file, p.files+1, p.bytes+s.Size
 		}
 	}
-	_, err := p.notes.Append(&pack.Record{Op: pack.Left, Time: time.Now().UnixNano(), State: s, Path: n.Path}, source, false)
-	p.err = cmp.Or(p.err, err)
+	note := pack.Record{Op: pack.Left, Time: time.Now().UnixNano(), State: s, Path: n.Path}
+	if source == nil {
+		p.notes.Gather(&note)
+	} else {
+		_, _ = p.notes.Append(&note, source, false) // likewise
+	}
+}
+
+func (f *follower) flush() {
+	if f.notes != nil {
+		f.notes.Flush()
+	}
 }
 
 // resume starts the notes, or cuts those of a killed supervisor back to the last whole one.

@@ -27,9 +27,9 @@ const (
 	heartbeat = 100 * time.Millisecond
 	grace     = 250 * time.Millisecond
 
-	// followEvery is also the least age of a record when it is followed, by which
-	// time its change has been made.
-	followEvery = time.Second
+	// followAfter is the least age of a record when it is followed, by which time its
+	// change has been made. What is younger when the command ends delays that end.
+	followAfter = time.Second
 
 	entryCost = 4096 // what an entry takes on the disk without its packs
 	minLimit  = 64 << 10
@@ -51,8 +51,13 @@ type Recording struct {
 	wreck    wreck
 	timer    *time.Timer
 	followed time.Time
-	aged     int64 // the pack's size at that time
-	charged  int64 // how much of it the ledger knows
+	sizes    []sizeAt // that the pack has had, and that have not been followed up to
+	charged  int64    // how much of the pack the ledger knows
+}
+
+type sizeAt struct {
+	size int64
+	at   time.Time
 }
 
 // Begin adds a command to the project's history, just before it starts. It returns
@@ -185,7 +190,7 @@ func (r *Recording) tick() {
 	}
 	next := heartbeat
 	if r.entry.Status != nil {
-		next = followEvery // only daemons are left, and may idle for days
+		next = followAfter // only daemons are left, and may idle for days
 	}
 	defer r.timer.Reset(next)
 	now := time.Now()
@@ -195,9 +200,16 @@ func (r *Recording) tick() {
 	}
 	grown := size(r.journal)
 	r.charge(grown)
-	if now.Sub(r.followed) >= followEvery {
-		r.follower.advance(r.aged, pass{})
-		r.followed, r.aged = time.Now(), grown
+	var aged int64
+	for r.sizes = append(r.sizes, sizeAt{grown, time.Now()}); now.Sub(r.sizes[0].at) >= followAfter; {
+		aged, r.sizes = r.sizes[0].size, r.sizes[1:]
+	}
+	// Files that were still open are looked at again less often.
+	if again := now.Sub(r.followed) >= followAfter; again || aged > r.follower.at {
+		r.follower.advance(aged, pass{onlyNew: !again})
+		if again {
+			r.followed = time.Now()
+		}
 	}
 }
 

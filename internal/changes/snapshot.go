@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,72 +63,6 @@ type seenFile struct {
 
 func (f *seenFile) unchanged(now pack.State) bool {
 	return f.State == now && !f.Recent || f.IsDir() && f.Mode == now.Mode
-}
-
-// scan lists the roots. Dependency and build folders come last, so that they are
-// the first to be left out. Given the earlier scan, it enters no folder that this
-// did not.
-func (s *Store) scan(t *tree, earlier map[string]*seenFile) index {
-	found := index{Files: make(map[string]*seenFile, len(earlier))}
-	matcher, budget, recent := s.policy.Matcher(), maxSnapshot, time.Now().Add(-clockTick).UnixNano()
-	if earlier != nil {
-		budget *= 2
-	}
-	var later []string
-	visit := func(n pack.Name, state pack.State) bool {
-		f := &seenFile{Path: n.Path, State: state, Recent: state.Ctime > recent}
-		first := found.Files[n.Path] == nil
-		if found.Files[n.Path] = f; !state.IsDir() {
-			return false
-		}
-		old := earlier[n.Path]
-		switch {
-		case old != nil && old.Opaque, n.Path == s.dirs.Temp, n.Path == s.dirs.Cache, !matcher.Read(n.Path).Allowed():
-			f.Opaque = true
-		case policy.Within(s.dirs.Home, n.Path), len(found.Files) > budget && (old == nil || !old.IsDir()):
-			f.Opaque, found.Cut = true, true
-		case first && generated(n.Path+"/-", t.roots) == n.Path:
-			later = append(later, n.Path)
-			return false
-		}
-		return !f.Opaque
-	}
-	unlisted := func(dir string) {
-		if f := found.Files[dir]; f != nil {
-			f.Opaque = true
-		}
-	}
-	for _, root := range s.snapshotRoots(t.roots) {
-		t.walk(root, visit, unlisted)
-	}
-	for _, dir := range later {
-		t.walk(dir, visit, unlisted)
-	}
-	for path, f := range found.Files {
-		if isPlaceholder(f, t.roots, matcher) {
-			delete(found.Files, path)
-			delete(found.Files, path+"/.gitignore")
-		}
-	}
-	return found
-}
-
-// isPlaceholder recognises what a sandbox has made for a mount, by its mark and by a
-// name that could need one. These come and go with the sandboxes, and are no command's doing.
-func isPlaceholder(f *seenFile, roots []string, matcher *policy.Matcher) bool {
-	if f.Mode&(unix.S_ISVTX|0o022) != unix.S_ISVTX {
-		return false
-	}
-	dotted := strings.Contains(f.Path[len(rootOf(f.Path, roots)):], "/.")
-	return dotted || matcher.Pinned(f.Path) != nil
-}
-
-// snapshotRoots puts the project first, also where it lies in a root that is too large to scan.
-func (s *Store) snapshotRoots(roots []string) []string {
-	if root := rootOf(s.dirs.Project, roots); root != "" && policy.Within(s.dirs.Home, root) && root != s.dirs.Project {
-		return append([]string{s.dirs.Project}, roots...)
-	}
-	return roots
 }
 
 func readSnapshot(stem string) *snapshot {

@@ -18,7 +18,7 @@ const (
 	smallContent = 64 << 10
 	block        = 4096
 
-	// Content leaves this much of the disk free, or a tenth of a small disk.
+	// Content leaves this much of the disk and of a quota free, or a tenth of a small one.
 	diskReserve = 512 << 20
 	diskRecheck = 1 << 20 // bytes between two looks
 )
@@ -26,7 +26,7 @@ const (
 // ErrLimit says that a pack has no room for something.
 var ErrLimit = errors.New("the history has no room")
 
-var errDisk = errors.New("the disk is nearly full")
+var errDisk = errors.New("the disk or your quota is nearly full")
 
 // Unsaved words a loss for the user. Without a path, it is of all changes.
 func Unsaved(path string, why error) string {
@@ -47,10 +47,11 @@ func Unsaved(path string, why error) string {
 type Writer struct {
 	file *os.File
 
-	mu     sync.Mutex
-	header Header
-	end    int64
-	buf    []byte
+	mu       sync.Mutex
+	header   Header
+	end      int64
+	buf      []byte
+	gathered []byte // records that end at end, and have yet to be written
 
 	diskEnd, lookAgain int64 // the size that the disk allows, and until when that is believed
 	failure            error // why no more records are taken
@@ -73,7 +74,7 @@ func NewWriter(f *os.File) *Writer {
 func (w *Writer) Append(r *Record, source io.Reader, generated bool) (lost, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.failure != nil {
+	if w.flush(); w.failure != nil {
 		return nil, w.failure
 	}
 	if source != nil {
@@ -93,6 +94,53 @@ func (w *Writer) Append(r *Record, source io.Reader, generated bool) (lost, err 
 	return lost, w.failure
 }
 
+// Gather is Append for a record without content that need not be written until Flush.
+func (w *Writer) Gather(r *Record) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.gathered) > smallContent {
+		w.flush()
+	}
+	if w.failure != nil {
+		return
+	}
+	size, err := w.place(r)
+	if w.failure = err; err != nil {
+		w.mark(LostRecords)
+		return
+	}
+	at := len(w.gathered)
+	w.gathered, w.end = append(w.gathered, make([]byte, size)...), r.End()
+	r.head(w.gathered[at:])
+}
+
+// Flush writes what has been gathered. The header tells of a failure.
+func (w *Writer) Flush() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.flush()
+}
+
+func (w *Writer) flush() {
+	if len(w.gathered) == 0 {
+		return
+	}
+	if _, err := w.file.WriteAt(w.gathered, w.end-int64(len(w.gathered))); err != nil {
+		w.failure = err // a reader stops at what is not whole
+		w.mark(LostRecords)
+	}
+	w.gathered = w.gathered[:0]
+}
+
+// place puts r at the end, without content, and returns its size.
+func (w *Writer) place(r *Record) (size int, err error) {
+	size = headSize + len(r.Path) + len(r.To)
+	if r.At, r.DataAt, r.DataSize = w.end, w.end+int64(size), 0; r.DataAt > w.header.Limit {
+		return 0, ErrLimit
+	}
+	return size, nil
+}
+
 // room lets no file take more than half of what is left, so that a few large ones
 // cannot crowd out many small ones, and keeps the last eighth for bare records.
 func (w *Writer) room(size int64, generated bool) error {
@@ -105,6 +153,9 @@ func (w *Writer) room(size int64, generated bool) error {
 		if unix.Fstatfs(int(w.file.Fd()), &fs) == nil && fs.Blocks > 0 {
 			unit := int64(fs.Bsize) //nolint:unconvert // The type differs between systems.
 			w.diskEnd = w.end + int64(fs.Bavail)*unit - min(diskReserve, int64(fs.Blocks)*unit/10)
+		}
+		if quota, used := userQuota(int(w.file.Fd())); quota > 0 {
+			w.diskEnd = min(w.diskEnd, w.end+quota-used-min(diskReserve, quota/10))
 		}
 	}
 	limit := w.header.Limit - w.header.Limit/8
@@ -121,11 +172,10 @@ func (w *Writer) room(size int64, generated bool) error {
 	return nil
 }
 
-func (w *Writer) write(r *Record, source io.Reader) (err error) {
-	size := headSize + len(r.Path) + len(r.To)
-	r.At, r.DataAt, r.DataSize = w.end, w.end+int64(size), 0
-	if r.DataAt > w.header.Limit {
-		return ErrLimit
+func (w *Writer) write(r *Record, source io.Reader) error {
+	size, err := w.place(r)
+	if err != nil {
+		return err
 	}
 	w.buf = slices.Grow(w.buf[:0], size+smallContent)[:size]
 	switch {

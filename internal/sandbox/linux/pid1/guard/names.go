@@ -96,7 +96,7 @@ func (r *request) unlink(o operand, flags int) error {
 		return err
 	}
 	if flags != 0 {
-		defer r.recent.forget(false)
+		defer r.recent.drop(e.path)
 	}
 	if r.isGranted(e) {
 		return r.removeGranted(e, flags)

@@ -41,13 +41,13 @@ type folder struct {
 }
 
 // slotOf keeps a folder apart from those above it, which a mkdir -p goes through.
-func (c *recent) slotOf(tid int, text string) int {
-	return (tid*7 + strings.Count(text, "/")) % len(c.slots)
+func (c *recent) slotOf(tid, start int, text string) int {
+	return (tid*7 + max(0, start) + strings.Count(text, "/")) % len(c.slots)
 }
 
 // recall returns the folder that text named for this thread before, if it still does.
 func (w *walk) recall(text string) (folder, bool) {
-	c, slot := &w.recent, w.recent.slotOf(w.call.TID, text)
+	c, slot := &w.recent, w.recent.slotOf(w.call.TID, w.name.dir, text)
 	c.mu.Lock()
 	f := c.slots[slot]
 	if f == nil || f.tid != w.call.TID || f.start != w.name.dir || f.text != text || time.Since(f.found) > recentFor {
@@ -64,10 +64,12 @@ func (w *walk) recall(text string) (folder, bool) {
 // keep offers the folder that was opened last to later calls.
 func (w *walk) keep(text string, f folder, found time.Time) {
 	var st unix.Stat_t
+	if text == "" && w.name.dir != unix.AT_FDCWD {
+		// A copy of the caller's own descriptor would keep its locks alive.
+		f.dir, _ = w.hold(unix.Openat(f.dir, ".", folderFlags, 0)) // it is then not the last
+	}
 	last := len(w.held) - 1
-	// A copy of the caller's own descriptor would keep its locks alive.
-	theirs := text == "" && w.name.dir != unix.AT_FDCWD
-	if theirs || last < 0 || w.held[last] != f.dir || unix.Fstat(f.dir, &st) != nil {
+	if last < 0 || w.held[last] != f.dir || unix.Fstat(f.dir, &st) != nil {
 		return
 	}
 	w.held = w.held[:last]
@@ -77,7 +79,7 @@ func (w *walk) keep(text string, f folder, found time.Time) {
 func (c *recent) put(f *recentFolder) {
 	c.mu.Lock()
 	if f.found.After(c.epoch) {
-		slot := &c.slots[c.slotOf(f.tid, f.text)]
+		slot := &c.slots[c.slotOf(f.tid, f.start, f.text)]
 		f, *slot = *slot, f
 		if !c.armed {
 			c.armed = true
@@ -90,7 +92,19 @@ func (c *recent) put(f *recentFolder) {
 	}
 }
 
-// forget follows every call that may have moved or removed a folder.
+// drop follows the removal of a folder, which was empty.
+func (c *recent) drop(path string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, f := range c.slots {
+		if f != nil && f.folder.path == path {
+			_ = unix.Close(f.folder.dir)
+			c.slots[i] = nil
+		}
+	}
+}
+
+// forget follows every call that may have moved a folder.
 func (c *recent) forget(timer bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
