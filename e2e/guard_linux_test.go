@@ -134,3 +134,17 @@ func BenchmarkGuard(b *testing.B) {
 		})
 	}
 }
+
+// The guard keeps a busy writer on one processor while it takes each file.
+func TestBusyWriterKeepsItsProcessorsAndUmask(t *testing.T) {
+	testbed.Needs(t, "bash")
+	t.Parallel()
+	const script = `allowed() { while read -r key value; do [ $key != Cpus_allowed: ] || now=$value; done < /proc/$$/status; }
+		allowed; first=$now
+		for n in {1..40}; do
+			for i in {1..25}; do umask 077; : > private$n-$i; umask 022; : > public$n-$i; done
+			allowed; [ $now = $first ] || exit
+		done
+		find . -name 'private*' ! -perm 600 -o -name 'public*' ! -perm 644`
+	testbed.New(t).Deadbolt("run", "bash", "-c", script).OK().Lacks("private|public")
+}

@@ -31,6 +31,7 @@
 //     bind init.
 //   - F_GETFL shows O_NOFOLLOW, and audit tools name init as the process that
 //     made a file.
+//   - Seen from another process, a writer's CPU affinity narrows for an instant.
 //   - Another process's /proc/PID/fd and /proc/PID/cwd cannot be used to write
 //     into the project.
 //   - Capabilities in a nested user namespace do not override the modes of files

@@ -21,7 +21,11 @@ type Call struct {
 	attempt *attempt // nil unless its restart has to be recognised
 	surplus bool     // too many calls wait off the workers
 	shared  bool     // a signal for the whole process was pending at the last look
-	buf     [unix.PathMax]byte
+
+	affinity       affinity
+	singleThreaded bool // known to be, from a look at its umask
+
+	buf [unix.PathMax]byte
 }
 
 // Int returns an argument that the kernel reads as an int.

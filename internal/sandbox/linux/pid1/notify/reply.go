@@ -82,7 +82,7 @@ func (c *Call) handOver(r Reply) Reply {
 	if r.kind != replyFile {
 		return r
 	}
-	theirs, err := c.addFD(int(r.value), r.cloexec)
+	theirs, err := c.addFDNearby(int(r.value), r.cloexec)
 	if r.then != nil {
 		err = r.then(err)
 	}

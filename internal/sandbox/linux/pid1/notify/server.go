@@ -44,6 +44,8 @@ type Server struct {
 	workers, busy, calm, later atomic.Int32
 	received                   atomic.Uint64
 	watching, turns            atomic.Bool
+	hasTurns                   bool // the kernel knows of them
+	anchor                     anchor
 }
 
 // Handle sets the handler for a system call. It must be called before Start.
@@ -62,22 +64,22 @@ func (s *Server) Start(listener int, fail func(error)) {
 	if !seccomp.HasKillableWait() {
 		s.restarts = new(restarts)
 	}
-	s.takeTurns(true)
+	s.hasTurns = s.takeTurns(true)
 	s.addWorker()
 }
 
 // takeTurns has caller and worker wake each other on one processor, which is the
 // fastest way for one writer, but would draw several onto that processor too.
 // Before Linux 6.6 the flag is unknown, and calls are only slower.
-func (s *Server) takeTurns(on bool) {
+func (s *Server) takeTurns(on bool) (known bool) {
 	if s.turns.Swap(on) == on {
-		return
+		return s.hasTurns
 	}
 	flags := 0
 	if on {
 		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
 	}
-	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
+	return unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) == nil
 }
 
 func (s *Server) addWorker() {
@@ -88,6 +90,7 @@ func (s *Server) addWorker() {
 func (s *Server) work() {
 	call := &Call{server: s, threads: new(threadCache)}
 	defer call.threads.close()
+	defer call.unbind()
 	for {
 		switch err := call.receive(); {
 		case err == nil:
@@ -109,7 +112,9 @@ func (s *Server) serve(call *Call) {
 	if s.received.Add(1)%yieldCalls == 0 {
 		// The runtime's monitor polls feverishly while one goroutine seems to hog.
 		defer runtime.Gosched()
+		defer call.unbind()
 	}
+	call.arrived()
 	if s.busy.Add(1) > 1 {
 		s.calm.Store(0)
 	}
@@ -153,7 +158,8 @@ func (s *Server) watch() {
 			leaveIdleProcessor(int(workers) + 1)
 			s.addWorker()
 		}
-		s.takeTurns(s.workers.Load() == 1)
+		alone := s.workers.Load() == 1
+		s.anchor.want(s.takeTurns(alone) && alone && received-last >= briskCalls)
 		if received != last || busy > 0 {
 			last, quiet = received, 0
 		}

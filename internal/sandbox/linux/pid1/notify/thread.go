@@ -144,6 +144,7 @@ func (c *Call) Umask() (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	c.singleThreaded = bytes.Contains(status, []byte("\nThreads:\t1\n"))
 	mask, err := field(status, "\nUmask:\t", 8)
 	return int(mask), err
 }
