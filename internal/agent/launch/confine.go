@@ -87,7 +87,9 @@ func (l *Launch) LoadForAgent() (*sandbox.Project, error) {
 	}
 	o := l.Options
 	f := &o.Flags
-	f.Settings, f.Engine = slices.Concat(f.Settings, extra.Settings), extra.Engine
+	// In a layer, a command could plant a program for the agent to run, such as ~/.local/bin/git.
+	noLayers := []string{`{"sandbox": {"filesystem": {"layers": false}}}`}
+	f.Settings, f.Engine = slices.Concat(f.Settings, extra.Settings, noLayers), extra.Engine
 	f.AllowWrite, f.DenyWrite = slices.Concat(f.AllowWrite, extra.AllowWrite), slices.Concat(f.DenyWrite, extra.DenyWrite)
 	f.AllowRead, f.DenyRead = slices.Concat(f.AllowRead, extra.AllowRead), slices.Concat(f.DenyRead, extra.DenyRead)
 	f.AllowHosts = slices.Concat(needs.Hosts, hosts, extra.AllowHosts)

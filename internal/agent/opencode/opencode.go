@@ -127,11 +127,13 @@ func needs(l *launch.Launch) launch.Needs {
 	data := filepath.Join(l.Dirs.Dir("XDG_DATA_HOME", ".local/share"), "opencode")
 	state := filepath.Join(l.Dirs.Dir("XDG_STATE_HOME", ".local/state"), "opencode")
 	config := filepath.Join(l.Dirs.Dir("XDG_CONFIG_HOME", ".config"), "opencode")
+	cache := filepath.Join(l.Dirs.Dir("XDG_CACHE_HOME", ".cache"), "opencode")
 	return launch.Needs{
 		Folders:  append(launch.Under(data, "log", "storage", "tool-output", "plans"), state),
 		Files:    append(launch.Under(data, "auth.json*", "mcp-auth.json*", "opencode*.db*"), filepath.Join(config, ".gitignore*")),
 		Settings: launch.Under(config, "opencode.json", "opencode.jsonc"),
-		Present:  append(launch.Under(data, "repos"), config),
+		Present:  append(launch.Under(data, "repos"), config, filepath.Join(cache, "bin")),
+		Keep:     []string{"XDG_CACHE_HOME"},
 		Hosts:    append([]string{"models.opencode.ai"}, launch.ProviderHosts...),
 		BaseURLs: []string{"ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"},
 	}
