@@ -65,8 +65,10 @@ func sized(send func(w io.Writer, most int64) (int64, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		left, err := strconv.ParseInt(r.PathValue("size"), 10, 64)
 		w.Header().Set("Content-Length", fmt.Sprint(left))
-		for sent := int64(0); left > 0 && err == nil; left -= sent {
+		for left > 0 && err == nil {
+			var sent int64
 			sent, err = send(w, left)
+			left -= sent
 		}
 	}
 }

@@ -63,7 +63,7 @@ func (p *Proxy) serveRequest(c *client, w http.ResponseWriter, r *http.Request) 
 	if p.inspects(t) {
 		p.cfg.Inspect.Request(w, r, t, to)
 	} else {
-		forward(w, r, to)
+		forward(w, r, to, &responseBuffers{client: c.Conn, lent: &p.bulkBuffers})
 	}
 }
 
@@ -92,7 +92,7 @@ func (p *Proxy) approveRequest(c *client, r *http.Request) (policy.Target, error
 }
 
 // forward relays one exchange, changing only what belongs to a single hop.
-func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
+func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper, buffers *responseBuffers) {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // or the server would guess one
 	upload := &upload{ReadCloser: r.Body}
@@ -105,20 +105,53 @@ func forward(w http.ResponseWriter, r *http.Request, to http.RoundTripper) {
 		}
 	}
 	(&httputil.ReverseProxy{
-		ModifyResponse: func(*http.Response) error {
+		ModifyResponse: func(response *http.Response) error {
 			closeIfEarly()
+			buffers.size = response.ContentLength
 			return nil
 		},
 		Rewrite:       forwarded.Keep,
 		Transport:     to,
 		FlushInterval: -1,
-		BufferPool:    bufferPool{},
+		BufferPool:    buffers,
 		ErrorLog:      log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			closeIfEarly()
 			replyError(w, err)
 		},
 	}).ServeHTTP(w, r)
+}
+
+const (
+	bulkBufferSize = 512 << 10
+	maxBulkBuffers = 8
+)
+
+// responseBuffers gives a large response a large buffer, which saves system calls.
+type responseBuffers struct {
+	client net.Conn
+	size   int64         // of the response
+	lent   *atomic.Int32 // counts the proxy's large buffers
+}
+
+func (r *responseBuffers) Get() []byte {
+	if r.size <= bulkBufferSize {
+		return bufferPool{}.Get()
+	}
+	if r.lent.Add(1) > maxBulkBuffers {
+		r.lent.Add(-1)
+		return bufferPool{}.Get()
+	}
+	tuneIfLocal(r.client)
+	return make([]byte, bulkBufferSize)
+}
+
+func (r *responseBuffers) Put(b []byte) {
+	if len(b) == bulkBufferSize {
+		r.lent.Add(-1)
+	} else {
+		bufferPool{}.Put(b)
+	}
 }
 
 // upload is a request's body that knows whether it has been read to the end.

@@ -107,7 +107,7 @@ func TestInspectTakesOverOnlyWhatItWants(t *testing.T) {
 		},
 		Request: func(w http.ResponseWriter, r *http.Request, _ policy.Target, upstream http.RoundTripper) {
 			r.URL.Path = "/inspected"
-			forward(w, r, upstream)
+			forward(w, r, upstream, new(responseBuffers))
 		},
 	}}, "a.test", "plain.test", "local.test")
 	f.dns["local.test"] = []string{"127.0.0.1"}
@@ -119,4 +119,34 @@ func TestInspectTakesOverOnlyWhatItWants(t *testing.T) {
 	}
 	f.wantStatus("other.test:80", http.StatusForbidden)
 	expect(t, f.send(connectRequest("local.test:80")+"early"), established+"earlyblocked connection to local.test:80")
+}
+
+func TestMoreLargeResponsesThanLargeBuffers(t *testing.T) {
+	f := newFixture(t, Config{}, "a.test")
+	body := strings.Repeat("0123456789", bulkBufferSize/4)
+	rest := make(chan struct{})
+	f.serveHTTP(80, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+		_, _ = io.WriteString(w, body[:bufferSize])
+		<-rest
+		_, _ = io.WriteString(w, body[bufferSize:])
+	})
+	var readers []*bufio.Reader
+	for range maxBulkBuffers + 2 {
+		reader := bufio.NewReader(f.send("GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n"))
+		_, _ = reader.Peek(1024) // a part of the body, so the response has its buffer
+		readers = append(readers, reader)
+	}
+	if lent := f.proxy.bulkBuffers.Load(); lent != maxBulkBuffers {
+		t.Errorf("%d large buffers are lent, not %d", lent, maxBulkBuffers)
+	}
+	close(rest)
+	for _, reader := range readers {
+		if got, err := io.ReadAll(reader); err != nil || !strings.HasSuffix(string(got), "\r\n\r\n"+body) {
+			t.Errorf("got %d bytes for a body of %d: %v", len(got), len(body), err)
+		}
+	}
+	if lent := f.proxy.bulkBuffers.Load(); lent != 0 {
+		t.Errorf("%d large buffers were not given back", lent)
+	}
 }

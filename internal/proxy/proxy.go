@@ -105,11 +105,12 @@ type Proxy struct {
 
 	transport, secureTransport func() *http.Transport
 
-	open       atomic.Int64
-	largeHeads atomic.Int32
-	listening  group // accept loops
-	sending    group // connections whose client may have sent something undelivered
-	serving    group // all connections
+	open        atomic.Int64
+	largeHeads  atomic.Int32
+	bulkBuffers atomic.Int32
+	listening   group // accept loops
+	sending     group // connections whose client may have sent something undelivered
+	serving     group // all connections
 }
 
 // New checks the configuration. It opens nothing and starts no goroutine.

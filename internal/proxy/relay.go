@@ -77,10 +77,10 @@ func (p *Proxy) copy(dst, src net.Conn, n int64) error {
 	for moved := 0; n > 0; n -= int64(moved) {
 		// Splicing pays only in bulk, and the last transfer is the best guess.
 		if spliceable && moved >= bufferSize/2 {
-			if !tuned && isLocal(dst) {
-				tuneForBulk(to)
+			if !tuned {
+				tuned = true
+				tuneIfLocal(dst)
 			}
-			tuned = true
 			moved, err = p.pipes.splice(to, from, n)
 			if errors.Is(err, errors.ErrUnsupported) {
 				moved, err = copyOnce(dst, from, n)
@@ -95,9 +95,12 @@ func (p *Proxy) copy(dst, src net.Conn, n int64) error {
 	return nil
 }
 
-func isLocal(c net.Conn) bool {
-	peer, ok := c.RemoteAddr().(*net.TCPAddr)
-	return ok && peer.IP.IsLoopback()
+// tuneIfLocal prepares a connection over loopback for much data.
+func tuneIfLocal(c net.Conn) {
+	peer, isTCP := c.RemoteAddr().(*net.TCPAddr)
+	if socket, err := rawSocket(c); err == nil && isTCP && peer.IP.IsLoopback() {
+		tuneForBulk(socket)
+	}
 }
 
 func rawSocket(c net.Conn) (syscall.RawConn, error) {
