@@ -27,7 +27,7 @@ func Installed(ctx context.Context, options sandbox.Options) []doctor.Agent {
 		}
 	}
 	all := All()
-	found := make([]doctor.Agent, len(all))
+	found := make([]doctor.Agent, len(all)+len(withoutLauncher))
 	var asking sync.WaitGroup
 	for i, a := range all {
 		if program, err := a.Locate(); err == nil {
@@ -35,9 +35,9 @@ func Installed(ctx context.Context, options sandbox.Options) []doctor.Agent {
 		}
 	}
 	asking.Wait()
-	for _, name := range withoutLauncher {
+	for i, name := range withoutLauncher {
 		if program, err := (launch.Agent{Name: name}).Locate(); err == nil {
-			found = append(found, doctor.Agent{Name: name, Path: program.Path, Detail: "has no launcher: give it deadbolt mcp, or put it in deadbolt run"})
+			found[len(all)+i] = doctor.Agent{Name: name, Path: program.Path, Detail: "has no launcher: give it deadbolt mcp, or put it in deadbolt run"}
 		}
 	}
 	return slices.DeleteFunc(found, func(a doctor.Agent) bool { return a.Name == "" })
