@@ -33,3 +33,11 @@ func TestParseSockets(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestParseFootprint(t *testing.T) {
+	usage := make([]byte, resourceUsageSize)
+	usage[64], usage[74] = 1, 1 // the resident size comes first
+	if got := parseFootprint(usage); got != 1<<16 || parseFootprint(nil) != 0 {
+		t.Errorf("got %d", got)
+	}
+}
