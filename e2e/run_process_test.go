@@ -152,13 +152,13 @@ func TestRunDescriptors(t *testing.T) {
 	}
 
 	// Opening /dev/stdin again must not give more than the descriptor does.
-	input := b.Write("~/input", "mine\n")
+	input := b.Write("~/in/input", "mine\n")
 	cmd := b.Command("deadbolt", "run", "-c", "cat; echo evil >> /dev/stdin || echo evil >> /proc/self/fd/0 || chmod 777 /dev/stdin; true")
 	cmd.Stdin = open(input)
-	before := b.Tree("~/")
+	before := b.Tree("~/in")
 	b.Start(cmd).Wait().OK().Out("mine")
-	if line := func(tree string) string { _, rest, _ := strings.Cut("\n"+tree, "\ninput "); return rest }; line(b.Tree("~/")) != line(before) {
-		t.Errorf("standard input was %q and is %q", line(before), line(b.Tree("~/")))
+	if after := b.Tree("~/in"); after != before {
+		t.Errorf("standard input was %q and is %q", before, after)
 	}
 
 	// A folder on standard input must not lead round the mounts.

@@ -53,13 +53,15 @@ func Find(s project.Dirs, p *policy.Policy) (found []Repository) {
 			byTop[own.Top] = &Repository{Repo: own, byPattern: true}
 		}
 	}
-	if len(paths) == 0 && len(byTop) == 0 {
+	held := hiddenPlaceholders(p, inRoots)
+	if paths = append(paths, held...); len(paths) == 0 && len(byTop) == 0 {
 		return nil
 	}
 	slices.Sort(paths)
 	matcher := p.Matcher()
 	for _, path := range slices.Compact(paths) {
-		if _, exists := fspath.Type(path); !exists || !inRoots(path) || !hides(p, matcher, path) {
+		_, exists := fspath.Type(path)
+		if there := exists || slices.Contains(held, path); !there || !inRoots(path) || !hides(p, matcher, path) {
 			continue
 		}
 		if r, ok := repo.Find(policy.Parent(path)); ok {
@@ -75,6 +77,21 @@ func Find(s project.Dirs, p *policy.Policy) (found []Repository) {
 		}
 	}
 	return found
+}
+
+// hiddenPlaceholders returns the hidden paths at which an engine without the guard puts
+// a placeholder if nothing is there. Git cannot read the .gitignore in such a one.
+func hiddenPlaceholders(p *policy.Policy, inRoots func(string) bool) (paths []string) {
+	if p.Abilities.ChecksWrites {
+		return nil
+	}
+	matcher := p.Matcher()
+	for _, r := range slices.Concat(p.Files.Protect, p.Files.DenyWrite, p.Files.DenyRead) {
+		if r.Glob == "" && inRoots(r.Base) && !matcher.Read(r.Base).Allowed() && matcher.Sealed(r.Base) {
+			paths = append(paths, r.Base)
+		}
+	}
+	return paths
 }
 
 func hides(p *policy.Policy, matcher *policy.Matcher, path string) bool {
