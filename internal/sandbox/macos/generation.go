@@ -87,6 +87,9 @@ func (g *generation) follow(lose func([]*command)) {
 	g.mu.Unlock()
 	if !expected {
 		lose(slices.Clone(commands))
+		for _, c := range slices.DeleteFunc(slices.Clone(commands), (*command).hasReturned) {
+			c.spec.Notice("the session's keeper was killed, and the command ends with it")
+		}
 	}
 	g.control.Close()
 	if _, err := g.keeper.Wait(); err != nil {

@@ -202,7 +202,11 @@ func TestLostKeeperIsReplaced(t *testing.T) {
 	}
 	s.expectAlive(t, pid, true)
 
+	running := s.command("exec sleep 120")
+	p := running.start(t)
 	must(t, syscall.Kill(g.keeper.pid, syscall.SIGKILL))
+	wait(t, p)
+	running.expectNotice(t, "the session's keeper was killed")
 	<-g.over
 	s.expectAlive(t, pid, false)
 	next := s.command("echo ran")
