@@ -145,6 +145,10 @@ func (r *request) noteWay(e entry) error {
 func (r *request) admitAt(e entry, at place, kind uint32, n need) error {
 	if kind == unix.S_IFLNK {
 		if d, refused := r.refusesLink(e); refused {
+			// A folder that cannot be searched may be anything, but the kernel refuses too.
+			if err := e.barred(); err != nil {
+				return err
+			}
 			return r.refuse(e, n, d)
 		}
 	}

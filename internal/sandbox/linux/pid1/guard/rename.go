@@ -120,7 +120,7 @@ func gitZone(path string) int {
 
 // renameWithCare looks at what is moved. It is done if it has made the change.
 func (r *request) renameWithCare(from, to entry, at place, flags uint) (done bool, err error) {
-	if err := r.exclusive(); err != nil {
+	if err := cmp.Or(r.exclusive(), to.barred()); err != nil {
 		return false, err
 	}
 	kind, err := from.kind()
