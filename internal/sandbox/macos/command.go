@@ -5,6 +5,7 @@ package macos
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -99,7 +100,11 @@ func (c *command) order(control *line, theirs *os.File) error {
 		return fmt.Errorf("hand over the command: %w", err)
 	}
 	e, fds, err := c.expect(control)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		// The command may have run, and killed its parent at once. follow ends it.
+		spec.Notice("the command's leader died, and the command ends with it")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if c.pid = e.Started; spec.Terminal == nil || len(fds) != 1 || unix.SetNonblock(fds[0], true) != nil {
