@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/held"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
@@ -17,6 +18,7 @@ type Status struct {
 	Project string `json:"project"`
 	Engine  Engine `json:"engine"`
 	Undo    Undo   `json:"undo"`
+	Held    int    `json:"held"` // the changes that wait for review
 
 	Resources Resources `json:"resources"`
 	Sessions  string    `json:"sessions"` // what differs in one from the host
@@ -92,7 +94,7 @@ func (a *Explainer) Status() Status {
 		Version: version, Project: s.Dirs.Project, home: s.Dirs.Home,
 		Mode: commands.Mode.Value.String(), EscapeHatch: !commands.NoEscape.Value,
 		AsksAboutHosts: !s.Policy.Network.Strict.Value && !s.Policy.SRT,
-		Files:          []File{}, Rules: a.rules(), BuiltIn: a.builtIn(), Undo: a.undo(),
+		Files:          []File{}, Rules: a.rules(), BuiltIn: a.builtIn(), Undo: a.undo(), Held: held.Count(s.Dirs),
 		Withheld: append([]string{}, toolenv.Withheld(s.Dirs.Env, s.Policy)...),
 		Warnings: append([]string{}, s.Settings.Warnings...),
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/held"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -58,6 +59,9 @@ func (s Status) writeSummary(b *strings.Builder) {
 	row("Undo", s.Undo.summary())
 	for _, weaker := range s.Undo.Weaker {
 		row("", weaker)
+	}
+	if s.Held > 0 {
+		row("Review", held.Counted(s.Held)+": deadbolt review")
 	}
 	row("Resources", s.Resources.summary())
 	if s.Sessions != "" {

@@ -18,9 +18,11 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch/client"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/held"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session"
@@ -114,12 +116,20 @@ func run(ctx context.Context, l *Launch) (_ engine.Exit, err error) {
 	for _, notice := range l.Notices {
 		fmt.Fprintln(os.Stderr, "deadbolt:", notice)
 	}
+	defer l.recallHeld()
 	if l.Confined() {
 		return l.runConfined(ctx)
 	}
 	cmd := exec.Command(l.Program.Path, l.Args...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = l.Env, os.Stdin, os.Stdout, os.Stderr
 	return supervise(cmd, signals)
+}
+
+// recallHeld tells the user, who may never have read what the model was told.
+func (l *Launch) recallHeld() {
+	if n := held.Count(l.Dirs); n > 0 {
+		fmt.Fprint(os.Stderr, "deadbolt: "+held.Counted(n)+" for your review\n"+report.HeldRemedy)
+	}
 }
 
 func (l *Launch) findProgram(ctx context.Context) (err error) {

@@ -24,6 +24,7 @@ const (
 	Put                   // the file sent along, or a link to Other, takes the name, with the Flags of renameat2
 	Config                // likewise, for a git config that is not harmless
 	Rename                // the protected name Other takes the name, with the same Flags
+	Take                  // the content goes into the file sent along, and the name is removed
 	Symlink               // to Other
 	Unlink
 	Mkdir // with Mode

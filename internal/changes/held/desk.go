@@ -86,11 +86,11 @@ func (d *Desk) Begin(c *Command, s project.Dirs, p *policy.Policy) error {
 	if d.store.unused() {
 		return nil
 	}
-	_ = d.withStore(func() error { // the first write to a protected name meets the same error
+	_ = d.withStore(func() error { // End reports the same error
 		// A placeholder from a crash would look like the user's file.
 		d.store.sweep(func(placeholder) bool { return false })
 		d.showFolders(c)
-		return nil
+		return d.store.syncGit() // the user may have edited a file that git takes for unchanged
 	})
 	return nil
 }
@@ -224,7 +224,7 @@ func (d *Desk) outcomeOf(c *Command) *outcome {
 
 func (d *Desk) tell(c *Command, line string) {
 	const most = 8
-	if o := d.outcomeOf(c); len(o.notices) < most {
+	if o := d.outcomeOf(c); len(o.notices) < most && !slices.Contains(o.notices, line) {
 		o.notices = append(o.notices, line)
 	}
 }

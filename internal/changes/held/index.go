@@ -82,7 +82,7 @@ func (s *Store) syncTrees(lockFile string, installed []string) error {
 			err = s.syncLockFile(t, &m, lockFile)
 		}
 		if err != nil {
-			failed = errors.Join(failed, fmt.Errorf("git status in %s may be wrong about held changes: %w", report.Escape(t.Top), err))
+			failed = errors.Join(failed, fmt.Errorf("run deadbolt review before the next commit in %s, which could take a held change back: %w", report.Escape(t.Top), err))
 		}
 	}
 	return failed

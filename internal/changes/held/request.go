@@ -50,7 +50,7 @@ func (r *request) handle() error {
 	}
 	do := map[drafts.Op]func() error{
 		drafts.Open: r.open, drafts.Put: r.put, drafts.Config: r.config, drafts.Rename: r.rename, drafts.Symlink: r.symlink,
-		drafts.Unlink: r.unlink, drafts.Mkdir: r.mkdir, drafts.Rmdir: r.rmdir, drafts.Chmod: r.chmod,
+		drafts.Take: r.take, drafts.Unlink: r.unlink, drafts.Mkdir: r.mkdir, drafts.Rmdir: r.rmdir, drafts.Chmod: r.chmod,
 	}[r.Op]
 	if do == nil {
 		return unix.ENOSYS
@@ -86,6 +86,7 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 		return errors.Join(readErr, err)
 	}
 	delete(d.removals, path)
+	loosens := s.loosensSandbox(path, host, next)
 	switch {
 	case tooLarge:
 	case next.digest() == host.digest():
@@ -93,7 +94,7 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 			d.installed[path] = true
 		}
 		return s.forget(path, "")
-	case d.isKnown(path, next):
+	case !loosens && d.isKnown(path, next):
 		if err := s.replace(path, host, withHostMode(next, host)); err == nil {
 			d.installed[path] = true
 			d.tellOfLostRules(path, by, host, next)
@@ -102,7 +103,7 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 	case next == nil:
 		d.removals[path] = s
 	}
-	c := &Change{Kind: KindRemoval, Path: path, What: s.what(path), Base: host.digest(), TooLarge: tooLarge}
+	c := &Change{Kind: KindRemoval, Path: path, What: s.what(path), Base: host.digest(), TooLarge: tooLarge, Loosens: loosens}
 	c.Retyped = host != nil && next != nil && (host.isLink() != next.isLink() || host.isExecutable() != next.isExecutable())
 	if next.isLink() {
 		c.Kind, c.data = KindLink, next.Data
@@ -121,19 +122,8 @@ func (d *Desk) isKnown(path string, f *File) bool {
 	return f != nil && len(d.store.targets(path, f)) == 0 && (d.store.had(path, f) || d.visit.Has(path, f.Mode, f.Data))
 }
 
-func (s *Store) restrictions(path string, f *File) []string {
-	if strings.HasPrefix(s.what(path), "editor") {
-		return nil
-	}
-	return restrictions(path, f)
-}
-
 func (d *Desk) tellOfLostRules(path string, by author, old, next *File) {
-	kept := map[string]bool{}
-	for _, rule := range by.store.restrictions(path, next) {
-		kept[rule] = true
-	}
-	if slices.ContainsFunc(by.store.restrictions(path, old), func(rule string) bool { return !kept[rule] }) {
+	if len(by.store.lostRestrictions(path, old, next)) > 0 {
 		d.tell(by.Command, d.store.Name(path)+" is now a version that the user had before, which lacks some of the last one's restrictions")
 	}
 }
@@ -154,7 +144,7 @@ func (d *Desk) settleRemovals() {
 	for path, s := range d.removals {
 		c, _ := s.get(path, "")
 		host, _ := s.onHost(path)
-		if c == nil || c.Kind != KindRemoval || host == nil || len(s.restrictions(path, host)) > 0 {
+		if c == nil || c.Kind != KindRemoval || host == nil || len(s.lostRestrictions(path, host, nil)) > 0 {
 			delete(d.removals, path)
 		} else if len(d.draftsOf(path)) == 0 && d.visit.Lacks(path, host.Mode, host.Data) && s.replace(path, host, nil) == nil {
 			delete(d.removals, path)
@@ -279,6 +269,21 @@ func (r *request) rename() error {
 		r.drafts[watch].path = r.Path
 	}
 	return r.remove(r.Other)
+}
+
+func (r *request) take() error {
+	f, _, err := r.view(r.Path)
+	switch {
+	case f == nil || err != nil:
+		return cmp.Or(err, error(unix.ENOENT))
+	case f.isLink():
+		return unix.EXDEV
+	}
+	if _, err := r.source.Write(f.Data); err != nil {
+		return err
+	}
+	_ = r.source.Chmod(f.Mode) // some disks have no modes
+	return r.remove(r.Path)
 }
 
 func (r *request) unlink() error {

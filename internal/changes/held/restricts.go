@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 // restrictingWords appear in the keys by which agents' settings forbid or check things.
@@ -16,6 +17,28 @@ var restrictingWords = []string{"deny", "denied", "disable", "disallow", "exclud
 func isRestricting(text string) bool {
 	text = strings.ToLower(text)
 	return text == "ask" || slices.ContainsFunc(restrictingWords, func(word string) bool { return strings.Contains(text, word) })
+}
+
+// lostRestrictions lists what old forbids and next does not.
+func (s *Store) lostRestrictions(path string, old, next *File) []string {
+	if strings.HasPrefix(s.what(path), "editor") {
+		return nil
+	}
+	kept := map[string]bool{}
+	for _, rule := range restrictions(path, next) {
+		kept[rule] = true
+	}
+	return slices.DeleteFunc(restrictions(path, old), func(rule string) bool { return kept[rule] })
+}
+
+// loosensSandbox reports whether a settings file of deadbolt's would lose a rule. Even
+// the user's own older version must then wait: any command can check it out.
+func (s *Store) loosensSandbox(path string, old, next *File) bool {
+	v := s.rules.Write(path)
+	isRule := func(lost string) bool {
+		return strings.HasPrefix(lost, ".sandbox.") || strings.HasPrefix(lost, ".permissions.")
+	}
+	return !v.Allowed() && v.Rule != nil && v.Rule.Role == policy.RoleOwn && slices.ContainsFunc(s.lostRestrictions(path, old, next), isRule)
 }
 
 // restrictions lists what a settings file forbids, and so what is lost with it. It

@@ -64,6 +64,9 @@ type Change struct {
 	// TooLarge means that the content was not kept.
 	TooLarge bool `json:"tooLarge,omitempty"`
 
+	// Loosens means that it takes a rule out of settings that deadbolt reads.
+	Loosens bool `json:"loosens,omitempty"`
+
 	// Roots has the folders that the command could write. A review may know of fewer.
 	Roots []string `json:"roots"`
 
@@ -133,6 +136,13 @@ func Nearest(s project.Dirs) string {
 		}
 	}
 	return s.Project
+}
+
+// Count returns how many changes are stored for a project, at the cost of reading one
+// folder. A review may find that some have been overtaken.
+func Count(s project.Dirs) int {
+	entries, _ := os.ReadDir(state.HeldFolder(s).Path(changesFolder)) // a review says why not
+	return len(entries)
 }
 
 // unused reports, at the cost of one system call, that nothing waits or is left to tidy.

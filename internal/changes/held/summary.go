@@ -27,7 +27,13 @@ func (d *Desk) End(c *Command, failed bool) (s Summary) {
 	}
 	c.ended = true
 	delete(d.commands, c.ID)
-	s.Notices = slices.Concat(d.untold.notices, c.outcome.notices, s.Notices)
+	ofEnd := s.Notices
+	s.Notices = nil
+	for _, line := range slices.Concat(d.untold.notices, c.outcome.notices, ofEnd) {
+		if !slices.Contains(s.Notices, line) {
+			s.Notices = append(s.Notices, line)
+		}
+	}
 	d.untold = outcome{}
 	return s
 }

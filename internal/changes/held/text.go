@@ -57,10 +57,20 @@ func (c *Change) Warning() string {
 		return "it has a merge conflict, and git cannot add it until it is accepted"
 	case c.hindersGit():
 		return "its mode has changed, and git cannot replace it again until it is accepted"
+	case c.Loosens:
+		return "it takes away rules that restrict commands"
 	case isLFSHook(c):
 		return "until it is accepted, a push does not send Git LFS objects"
 	}
 	return ""
+}
+
+// Counted says how many changes wait.
+func Counted(n int) string {
+	if n == 1 {
+		return "1 change to a protected file waits"
+	}
+	return fmt.Sprintf("%d changes to protected files wait", n)
 }
 
 // Text renders the summary for a person or a model. It may be empty.
@@ -73,11 +83,7 @@ func (s Summary) Text() string {
 	if len(s.Changes) == 0 {
 		return b.String()
 	}
-	count := "1 change to a protected file waits"
-	if len(s.Changes) > 1 {
-		count = fmt.Sprintf("%d changes to protected files wait", len(s.Changes))
-	}
-	b.WriteString("deadbolt: " + count + " for the user's review; until then, commands see the old content:\n")
+	b.WriteString("deadbolt: " + Counted(len(s.Changes)) + " for the user's review; until then, commands see the old content:\n")
 	for i, c := range s.Changes {
 		warning := c.Warning()
 		if i >= most && warning == "" {

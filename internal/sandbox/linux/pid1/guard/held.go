@@ -193,6 +193,39 @@ func (r *request) holdRename(from, to entry, flags uint) error {
 	return r.remove(from, 0)
 }
 
+// canTake reports whether a file is moved to a name that needs no check of its content.
+func (r *request) canTake(from, to entry) bool {
+	kind, _ := from.kind()
+	_, guarded := r.rules.root(to.path)
+	return kind == unix.S_IFREG && guarded && r.placeOf(to) == place{} && !r.inStorage(to)
+}
+
+// holdRenameAway serves a rename from a protected name, as `git mv` and `sed -i.bak`
+// make. The new name gets a copy, and the removal of the old one waits.
+func (r *request) holdRenameAway(from, to entry, flags uint) error {
+	if err := r.judge(to, needNothing); err != nil {
+		return err
+	}
+	var file int
+	err := r.record((*pack.Recorder).Remove, to, func() error {
+		if flags != 0 {
+			return unix.ENOENT // the open fails if the name is taken
+		}
+		return r.act(func() error { return unix.Unlinkat(to.dir, to.name, 0) })
+	})
+	if err == nil || errors.Is(err, unix.ENOENT) {
+		err = r.record((*pack.Recorder).Create, to, func() (err error) {
+			file, err = r.hold(openEntry(to, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600))
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	r.noticeObeyed(to.path)
+	return r.pass(drafts.Take, from, drafts.Message{}, file)
+}
+
 // holdConfig reports whether the supervisor has taken a config that is not harmless.
 // One that only redirects pushes is refused instead: told that it had succeeded, the
 // command would go on to push to the old place.

@@ -36,8 +36,10 @@ func (r *request) rename(fromOperand, toOperand operand, flags uint) error {
 	if err != nil {
 		return cmp.Or(from.barred(), err)
 	}
-	if flags&^unix.RENAME_NOREPLACE == 0 && !from.slash && !to.slash && r.holds(to) {
+	if simple := flags&^unix.RENAME_NOREPLACE == 0 && !from.slash && !to.slash; simple && r.holds(to) {
 		return r.holdRename(from, to, flags)
+	} else if simple && r.holdsRemoval(from) && r.canTake(from, to) {
+		return r.holdRenameAway(from, to, flags)
 	}
 	fromPlace, toPlace, err := r.judgeEnds(from, to, flags)
 	if err == nil {
