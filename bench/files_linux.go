@@ -77,6 +77,20 @@ func checkoutRow(w *world) ([]contender, error) {
 		w.shell(dir, "git checkout -q -b full; tar xf ../source.tar; git add -f src; git commit -q -m full; git repack -adq --window=0")
 }
 
+// switchRow has no contender without the guard, which cannot do the job.
+func switchRow(w *world) ([]contender, error) {
+	dir, err := w.project("switch")
+	if err != nil {
+		return nil, err
+	}
+	const commit = `for i in 0 1 2 3 4 5 6 7 8 9; do git branch --show-current > .vscode/$i.json; done; git add -f .vscode; git commit -qm settings; `
+	work := fileWork{
+		args:  []string{"sh", "-c", "git switch -q main && grep -q main .vscode/9.json && git switch -q other"},
+		reset: "true", check: "grep -q other .vscode/9.json",
+	}
+	return w.fileContenders(dir, work)[:2], w.shell(dir, "mkdir -p .vscode; "+commit+"git switch -qc other; "+commit)
+}
+
 func buildRow(w *world) ([]contender, error) {
 	dir, err := w.project("build")
 	if err != nil {

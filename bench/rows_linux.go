@@ -21,6 +21,8 @@ func rows() []row {
 			rounds: 7, peerRounds: 3, prepare: tarRow},
 		{name: "checkout", title: "git checkout of Go's source tree", units: withCPU, needs: []string{"go"},
 			rounds: 5, prepare: checkoutRow},
+		{name: "switch", title: "git switch there and back, with 10 tracked protected files", units: withCPU,
+			rounds: 30, warmUp: true, prepare: switchRow},
 		{name: "npm", title: "offline npm ci of 200 packages, 8,000 files", units: withCPU, needs: []string{"npm"},
 			rounds: 5, warmUp: true, prepare: npmRow},
 		{name: "build", title: "go build with an empty cache", units: withCPU, needs: []string{"go"},

@@ -63,7 +63,11 @@ A file that has been changed since is named and left, and the status is then 1.`
 func undo(ctx context.Context, plan *changes.Undo, yes bool) error {
 	left := plan.Left()
 	fmt.Print("Undo " + plan.Title() + "\n" + plan.Preview() + left)
-	if !plan.Acts() {
+	waiting := plan.Held()
+	for _, name := range waiting {
+		fmt.Println("  drop       the held change to " + report.Escape(name))
+	}
+	if !plan.Acts() && len(waiting) == 0 {
 		fmt.Println("nothing to restore")
 		return incomplete(plan)
 	}
@@ -72,9 +76,19 @@ func undo(ctx context.Context, plan *changes.Undo, yes bool) error {
 			return err
 		}
 	}
+	if !plan.Acts() {
+		if err := plan.DropHeld(); err != nil {
+			return err
+		}
+		fmt.Println("dropped")
+		return incomplete(plan)
+	}
 	progress := newProgress()
 	number, err := plan.Apply(progress.show)
 	progress.clear()
+	if err == nil {
+		err = plan.DropHeld()
+	}
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (u *Undo) userHad(c *change) bool {
 	}
 	defer source.Close()
 	data, err := io.ReadAll(io.LimitReader(source, maxDiffFile))
-	return err == nil && held.NewStore(u.store.dirs, u.store.policy).Had(c.path, &held.File{Mode: fs.FileMode(c.before.Mode).Perm(), Data: data})
+	return err == nil && u.heldStore().Had(c.path, &held.File{Mode: fs.FileMode(c.before.Mode).Perm(), Data: data})
 }
 
 // gitPart says what git will make of a path once the undo is done, and in which git

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
@@ -18,6 +19,10 @@ import (
 // history is one command's entry in the project's history.
 type history struct {
 	recording atomic.Pointer[changes.Recording]
+
+	mu       sync.Mutex
+	settling bool
+	last     []string // the notices that came meanwhile
 }
 
 // attach has the engine begin the entry when it starts the spec's command.
@@ -25,7 +30,16 @@ func (h *history) attach(spec *engine.Spec, c Command) {
 	if spec.Policy.SRT {
 		return // srt's settings could not switch it off
 	}
-	dirs, p, notice := spec.Dirs, spec.Policy, spec.Notice
+	dirs, p, atOnce := spec.Dirs, spec.Policy, spec.Notice
+	notice := func(line string) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.settling {
+			h.last = append(h.last, line)
+		} else {
+			atOnce(line)
+		}
+	}
 	spec.Journal = func(guarded bool) *os.File {
 		h.discard() // the engine is trying again
 		r := changes.Begin(dirs, p, changes.Command{Text: storedText(c, dirs, p), Agent: c.Agent, Guarded: guarded, Notice: notice})
@@ -39,9 +53,10 @@ func (h *history) discard() { h.recording.Swap(nil).Discard() }
 
 func (h *history) denied(d report.Denial) { h.recording.Load().Denied(d.Minor) }
 
-// ended takes the result of p.Wait, and may give a last notice. The entry stays open
+// ended takes the result of p.Wait, and returns the lines that the output is to end with. The entry stays open
 // for as long as any process of the command lives.
-func (h *history) ended(p engine.Process, exit engine.Exit, err error) {
+func (h *history) ended(p engine.Process, exit engine.Exit, err error) []string {
+	h.setSettling(true)
 	r := h.recording.Load()
 	if err != nil {
 		exit = engine.Exit{Code: 125}
@@ -57,6 +72,14 @@ func (h *history) ended(p engine.Process, exit engine.Exit, err error) {
 			r.Close()
 		}()
 	}
+	h.setSettling(false)
+	return h.last
+}
+
+func (h *history) setSettling(on bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.settling = on
 }
 
 // storedText returns the command as its author would type it, without secrets.

@@ -321,8 +321,12 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	}
 	r.restore()
 	tellWaiting := r.endHolding(failed)
-	r.history.ended(r.process, exit, err)
+	lastLines := r.history.ended(r.process, exit, err)
 	r.report.Finish(failed || r.command.Trace)
 	tellWaiting()
+	last := report.Collector{Out: r.report.Out}
+	for _, line := range lastLines {
+		last.Notice(line)
+	}
 	return failed
 }

@@ -297,6 +297,36 @@ func (s *Store) conclude(shown *Proposal, act func(now *Proposal) error) error {
 	return s.forget(c.Path, c.Key)
 }
 
+// Describe names the chosen changes, and alters nothing.
+func (s *Store) Describe(chosen func(*Change) bool) (names []string) {
+	changes, _ := s.all() // the review names those that are damaged
+	for _, c := range changes {
+		if chosen(c) {
+			names = append(names, s.Name(c.Path)+" ("+c.Action()+")")
+		}
+	}
+	return names
+}
+
+// Retract drops the chosen changes, whatever they hold.
+func (s *Store) Retract(chosen func(*Change) bool) error {
+	if s.unused() {
+		return nil
+	}
+	unlock, err := s.lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	changes, _ := s.all()
+	for _, c := range changes {
+		if chosen(c) {
+			err = errors.Join(err, s.forget(c.Path, c.Key))
+		}
+	}
+	return errors.Join(err, s.syncGit())
+}
+
 // Sync takes back the marks in git's files for the changes that wait no longer.
 func (s *Store) Sync() error {
 	_, err := s.List()

@@ -117,6 +117,7 @@ type Store struct {
 	rules  *policy.Matcher
 	policy *policy.Policy
 	git    hostgit.Git
+	spare  room // that was free at the last count
 }
 
 // NewStore touches no file.
@@ -211,16 +212,28 @@ func (s *Store) all() (changes []*Change, failed error) {
 	return changes, failed
 }
 
-// hasRoom returns errFull unless the store can take that much content for a path.
+// room is an amount of changes and of their content.
+type room struct {
+	changes int
+	bytes   int64
+}
+
+// hasRoom returns errFull unless the store can take that much content for a path. Counting
+// each time would be quadratic, so a count serves for a few small changes. Sandboxes that
+// run at once may each pass the limits by that much.
 func (s *Store) hasRoom(path, key string, size int) error {
+	if s.spare.changes > 0 && s.spare.bytes >= int64(size) {
+		s.spare = room{s.spare.changes - 1, s.spare.bytes - int64(size)}
+		return nil
+	}
 	entries, err := os.ReadDir(s.folder.Path(changesFolder))
-	count, total := 1, int64(size)
+	free, own := room{maxChanges - 1, maxTotal - int64(size)}, digest(path, key)
 	for _, e := range entries {
-		if info, err := e.Info(); err == nil && e.Name() != digest(path, key) {
-			count, total = count+1, total+info.Size()
+		if info, err := e.Info(); err == nil && e.Name() != own {
+			free = room{free.changes - 1, free.bytes - info.Size()}
 		}
 	}
-	if count > maxChanges || total > maxTotal {
+	if s.spare = (room{min(free.changes, 64), min(free.bytes, 1<<20)}); free.changes < 0 || free.bytes < 0 {
 		return errFull
 	}
 	return err

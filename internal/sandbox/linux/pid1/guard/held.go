@@ -65,7 +65,7 @@ func (r *request) passFor(op drafts.Op, e entry, m drafts.Message, file int) (fd
 	case drafts.Mkdir:
 		err = r.record((*pack.Recorder).Create, e, ask)
 	case drafts.Rmdir:
-		err = r.record((*pack.Recorder).Remove, e, ask)
+		err = r.record((*pack.Recorder).Chmod, e, ask) // notes the folder, which may stay
 	default:
 		err = r.record((*pack.Recorder).Write, e, ask)
 	}
@@ -175,9 +175,7 @@ func (r *request) holdRename(from, to entry, flags uint) error {
 	case kind == unix.S_IFREG:
 		file, err = r.hold(openEntry(from, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0))
 	case kind == unix.S_IFLNK:
-		target, n := make([]byte, unix.PathMax), 0
-		n, err = unix.Readlinkat(from.dir, from.name, target)
-		m.Other = string(target[:max(n, 0)])
+		m.Other, err = readlink(from.dir, from.name)
 	default:
 		err = unix.EXDEV
 	}
