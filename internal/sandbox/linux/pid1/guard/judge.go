@@ -199,7 +199,11 @@ func (r *request) dismiss(e entry) (place, error) {
 	}
 	at := r.placeOf(e)
 	if at.known && !at.takes(e, unix.S_IFREG) {
-		return at, r.refuse(e, needPresent, r.gitDenial(e.path, at.what()))
+		d := r.gitDenial(e.path, at.what())
+		if at.isConfig() { // a grant would let every later command make git run a program
+			d.Remedy = report.Advise("remove it outside the sandbox")
+		}
+		return at, r.refuse(e, needPresent, d)
 	}
 	return at, nil
 }
