@@ -9,6 +9,8 @@ func rows() []row {
 			rounds: 300, peerRounds: 15, warmUp: true, prepare: startRow},
 		{name: "agent", title: "an agent's command, with permissions and a shell", units: ms, needs: []string{"bwrap", "bash"},
 			rounds: 150, warmUp: true, prepare: agentRow},
+		{name: "failure", title: "a failed command, for whose hints all 4 MiB of source are searched", units: ms,
+			rounds: 100, warmUp: true, prepare: failureRow},
 		{name: "memory", title: "an idle sandbox's own processes", units: []string{"MiB RSS", "MiB PSS"},
 			rounds: 5, peerRounds: 3, prepare: memoryRow},
 		{name: "tunnel", title: "2 GiB through a tunnel", units: ms,

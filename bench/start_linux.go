@@ -50,6 +50,23 @@ func largeRow(w *world) ([]contender, error) {
 	return all, settle(large)
 }
 
+// failureRow has a withheld variable that no file names, so that the search never ends early.
+func failureRow(w *world) ([]contender, error) {
+	dir, err := w.project("failure")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{}
+	for i := range 1000 / w.fraction {
+		files[fmt.Sprintf("src/%d/%d.js", i%20, i)] = strings.Repeat("export const value = compute(input)\n", 150)
+	}
+	ending := func(name string, status int) contender {
+		script := fmt.Sprintf("JWT_SECRET=dummy deadbolt run expr %d; test $? = %d", 1-status, status)
+		return contender{name: name, sample: func() ([]float64, error) { return milliseconds(w.command(dir, "sh", "-c", script)) }}
+	}
+	return []contender{ending("deadbolt, success", 0), ending("deadbolt, failure", 1)}, writeFiles(dir, files)
+}
+
 func agentRow(w *world) ([]contender, error) {
 	const script = "true && echo done"
 	dir, err := w.project("agent")
