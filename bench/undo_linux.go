@@ -35,13 +35,14 @@ func removeRow(w *world) ([]contender, error) {
 	return w.fileContenders(dir, work, w.theirs()...), w.packSource(dir)
 }
 
-// smallFiles makes count files of 2 KiB, in folders of 100 under files/.
+// smallFiles makes count files of 2 KiB, in folders of 100 under files/. They are
+// not synced, since freeing a block can take longer than all that is to be measured.
 func smallFiles(dir string, count int) error {
 	files, content := map[string]string{}, strings.Repeat("x", 2048)
 	for i := range count {
 		files[smallFile(i)] = content
 	}
-	return errors.Join(writeFiles(dir, files), settle(dir))
+	return writeFiles(dir, files)
 }
 
 func smallFile(i int) string { return fmt.Sprintf("files/%d/%d", i/100, i) }

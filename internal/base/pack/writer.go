@@ -20,7 +20,7 @@ const (
 
 	// Content leaves this much of the disk and of a quota free, or a tenth of a small one.
 	diskReserve = 512 << 20
-	diskRecheck = 1 << 20 // bytes between two looks
+	diskRecheck = 1 << 20 // bytes between two looks, at most
 )
 
 // ErrLimit says that a pack has no room for something.
@@ -149,7 +149,7 @@ func (w *Writer) room(size int64, generated bool) error {
 			w.header.Limit = header.Limit
 		}
 		var fs unix.Statfs_t
-		w.diskEnd, w.lookAgain = w.header.Limit, w.end+diskRecheck
+		w.diskEnd = w.header.Limit
 		if unix.Fstatfs(int(w.file.Fd()), &fs) == nil && fs.Blocks > 0 {
 			unit := int64(fs.Bsize) //nolint:unconvert // The type differs between systems.
 			w.diskEnd = w.end + int64(fs.Bavail)*unit - min(diskReserve, int64(fs.Blocks)*unit/10)
@@ -157,6 +157,8 @@ func (w *Writer) room(size int64, generated bool) error {
 		if quota, used := userQuota(int(w.file.Fd())); quota > 0 {
 			w.diskEnd = min(w.diskEnd, w.end+quota-used-min(diskReserve, quota/10))
 		}
+		// Other packs draw on the same room.
+		w.lookAgain = w.end + min(diskRecheck, (w.diskEnd-w.end)/8)
 	}
 	limit := w.header.Limit - w.header.Limit/8
 	if generated {
