@@ -138,8 +138,9 @@ func IsStorage(name string) bool { return slices.Contains(storage[:], name) }
 // IsOwnLink reports whether a link is one that git makes in a git folder: its test
 // of whether the disk has links, or a symbolic ref in the old style.
 func IsOwnLink(name, target string) bool {
-	if target == "testing" {
-		return len(name) == len("tXXXXXX") && name[0] == 't'
+	if toSibling := target != "" && target != ".." && !strings.Contains(target, "/"); toSibling {
+		// The tests of gitoxide and libgit2, and those of git and JGit. Git writes to no such name.
+		return strings.HasPrefix(name, "_") || len(name) == len("tXXXXXX") && name[0] == 't'
 	}
 	return strings.HasSuffix(name, "HEAD") && strings.HasPrefix(target, "refs/") && !strings.Contains(target, "..")
 }

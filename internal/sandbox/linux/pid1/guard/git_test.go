@@ -247,7 +247,7 @@ func TestNoLinksInGitsStorage(t *testing.T) {
 			b.fails(unix.EXDEV, os.Rename("prepared", dir+"/logs"), os.Rename("prepared", dir+"/refs/tags"), exchange(dir+"/refs/heads", "prepared"))
 
 			// Git's own links, and a work tree that is kept in the git folder.
-			b.must(os.Symlink("testing", dir+"/tAbc123"), os.Symlink("refs/heads/main", dir+"/ORIG_HEAD"))
+			b.must(os.Symlink("testing", dir+"/tAbc123"), os.Symlink("dangling", dir+"/__file_link1"), os.Symlink("refs/heads/main", dir+"/ORIG_HEAD"))
 			b.must(os.Rename("prepared", dir+"/main"), os.Symlink("/elsewhere", dir+"/main/link"), os.Rename(dir+"/main", "prepared"), os.Remove("prepared/link"))
 		}
 		b.must(os.MkdirAll("late/logs/refs", 0o755), os.Symlink("/elsewhere", "late/logs/refs/stash"), os.Mkdir("late/objects", 0o755))
