@@ -143,9 +143,9 @@ func outcome(e changes.Entry) string {
 
 func filesOf(e changes.Entry) string {
 	if e.Incomplete {
-		return strings.TrimSpace(e.Counts.String() + " (not all saved)")
+		return strings.TrimSpace(e.String() + " (not all saved)")
 	}
-	return e.Counts.String()
+	return e.String()
 }
 
 // selectionFlags choose the changes that diff and undo work on.

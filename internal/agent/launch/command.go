@@ -152,7 +152,7 @@ func (l *Launch) Leave(ctx context.Context, s *sandbox.Project, r remote.Request
 
 // Become returns the error with which a handler has its caller run a program.
 func Become(env Env, args ...string) error {
-	return &remote.Become{Path: args[0], Args: args, Env: env}
+	return &remote.BecomeError{Path: args[0], Args: args, Env: env}
 }
 
 // Then returns p, but with f called when it has ended.

@@ -30,17 +30,17 @@ type call struct {
 // toCaller is the one answer.
 type toCaller struct {
 	Exit   engine.Exit
-	Become *Become
+	Become *BecomeError
 }
 
-// Become is the error with which a handler has the caller run a program itself,
+// BecomeError is the error with which a handler has the caller run a program itself,
 // in its own place and with its own rights.
-type Become struct {
+type BecomeError struct {
 	Path      string
 	Args, Env []string
 }
 
-func (b *Become) Error() string { return "the caller is to run " + b.Path }
+func (b *BecomeError) Error() string { return "the caller is to run " + b.Path }
 
 // Call has the server at socket run args with this process's directory,
 // environment and attributes, and with files as its descriptors. It passes on

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -122,12 +123,11 @@ func Unpack(open []*os.File, numbers []int) ([]*os.File, error) {
 	if len(open) != len(numbers) {
 		return nil, wire.ErrMalformed
 	}
-	table := make([]*os.File, 3)
+	if slices.ContainsFunc(numbers, func(number int) bool { return number < 0 || number > highest }) {
+		return nil, wire.ErrMalformed
+	}
+	table := make([]*os.File, slices.Max(append([]int{syscall.Stderr}, numbers...))+1)
 	for i, number := range numbers {
-		if number < 0 || number > highest {
-			return nil, wire.ErrMalformed
-		}
-		table = append(table, make([]*os.File, max(0, number+1-len(table)))...)
 		table[number] = open[i]
 	}
 	return table, nil

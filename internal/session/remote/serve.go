@@ -40,7 +40,7 @@ func (Ended) Signal(syscall.Signal) error { return os.ErrProcessDone }
 func (e Ended) Wait() (engine.Exit, error) { return engine.Exit{Code: e.Code}, nil }
 
 // Handler starts a request. ctx ends when the caller has gone. An error other
-// than a *Become is printed for the caller, whose status is then 125.
+// than a *BecomeError is printed for the caller, whose status is then 125.
 type Handler func(ctx context.Context, r Request) (Process, error)
 
 // Serve answers each Call on l. It returns once l is closed and the requests have
@@ -102,7 +102,7 @@ func serve(ctx context.Context, conn *Conn[toCaller, toServer], handle Handler) 
 	if err == nil {
 		answer.Exit, err = follow(ctx, process, signals)
 	}
-	if answer.Become, _ = errors.AsType[*Become](err); err != nil && answer.Become == nil {
+	if answer.Become, _ = errors.AsType[*BecomeError](err); err != nil && answer.Become == nil {
 		fmt.Fprintln(files[2], "deadbolt:", err)
 		answer.Exit = engine.Exit{Code: 125}
 	}
