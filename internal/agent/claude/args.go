@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/agent/launch"
 )
 
 // arguments is Claude Code's command line, as far as it concerns deadbolt.
@@ -20,8 +22,8 @@ type arguments struct {
 
 func parseArguments(args []string) (arguments, error) {
 	var a arguments
-	if len(args) > 0 && slices.Contains([]string{"agents", "attach", "respawn"}, args[0]) {
-		return a, fmt.Errorf("%s cannot be used here: %s", args[0], elsewhere)
+	if err := launch.RefuseSubcommands(args, map[string]string{"agents": elsewhere, "attach": elsewhere, "respawn": elsewhere}); err != nil {
+		return a, err
 	}
 	for i := 0; i < len(args); i++ {
 		if args[i] == "--" {

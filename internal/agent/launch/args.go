@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
 
 // Reasons that several agents have for refusing an argument.
@@ -41,14 +43,38 @@ func (l *Launch) Has(names ...string) bool {
 	})
 }
 
-// Refuse fails if the agent's arguments have one of the flags, or start with one
-// of the subcommands, that reasons lists.
+// Refuse fails if the agent's arguments have one of the flags or subcommands that
+// reasons lists.
 func (l *Launch) Refuse(reasons map[string]string) error {
-	for i, arg := range options(l.Args) {
+	for _, arg := range options(l.Args) {
 		name, _, _ := cutFlag(arg)
-		if why := reasons[name]; why != "" && (i == 0 || strings.HasPrefix(name, "-")) {
+		if why := reasons[name]; why != "" && strings.HasPrefix(name, "-") {
 			return fmt.Errorf("%s cannot be used here: %s", name, why)
 		}
+	}
+	return RefuseSubcommands(l.Args, reasons)
+}
+
+// RefuseSubcommands fails if the subcommand may be one that reasons lists. Flags can come
+// before it, and only the agent knows which of them take a value.
+func RefuseSubcommands(args []string, reasons map[string]string) error {
+	open := "" // the flag whose value the next word may be
+	for _, arg := range options(args) {
+		if strings.HasPrefix(arg, "-") {
+			if open = arg; strings.Contains(arg, "=") {
+				open = ""
+			}
+			continue
+		}
+		switch why := reasons[arg]; {
+		case open == "" && why == "":
+			return nil
+		case open == "":
+			return fmt.Errorf("%s cannot be used here: %s", arg, why)
+		case why != "" && open != "--add-dir":
+			return fmt.Errorf("%s cannot be used here: %s\n  if it is the value of %s, write --NAME=%[1]s", arg, why, report.Escape(open))
+		}
+		open = ""
 	}
 	return nil
 }
