@@ -174,6 +174,28 @@ func TestSessionKeepsRulesCurrent(t *testing.T) {
 	b.in("touch ran").Exits(125).Err("settings.json")
 }
 
+func TestSessionTightensAlthoughAFileCannotBeRead(t *testing.T) {
+	b := newSessionBed(t)
+	b.Write("../notes/keep", "")
+	b.Write("secret", "dummy")
+	b.Write("../other/keep", "")
+	named := b.Write("../named.json", `{"sandbox":{"filesystem":{"allowWrite":["/`+b.Path("../other")+`"]}}}`)
+	b.in("sleep 902 &", "--settings", named).OK()
+	testbed.Must(t, os.Remove(named))
+	b.in("true").OK().Lacks("sleep 902")
+	if !b.runs("sleep 902") {
+		t.Fatal("the loss of the file ended the process")
+	}
+	b.Write("~/.config/deadbolt/settings.json", `{"sandbox":{"filesystem":{"denyRead":["/`+b.Path("secret")+`"]}}}`)
+	b.Await("the first to end", func() bool { return !b.runs("sleep 902") })
+
+	b.Deadbolt("allow", "write", "../notes").OK()
+	b.in("sleep 903 &", "--settings", b.Write("../named.json", "{}")).OK()
+	b.Write("../named.json", "{")
+	b.Deadbolt("revoke", "write", "../notes").OK()
+	b.Await("the second to end", func() bool { return !b.runs("sleep 903") })
+}
+
 func TestSessionOutlastsChangesInTheHomeFolder(t *testing.T) {
 	b, port := newSessionBed(t), freePort()
 	b.Write("~/.bash_history", "dummy")

@@ -25,6 +25,10 @@ type Options struct {
 	// Review, unless nil, may ask the user about the project's settings. It returns
 	// them as they are afterwards.
 	Review func(*settings.Result) (*settings.Result, error)
+
+	// Earlier, unless nil, was loaded with these options, and stands in for each file
+	// that cannot be read now. No command may start under the result.
+	Earlier *settings.Result
 }
 
 // Config is a project with its rules. Nothing changes one.
@@ -52,6 +56,9 @@ func Load(o Options) (*Config, error) {
 		return nil, err
 	}
 	loaded, err := settings.Load(s, o.Flags)
+	if err != nil && o.Earlier != nil {
+		loaded, err = o.Earlier.Again()
+	}
 	if err == nil && o.Review != nil {
 		loaded, err = o.Review(loaded)
 	}

@@ -22,7 +22,8 @@ type member struct {
 	id      uint64
 	outputs outputs
 	courier courier
-	leave   func() // tidies up, once no process is left
+	leave   func()                  // tidies up, once no process is left
+	latest  atomic.Pointer[Project] // the settings that it has last followed
 
 	present  context.Context // ends when the command's own process has
 	withdraw context.CancelFunc
@@ -58,6 +59,7 @@ func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 	}
 	m.Run = s.newRun(c, &l.keyring, &l.names)
 	m.holder = &l.holder
+	m.latest.Store(s)
 	m.report.Late = report.Late{
 		Denial: func(d report.Denial) { l.backlog.deny(m, d) },
 		Notice: func(line string) { l.backlog.notice(m, line) },

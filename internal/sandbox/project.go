@@ -50,7 +50,7 @@ func load(options config.Options) (*Project, error) {
 		return nil, err
 	}
 	dirs := c.Dirs
-	options.Project, options.Env, options.Review = dirs.Project, dirs.Env, nil
+	options.Project, options.Env, options.Review, options.Earlier = dirs.Project, dirs.Env, nil, nil
 	flags := options.Flags
 	flags.SandboxOnly, dirs.Env = false, nil
 	return &Project{*c, options, fmt.Sprintf("%#v %#v %#v", flags, options.Agent, dirs), loaded}, nil

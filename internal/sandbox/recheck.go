@@ -45,7 +45,11 @@ func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Project, notice func
 	for _, m := range slices.Backward(members) {
 		s, known := present[m.session.origin]
 		if !known {
-			s = l.reload(box, m, notice)
+			var err error
+			// While no command can start, each says why. This fault is m's alone.
+			if s, err = l.reload(box, m, notice); err != nil && loaded != nil {
+				notice(notApplied(err))
+			}
 			present[m.session.origin] = s
 		}
 		if s != nil && s.loaded.After(m.session.loaded) {
@@ -55,12 +59,13 @@ func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Project, notice func
 }
 
 // reload reads the settings again as they were read for m, and has the engine enforce
-// them. It returns nil if they cannot be read. That is usual while the user edits
-// them, and until they are mended no command starts.
-func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Project {
-	s, err := load(m.session.options)
+// them. A file with a fault, as is usual while the user edits it, counts as it last did.
+func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) (*Project, error) {
+	options := m.session.options
+	options.Earlier = m.latest.Load().Settings
+	s, err := load(options)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	r := s.newRun(Command{Env: m.command.Env}, &l.keyring, &l.names)
 	r.holder = &l.holder
@@ -71,14 +76,19 @@ func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) *Pr
 		err = box.Update(r.spec)
 	}
 	if err != nil && len(l.Processes()) > 0 {
-		notice("could not apply the present settings to what is running (" + err.Error() + "); deadbolt stop ends it")
+		notice(notApplied(err))
 	}
-	return s
+	return s, nil
+}
+
+func notApplied(err error) string {
+	return "could not apply the present settings to what is running (" + err.Error() + "); deadbolt stop ends it"
 }
 
 // follow gives the command's proxy the hosts of newer settings. Its request rules,
 // masked credentials and resources cannot be changed, so for those it is ended.
 func (m *member) follow(s *Project, notice func(string)) {
+	m.latest.Store(s)
 	var why string
 	switch was, now := m.session.Policy, s.Policy; {
 	case !policy.SameRules(was.Inspect, now.Inspect), !policy.SameRules(was.Credentials, now.Credentials):

@@ -124,7 +124,25 @@ type inputs struct {
 // never from the process's environment.
 func Load(s project.Dirs, flags Flags) (*Result, error) { return load(s, flags, managedDir) }
 
+// Again is Load for what is already running under r. A file that is faulty, or that was
+// named and has gone, counts as it did for r, so that it holds up no change in the others.
+func (r *Result) Again() (*Result, error) {
+	return loadWith(r.inputs.dirs, r.inputs.flags, managedDir, func(s project.Dirs, p place) (*layer, error) {
+		if l, err := readPlace(s, p); err == nil {
+			return l, nil
+		}
+		if i := slices.IndexFunc(r.inputs.layers, func(l *layer) bool { return l.place == p && !l.borrowed }); i >= 0 {
+			return r.inputs.layers[i], nil
+		}
+		return nil, nil
+	})
+}
+
 func load(s project.Dirs, flags Flags, managed string) (*Result, error) {
+	return loadWith(s, flags, managed, readPlace)
+}
+
+func loadWith(s project.Dirs, flags Flags, managed string, read func(project.Dirs, place) (*layer, error)) (*Result, error) {
 	if flags.Dir == "" {
 		flags.Dir = s.Project
 	}
@@ -137,7 +155,7 @@ func load(s project.Dirs, flags Flags, managed string) (*Result, error) {
 		in.layers = readTopHosts(s, in.top)
 	}
 	for _, p := range places {
-		l, err := readPlace(s, p)
+		l, err := read(s, p)
 		if err != nil {
 			return nil, err
 		}
