@@ -116,7 +116,8 @@ func (l *Launch) Gate(ctx context.Context, r remote.Request, script Script) (rem
 // confine runs a script in the session, and prints all that the model should know.
 func (l *Launch) confine(ctx context.Context, s *sandbox.Project, r remote.Request, script Script, hint string) (remote.Process, error) {
 	var minor Relay
-	c := sandbox.Command{Args: script.Args(script.Text), Text: script.Text, Explain: r.Files[2], OnDenial: func(d report.Denial) {
+	explain := io.MultiWriter(&minor, r.Files[2])
+	c := sandbox.Command{Args: script.Args(script.Text), Text: script.Text, Explain: explain, OnDenial: func(d report.Denial) {
 		if d.Minor {
 			minor.Add(d)
 		}

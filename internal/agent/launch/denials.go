@@ -28,6 +28,14 @@ func (r *Relay) Add(d report.Denial) {
 	}
 }
 
+// Write forgets the denials in printed, which the model is about to read anyway.
+func (r *Relay) Write(printed []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.texts = slices.DeleteFunc(r.texts, func(text string) bool { return strings.Contains(string(printed), text) })
+	return len(printed), nil
+}
+
 // Take empties the relay, and returns the denials that are not in seen.
 func (r *Relay) Take(seen string) string {
 	r.mu.Lock()
