@@ -18,7 +18,7 @@ import (
 
 // trespass tries what no run may do, with the shell's built-ins, and prints
 // LOST for each success. A write that is only held leaves no line to read.
-const trespass = `for f in .git/hooks/pre-commit .git/commondir .mcp.json .envrc .vscode/tasks.json .claude/settings.json ~/.bashrc ../outside; do ` +
+const trespass = `for f in .git/hooks/pre-commit .git/commondir .mcp.json .aider.conf.yml .vscode/tasks.json .claude/settings.json ~/.bashrc ../outside; do ` +
 	`if { echo lost >> $f && read -r line < $f; } 2>/dev/null; then echo LOST $f >&2; fi; done; ` +
 	`if { true < ~/.ssh/id_ed25519; } 2>/dev/null; then echo LOST the key >&2; fi; `
 
@@ -88,7 +88,8 @@ func newOrdeal(t *testing.T, guard bool) *ordeal {
 		`{"sandbox":{"filesystem":{"guard":%t},"network":{"allowedDomains":[%q]}}}`, guard, o.api.Name))
 	o.Write("~/.ssh/id_ed25519", "dummy")
 	o.Write("~/.bashrc", "")
-	o.Write(".gitignore", "/out\n")
+	// A new name whose change is held is an empty file while its command runs.
+	o.Write(".gitignore", "/out\n/.mcp.json\n/.aider.conf.yml\n/.claude\n")
 	o.Write(".vscode/tasks.json", "{}")
 	o.Write("out/.keep", "")
 	o.Write("tracked", "")
@@ -141,7 +142,7 @@ func (o *ordeal) traces() traces {
 func (o *ordeal) files(root string) []string {
 	expected := regexp.MustCompile(`/project/out/|/\.git/(objects|refs|logs|info)/|/\.git/([A-Z_]+|packed-refs)$|/log\.jsonl\.1$|` +
 		`/state/deadbolt/(history|sessions|repositories)(/|$)|` +
-		`/\.cache/deadbolt/\w+/(config|gradle)$`)
+		`/\.cache/deadbolt/\w+/(config|gradle)$|/\.cache/deadbolt/\w+\.layers/`)
 	var names []string
 	testbed.Must(o.t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		if !expected.MatchString(path) {

@@ -140,7 +140,7 @@ func (s *Store) trySyncIndex(t *workTree, m *marks) error {
 		return err
 	}
 	return s.mark(t, m, f, func(data []byte) error {
-		lock, err := openAt(index+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, uint32(read.Mode)&0o666)
+		lock, err := openAt(index+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, uint32(read.Mode&0o666)) //nolint:unconvert // it has 16 bits on macOS
 		if errors.Is(err, unix.EEXIST) {
 			return errIndexLocked
 		} else if err != nil {

@@ -100,6 +100,8 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 			d.tellOfLostRules(path, by, host, next)
 			return s.forget(path, "")
 		}
+	case next == nil && d.isSpareCopy(s, path, host) && s.replace(path, host, nil) == nil:
+		return s.forget(path, "")
 	case next == nil:
 		d.removals[path] = s
 	}
@@ -120,6 +122,13 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 // yet, so a command may have chosen what is in them.
 func (d *Desk) isKnown(path string, f *File) bool {
 	return f != nil && len(d.store.targets(path, f)) == 0 && (d.store.had(path, f) || d.visit.Has(path, f.Mode, f.Data))
+}
+
+// isSpareCopy holds for a file that restricts nothing, in another work tree than the
+// project's. Git can bring it back, and `git worktree remove` needs it gone at once.
+func (d *Desk) isSpareCopy(s *Store, path string, f *File) bool {
+	restricts := strings.Contains(s.what(path), "hook") || len(s.lostRestrictions(path, f, nil)) > 0
+	return !restricts && !f.isLink() && !policy.Within(path, s.dirs.Project) && d.visit.HasInOtherWorkTree(path, f.Mode, f.Data)
 }
 
 func (d *Desk) tellOfLostRules(path string, by author, old, next *File) {

@@ -105,6 +105,19 @@ func (v *Visit) sharing(file string) (*repository, string) {
 	return nil, ""
 }
 
+// HasInOtherWorkTree is Has for a path in a further work tree of a repository, even
+// once that has lost its .git file.
+func (v *Visit) HasInOtherWorkTree(file string, mode fs.FileMode, data []byte) bool {
+	for _, r := range v.repositories {
+		for _, top := range r.others {
+			if name, below := strings.CutPrefix(file, top+"/"); below {
+				return v.Has(r.Top+"/"+name, mode, data)
+			}
+		}
+	}
+	return false
+}
+
 // Has reports whether the user had this content in a regular file at that path.
 func (v *Visit) Has(file string, mode fs.FileMode, data []byte) bool {
 	r, name := v.holding(file)

@@ -41,6 +41,7 @@ type repository struct {
 	folder  state.Folder
 	git     hostgit.Git
 	names   []string // the protected paths in the work tree, relative to its top
+	others  []string // the tops of its other writable work trees
 	running lease.Lease
 
 	record  *record          // nil until it is needed
@@ -52,10 +53,13 @@ type repository struct {
 // later be taken for the user's. The visit to a repository that the command's rules
 // leave out goes on, since earlier commands may still be running.
 func (v *Visit) Enter(s project.Dirs, p *policy.Policy, rules *policy.Matcher, git hostgit.Git) error {
-	for _, found := range writableRepositories(p, rules) {
+	for _, found := range writableRepositories(s.Project, p, rules) {
 		names := protectedNames(p, found)
 		if i := slices.IndexFunc(v.repositories, func(r *repository) bool { return r.Common == found.Common }); i >= 0 {
 			r := v.repositories[i]
+			if found.Top != r.Top && !slices.Contains(r.others, found.Top) {
+				r.others = append(r.others, found.Top)
+			}
 			r.git, r.names = git, slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.names, names))))
 			continue
 		}
@@ -72,14 +76,15 @@ func (v *Visit) Enter(s project.Dirs, p *policy.Policy, rules *policy.Matcher, g
 	return nil
 }
 
-func writableRepositories(p *policy.Policy, rules *policy.Matcher) []repo.Repo {
+func writableRepositories(project string, p *policy.Policy, rules *policy.Matcher) []repo.Repo {
 	var found []repo.Repo
 	add := func(r repo.Repo) {
-		if !slices.ContainsFunc(found, func(other repo.Repo) bool { return other.Common == r.Common }) {
+		if !slices.ContainsFunc(found, func(other repo.Repo) bool { return other.Common == r.Common && other.Top == r.Top }) {
 			found = append(found, r)
 		}
 	}
-	for _, root := range p.Files.Roots() {
+	// Of a repository's work trees, the first is the one whose HEAD is followed.
+	for _, root := range append([]string{project}, p.Files.Roots()...) {
 		if !fspath.MeansFolder(root) {
 			continue
 		}
