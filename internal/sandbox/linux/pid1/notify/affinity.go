@@ -3,7 +3,9 @@
 package notify
 
 import (
+	"bytes"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -46,9 +48,25 @@ func only(cpu int) *unix.CPUSet {
 // want is called by the watcher. A worker that waits long must not be bound, since
 // the next call may come from another processor while its own is busy.
 func (a *anchor) want(on bool) {
+	on = on && mayHaveIdleCPU()
 	if a.wanted.Store(on); !on {
 		a.lift(0)
 	}
+}
+
+// mayHaveIdleCPU is false on a busy host, where the caller is woken in place anyway.
+// The threads that can run include the watcher, and at times both caller and worker.
+func mayHaveIdleCPU() bool {
+	fd, err := unix.Open("/proc/loadavg", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var text [128]byte
+	_, _ = unix.Read(fd, text[:]) // it then has no count
+	before, _, _ := bytes.Cut(text[:], []byte("/"))
+	runnable, err := strconv.Atoi(string(before[bytes.LastIndexByte(before, ' ')+1:]))
+	return err == nil && runnable <= runtime.NumCPU()+1
 }
 
 // drop binds the calling thread to the processor that it is on.
