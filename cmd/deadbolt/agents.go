@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package main
 
 import (
@@ -81,3 +83,5 @@ AGENT is one of ` + choice + ".",
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
+
+var installedAgents = agent.Installed

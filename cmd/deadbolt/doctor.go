@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/agent"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
@@ -43,7 +42,7 @@ all is well, 1 if a test failed, and 125 if no command could be run here.`,
 			if err != nil {
 				return err
 			}
-			if r.Agents = agent.Installed(cmd.Context(), options); asJSON {
+			if r.Agents = installedAgents(cmd.Context(), options); asJSON {
 				out := json.NewEncoder(cmd.OutOrStdout())
 				out.SetIndent("", "  ")
 				out.SetEscapeHTML(false)

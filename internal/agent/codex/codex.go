@@ -101,7 +101,9 @@ func refuse(l *launch.Launch) error {
 		}
 	}
 	for _, setting := range l.Values("-c", "--config") {
-		if key, _, _ := strings.Cut(setting, "="); strings.Contains(key, "hooks") {
+		key, value, _ := strings.Cut(setting, "=")
+		inTable := strings.HasPrefix(strings.TrimSpace(value), "{") && strings.Contains(value, "hooks")
+		if strings.Contains(key, "hooks") || inTable {
 			return fmt.Errorf("-c %s cannot be used here: %s\n  to fix it: put your own hooks in config.toml", report.Escape(key), noHook)
 		}
 	}
@@ -109,6 +111,7 @@ func refuse(l *launch.Launch) error {
 		"--approve-for-me": ownSandbox, "--full-auto": ownSandbox,
 		"--remote": launch.Elsewhere, "--cloud": launch.Elsewhere, "agents": launch.Elsewhere, "queue": launch.Elsewhere,
 		"remote-control": launch.Elsewhere, "exec-server": launch.Elsewhere, "app-server": launch.Elsewhere,
+		"cloud": launch.Elsewhere, "mcp-server": launch.Elsewhere,
 		"-C": launch.OtherPlace, "--cd": launch.OtherPlace, "--worktree": launch.OtherPlace,
 	})
 }
