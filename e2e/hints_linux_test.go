@@ -101,6 +101,16 @@ var hintedJobs = []hintedJob{
 		name: "signed commit", needs: "guard git gpg gpgconf", with: withGnuPG, setup: `git init -q`, hint: "gpg",
 		job: `git commit -S --allow-empty -m signed`, check: `git verify-commit HEAD`,
 	},
+	{
+		name: "commit signed with an SSH key", needs: "git ssh-keygen testnet", job: `git commit --allow-empty -m signed`, hint: "read $WORK/home/.ssh/signing",
+		setup: `git init -q && mkdir -p ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/signing &&
+			git config gpg.format ssh && git config commit.gpgsign true && git config user.signingkey ~/.ssh/signing.pub`,
+		check: `git cat-file commit HEAD | grep 'SSH SIGNATURE'`,
+	},
+	{
+		name: "a library's own file", needs: "python3", job: `python3 -c 'import netrc; netrc.netrc()'`, hint: "read $WORK/home/.netrc",
+		setup: `echo 'machine a.test login a password dummy' >~/.netrc && chmod 600 ~/.netrc`,
+	},
 	{name: "ssh with no agent", needs: "user guard testnet ssh /usr/sbin/sshd", with: withSSHServer, job: `ssh -F ~/.ssh/config "$SERVER" true`, hint: "read $WORK/home/.ssh/id_ed25519"},
 }
 
@@ -181,6 +191,28 @@ func (j hintedJob) follow(t *testing.T, flags ...string) {
 	b.Deadbolt("stop")
 	b.Run("sh", "-c", j.check).OK()
 	b.Run("find", b.Work, "-name", ".deadbolt-removed-*").Lacks("removed")
+}
+
+// Git blames local changes for a hidden file, and an archiver names no rule.
+func TestHiddenFileInTheWayIsNamed(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "git", "tar")
+	b := testbed.New(t)
+	b.Run("sh", "-c", `git init -q -b main && mkdir keys src && echo a >keys/k && echo a >sample && git add . && git commit -qm a &&
+		git checkout -qb other && echo b >sample && git commit -qam b && git checkout -q main`).OK()
+	hiding := func(job string) []string {
+		return []string{"run", "--deny-read", "sample", "--deny-read", "keys", "-c", job}
+	}
+
+	for _, job := range []string{"git merge other", "git checkout other"} {
+		b.Deadbolt(hiding(job)...).Fails().Err("/sample: .*git needed to change it")
+	}
+	b.Deadbolt(hiding(`tar cf "$TMPDIR/all.tar" .`)...).Fails().Err("/keys: .*tar reads the folder")
+	for _, job := range []string{"git merge missing", "cp missing .", "tar xf missing -C .", `cp -r src missing "$TMPDIR"`} {
+		b.Deadbolt(hiding(job)...).Fails().Lacks("deadbolt: blocked")
+	}
+	b.Deadbolt("run", "-c", `git merge other && tar cf "$TMPDIR/all.tar" .`).OK()
+	b.Run("grep", "b", "sample").OK()
 }
 
 // A failure that no grant would mend gets none.

@@ -39,6 +39,9 @@ func (w *Watch) CutShort(c Command) (Finding, bool) {
 	if len(w.stopped) > 0 {
 		return w.stoppedByGuard(c), true
 	}
+	if d, ok := w.stoppedByHidden(c); ok {
+		return Finding{Denial: d}, true
+	}
 	inferred := !w.guarded && w.repo.Top != "" && w.changed(".")
 	if suspected := w.refused || inferred || c.Failed && !w.guarded; !suspected {
 		return Finding{}, false
@@ -57,6 +60,29 @@ func (w *Watch) CutShort(c Command) (Finding, bool) {
 		return Finding{}, false
 	}
 	return c.halfSwitched(denials, in.certain), true
+}
+
+// stoppedByHidden finds a hidden file that a failed checkout would have changed. Git
+// stops before it writes anything, and blames local changes that the file does not have.
+func (w *Watch) stoppedByHidden(c Command) (report.Denial, bool) {
+	if !c.Failed || w.repo.Top == "" {
+		return report.Denial{}, false
+	}
+	checkouts := slices.DeleteFunc(operations(c.Words(), c.Dir, c.Dirs.Home), func(o operation) bool { return !o.checksOut() })
+	for _, o := range checkouts[:min(len(checkouts), mostOperations)] {
+		paths := c.Judge().Matcher
+		in := inference{Watch: w, git: hostgit.Find(c.Dirs, paths)}
+		for _, name := range in.pending(o) {
+			file := w.repo.Top + "/" + name
+			if v := paths.Read(file); !v.Allowed() && lstat(file) != nil {
+				d := report.ForPath(report.KindRead, file, c.Dirs.Home, v)
+				d.Rule += "; git needed to change it"
+				d.Minor, d.Remedy = false, report.Advise("run this outside the sandbox, or stop hiding that file")
+				return d, true
+			}
+		}
+	}
+	return report.Denial{}, false
 }
 
 func (w *Watch) stoppedByGuard(c Command) Finding {

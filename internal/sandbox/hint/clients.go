@@ -31,6 +31,7 @@ var clients = [...]client{
 	{programs: "docker podman skopeo crane", verbs: "push pull copy", files: ".docker/config.json .config/containers/auth.json"},
 	{programs: "git", verbs: "push pull fetch clone ls-remote", files: ".git-credentials .config/git/credentials .netrc"},
 	{programs: "curl", verbs: "-n --netrc --netrc-optional", files: ".netrc"},
+	{libraries: "netrc", files: ".netrc"},
 	{programs: "psql pg_dump pg_restore", files: ".pgpass", variables: "PGPASSWORD"},
 	{programs: "mysql mysqldump mariadb", files: ".my.cnf .mylogin.cnf", variables: "MYSQL_PWD"},
 	{programs: "redis-cli", variables: "REDISCLI_AUTH"},
@@ -57,7 +58,13 @@ func (e *evidence) user(c client) string {
 		}
 	}
 	for library := range strings.FieldsSeq(c.libraries) {
-		if e.runsCode && slices.ContainsFunc(e.passages, func(p passage) bool { return !p.shell && mentions(p.text, library) }) {
+		imports := func(p passage) bool {
+			if p.shell { // as after `python3 -c`
+				return mentions(p.text, "import "+library)
+			}
+			return mentions(p.text, library)
+		}
+		if e.runsCode && slices.ContainsFunc(e.passages, imports) {
 			return library
 		}
 	}
@@ -71,6 +78,9 @@ func (e *evidence) byPrograms(g *guesses, variables []string) {
 		for _, key := range e.identities() {
 			g.add(fspath.Real(key), "with no agent, ssh reads it")
 		}
+	}
+	if key := e.sshSigningKey(); key != "" && !exists(e.Dirs.Getenv("SSH_AUTH_SOCK")) {
+		g.add(key, "with no agent, git signs with it")
 	}
 	for _, c := range clients {
 		user := e.user(c)
@@ -113,6 +123,26 @@ func (e *evidence) usesSSH() bool {
 		}
 	}
 	return slices.ContainsFunc(addresses, func(word string) bool { return remote(word) && !strings.Contains(word, " ") })
+}
+
+// sshSigningKey returns the private key with which the command has git sign, or "".
+func (e *evidence) sshSigningKey() string {
+	r, ok := repo.Find(e.Dir)
+	if !ok || e.user(client{programs: "git", verbs: "commit tag merge rebase cherry-pick revert"}) == "" {
+		return ""
+	}
+	config := map[string]string{}
+	for _, file := range []string{e.Dirs.Dir("XDG_CONFIG_HOME", ".config") + "/git/config", e.Dirs.Home + "/.gitconfig", r.Common + "/config"} {
+		for key, values := range gitrules.Values([]byte(e.read(fspath.Real(file)))) {
+			config[key] = values[len(values)-1]
+		}
+	}
+	signs := config["commit.gpgsign"] == "true" || config["tag.gpgsign"] == "true" ||
+		e.user(client{programs: "git", verbs: "-S -s --gpg-sign --sign"}) != ""
+	if !signs || config["gpg.format"] != "ssh" || config["user.signingkey"] == "" {
+		return ""
+	}
+	return fspath.Real(fspath.Absolute(strings.TrimSuffix(config["user.signingkey"], ".pub"), r.Top, e.Dirs.Home))
 }
 
 // identities returns the keys that ssh tries: those in its configuration, and its defaults.

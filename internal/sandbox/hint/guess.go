@@ -41,6 +41,7 @@ func (c *Command) Explain(p *policy.Policy, failed bool, replaced func(path stri
 	g := guesses{reasons: map[string]string{}}
 	e.byPrograms(&g, variables)
 	e.byMentions(&g, variables, hidden)
+	e.byWalks(&g)
 
 	var files, withheld []report.Denial
 	for _, target := range g.order {
