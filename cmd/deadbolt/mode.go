@@ -38,9 +38,9 @@ func newModeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mode [auto-allow|regular|off|default]",
 		Short: "Show or choose how agents' commands are approved",
-		Long: `Show or choose, for this project, how gate, claude and mcp treat an agent's
-commands. On a terminal and with no arguments it is a menu. "default" forgets
-the choice and leaves it to the settings. "deadbolt run" always confines.`,
+		Long: `Show or choose, for this project, how gate, mcp and the launchers treat an
+agent's commands. On a terminal and with no arguments it is a menu. "default"
+forgets the choice and leaves it to the settings. "deadbolt run" always confines.`,
 		Example: `  deadbolt mode regular
   deadbolt mode --escape refuse`,
 		ValidArgs: []string{"auto-allow", "regular", "off", choiceDefault},

@@ -21,7 +21,8 @@ func newRevokeCommand() *cobra.Command {
 		Long: `Forget what "deadbolt allow" or an "always" answer remembered for this project
 and its repository. The kinds are those of "deadbolt allow".
 "trust" withdraws the trust in its settings, and "all" does both for everything.
-A running sandbox loses a host at its next connection, and keeps its paths.`,
+A running sandbox loses a host at its next connection, and keeps its paths.
+A session ends the connections and processes that had the grant.`,
 		Example: `  deadbolt revoke host github.com
   deadbolt revoke --global listen
   deadbolt revoke trust`,
