@@ -49,6 +49,12 @@ func (s *Store) Diff(w io.Writer, which Selection, o DiffOptions) error {
 	if slices.ContainsFunc(entries, func(e *entry) bool { return e.Incomplete }) {
 		d.remark("not all changes were saved")
 	}
+	waiting := s.waiting(which)
+	for _, one := range entries {
+		for _, path := range slices.Compact(waiting[one.Number]) {
+			d.remark("the change to " + report.Escape(e.show(path)) + " waits; to see it: deadbolt review")
+		}
+	}
 	shown := d.fold()
 	for _, c := range shown {
 		if d.err == nil {

@@ -49,12 +49,13 @@ var ErrNoChanges = errors.New("no command in the history has changed anything")
 // choose returns the selected entries.
 func (s *Store) choose(history []*entry, which Selection) ([]*entry, error) {
 	if which.Number == 0 {
+		waiting := s.waiting(which)
 		for _, e := range slices.Backward(history) {
 			changed, err := s.changedAny(e, history, which)
 			if err != nil {
 				return nil, err
-			} else if changed {
-				return append(numbered(history, e.Continues), e), nil
+			} else if changed || e.cut || waiting[e.Number] != nil {
+				return append(numbered(history, e.Continues), e), s.readableAfter(e.Number, history)
 			}
 		}
 		return nil, s.noChanges(which)
@@ -64,10 +65,28 @@ func (s *Store) choose(history []*entry, which Selection) ([]*entry, error) {
 	case i < 0:
 		return nil, fmt.Errorf("the history has no command %d; see deadbolt history", which.Number)
 	case which.Since:
-		return history[i:], nil
+		return history[i:], s.readableAfter(which.Number, history)
 	}
 	// An undo that took several runs is one.
 	return append(numbered(history, history[i].Continues), history[i]), nil
+}
+
+// readableAfter fails if a later command has changed something but is not in the
+// history. To pass over it would be to take back other work than the user means.
+func (s *Store) readableAfter(number int, history []*entry) error {
+	closed, err := numbers(s.dir)
+	for _, n := range closed {
+		_, listed := slices.BinarySearchFunc(history, n, func(e *entry, n int) int { return e.Number - n })
+		if n <= number || listed {
+			continue
+		}
+		_, unread := s.read(n)
+		damaged := errors.Is(unread, errUnreadable) || errors.Is(unread, errEmpty)
+		if _, err := os.Stat(s.file(n, packSuffix)); err == nil && damaged {
+			return fmt.Errorf("the record of command %d is damaged, or in a newer format; name another command from deadbolt history", n)
+		}
+	}
+	return err
 }
 
 func (s *Store) noChanges(which Selection) error {

@@ -157,7 +157,7 @@ func (s *Store) thin(e *entry, how thinning) int64 {
 			return 0
 		}
 	}
-	e.Thinned, e.Incomplete = how, e.Incomplete || worthwhile
+	e.Thinned, e.Incomplete, e.Packed = how, e.Incomplete || worthwhile, max(0, e.Packed-freed)
 	_ = s.update(e) // the pack itself says what it lacks
 	return freed
 }

@@ -319,6 +319,7 @@ func (r *Recording) finish() {
 		packed, e.Counted = 0, true
 		os.Remove(r.journal.Name())
 	}
+	e.Packed = packed
 	// What fails here is done by whoever finds the entry unlocked.
 	if e.writeTo(r.file) == nil {
 		_ = os.Rename(r.file.Name(), s.file(e.Number, entrySuffix))

@@ -43,7 +43,8 @@ func (u *Undo) Acts() bool {
 
 // Leaves reports whether something is not restored.
 func (u *Undo) Leaves() bool {
-	return slices.ContainsFunc(u.changes, func(c *change) bool { return c.action == leave })
+	return slices.ContainsFunc(u.changes, func(c *change) bool { return c.action == leave }) ||
+		slices.ContainsFunc(u.targets, func(e *entry) bool { return e.cut })
 }
 
 // Title names the commands that are taken back.
@@ -92,7 +93,9 @@ func (u *Undo) Left() string {
 		text += "To restore what has been changed since, too: " + report.Escape(u.commandLine(true)) + "\n"
 	}
 	for _, e := range u.targets {
-		if e.Incomplete {
+		if e.cut {
+			return text + fmt.Sprintf("The record of command %d is damaged, so some of its changes are missing here.\n", e.Number)
+		} else if e.Incomplete {
 			return text + fmt.Sprintf("Not all that command %d changed was saved.\n", e.Number)
 		}
 	}

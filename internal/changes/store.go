@@ -57,6 +57,9 @@ type entry struct {
 	Roots   [][]byte  `json:"roots"`        // the folders that it could write, which need not be UTF-8
 	Counted bool      `json:"counted,omitempty"`
 	Thinned thinning  `json:"thinned,omitempty"`
+	Packed  int64     `json:"packed,omitempty"` // the size of its pack, once it is closed
+
+	cut bool // the pack has since lost its end, or is gone
 
 	// Of an undo: the paths that it was limited to, and the unfinished ones that it continues.
 	Paths     [][]byte `json:"paths,omitempty"`
@@ -168,6 +171,8 @@ func (s *Store) entries() (list []*entry, skipped int, err error) {
 	for _, n := range slices.Compact(slices.Sorted(slices.Values(append(open, closed...)))) {
 		switch e, err := s.read(n); {
 		case err == nil:
+			e.cut = s.isCut(e)
+			e.Incomplete = e.Incomplete || e.cut
 			list = append(list, e)
 		case errors.Is(err, errUnreadable):
 			skipped++
@@ -176,6 +181,15 @@ func (s *Store) entries() (list []*entry, skipped int, err error) {
 		}
 	}
 	return list, skipped, nil
+}
+
+// isCut finds what a power failure can do to a pack, which would else pass for a shorter whole one.
+func (s *Store) isCut(e *entry) bool {
+	if e.Packed == 0 {
+		return false
+	}
+	info, err := os.Stat(s.file(e.Number, packSuffix))
+	return err != nil || info.Size() < e.Packed
 }
 
 // ledger is what a new command has to know without reading every entry.

@@ -26,6 +26,7 @@ type marks struct {
 	Version  int      `json:"version"`
 	Entries  []string `json:"entries"`  // paths whose index entries are marked as unchanged
 	Excluded []string `json:"excluded"` // paths that info/exclude lists
+	Former   []string `json:"former"`   // paths whose entries have been marked, the latest last
 
 	installed []string
 }
@@ -268,8 +269,24 @@ func (s *Store) saveMarks(m *marks, entries, excluded []string) error {
 	if slices.Equal(m.Entries, next.Entries) && slices.Equal(m.Excluded, next.Excluded) {
 		return nil
 	}
+	next.Former = slices.DeleteFunc(slices.Clone(m.Former), func(path string) bool {
+		_, again := slices.BinarySearch(next.Entries, path)
+		return again
+	})
+	next.Former = append(next.Former, next.Entries...)
+	next.Former = next.Former[max(0, len(next.Former)-maxChanges):]
 	*m = next
 	return s.folder.Write(marksFile, m)
+}
+
+// recallMarks lists the former marks again, so that the next sync takes back those that
+// an old index has. Left there, they would hide the user's edits from git for good.
+func (s *Store) recallMarks() error {
+	var m marks
+	if err := s.folder.Read(marksFile, version, &m); err != nil {
+		return err
+	}
+	return s.saveMarks(&m, slices.Concat(m.Entries, m.Former), m.Excluded)
 }
 
 // follow notes what the index says about a change. One that git made, and has since

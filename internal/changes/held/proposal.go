@@ -297,10 +297,15 @@ func (s *Store) conclude(shown *Proposal, act func(now *Proposal) error) error {
 	return s.forget(c.Path, c.Key)
 }
 
-// Describe names the chosen changes, and alters nothing.
-func (s *Store) Describe(chosen func(*Change) bool) (names []string) {
+// Waiting returns the changes by path, and alters nothing.
+func (s *Store) Waiting() []*Change {
 	changes, _ := s.all() // the review names those that are damaged
-	for _, c := range changes {
+	return changes
+}
+
+// Describe names the chosen changes.
+func (s *Store) Describe(chosen func(*Change) bool) (names []string) {
+	for _, c := range s.Waiting() {
 		if chosen(c) {
 			names = append(names, s.Name(c.Path)+" ("+c.Action()+")")
 		}
@@ -308,8 +313,9 @@ func (s *Store) Describe(chosen func(*Change) bool) (names []string) {
 	return names
 }
 
-// Retract drops the chosen changes, whatever they hold.
-func (s *Store) Retract(chosen func(*Change) bool) error {
+// Retract drops the chosen changes, whatever they hold. oldIndex says that an earlier
+// index has been put back, with the marks of its time.
+func (s *Store) Retract(chosen func(*Change) bool, oldIndex bool) error {
 	if s.unused() {
 		return nil
 	}
@@ -323,6 +329,9 @@ func (s *Store) Retract(chosen func(*Change) bool) error {
 		if chosen(c) {
 			err = errors.Join(err, s.forget(c.Path, c.Key))
 		}
+	}
+	if oldIndex {
+		err = errors.Join(err, s.recallMarks())
 	}
 	return errors.Join(err, s.syncGit())
 }
