@@ -20,7 +20,7 @@ const (
 	RoleName            // a name that the host runs unasked
 	RoleGitHooks        // a repository's hooks folder
 	RoleGitConfig       // a repository's config file
-	RoleGitPointer      // a .git, commondir or gitdir file
+	RoleGitPointer      // a .git, commondir or gitdir file, or what else leads git elsewhere
 	RoleException       // an allowRead entry that reopens only what its own file hides
 )
 

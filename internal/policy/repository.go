@@ -119,7 +119,7 @@ func (j *Judge) wouldAdopt(dir string) bool {
 func GitRule(p string, part gitrules.Part) PathRule {
 	role, what := RoleGitPointer, part.String()
 	switch part {
-	case gitrules.Hooks, gitrules.Remotes:
+	case gitrules.Hooks:
 		role = RoleGitHooks
 	case gitrules.Config, gitrules.Overlay:
 		role = RoleGitConfig
