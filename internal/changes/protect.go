@@ -49,7 +49,7 @@ func (u *Undo) refusal(c *change, v policy.Verdict, matcher *policy.Matcher) str
 		return ""
 	case v.Cause == policy.CauseProtected && v.Rule.Role == policy.RoleGitConfig && c.before.saved.ok() && c.to == nil:
 		return "" // it is what git obeyed there before, and the guard has checked each change since
-	case v.Holdable(c.path) && u.userHad(c):
+	case v.Holdable() && u.userHad(c):
 		return ""
 	case v.Cause == policy.CauseProtected && (v.Rule.Role != policy.RoleGitHooks || !gitrules.IsInert(c.path)):
 		return "it is a protected name" + grant

@@ -136,7 +136,7 @@ func (a *Explainer) Write(path string) Answer {
 	}
 	if write.Cause == policy.CauseProtected && write.Rule.Role == policy.RoleGitConfig && a.engine.Guard {
 		answer.Rule += "; git may make the changes that start no program, and others wait for deadbolt review"
-	} else if a.engine.Guard && write.Holdable(write.Path) && a.paths.Policy().Grants()(write.Path) {
+	} else if a.engine.Guard && write.Holdable() && a.paths.Policy().Grants()(write.Path) {
 		answer.Rule += "; a change waits for deadbolt review, unless you had that content before"
 	}
 	return answer

@@ -1,16 +1,16 @@
 package policy
 
-import "strings"
+import "path"
 
 // InstallPrefix begins the name under which deadbolt writes a protected file before
 // it renames it. No command may touch such a name, wherever it is.
 const InstallPrefix = ".deadbolt-install-"
 
-// Holdable reports whether a write to p, which the verdict refuses, may instead wait
+// Holdable reports whether a write that the verdict refuses may instead wait
 // for the user's review. That is so for the names that the host's programs obey, and
 // for the project's settings. It is not so for what the user has denied, for
 // deadbolt's program and state, and for git's pointers and whole config files.
-func (v Verdict) Holdable(p string) bool {
+func (v Verdict) Holdable() bool {
 	if v.Cause != CauseProtected || v.Rule == nil {
 		return false
 	}
@@ -18,9 +18,14 @@ func (v Verdict) Holdable(p string) bool {
 	case RoleName, RoleGitHooks:
 		return true
 	case RoleOwn:
-		folded := Fold(p) + "/"
-		return strings.Contains(folded, "/.claude/") || strings.Contains(folded, "/.deadbolt/")
+		// Not any folder above counts: a whole project may lie in .claude/worktrees.
+		return isSettingsFolder(v.Rule.Base) || isSettingsFolder(Parent(v.Rule.Base))
 	default:
 		return false
 	}
+}
+
+func isSettingsFolder(dir string) bool {
+	name := path.Base(Fold(dir))
+	return name == ".claude" || name == ".deadbolt"
 }

@@ -40,16 +40,32 @@ func (j *Judge) withObeyed(p string, v Verdict) Verdict {
 		if top = Parent(top); !j.exists(path.Join(top, ".git")) {
 			continue
 		}
-		for _, o := range j.disk.Git.Obeys(j.disk.Git.At(top), j.policy.Files.Git.Inherited) {
+		for _, o := range j.obeyedAt(top) {
 			live, _ := j.disk.Resolve(o.Path)
 			inert := Parent(p) == live && gitrules.IsInert(path.Base(p))
 			if !Within(p, live) || inert || j.liftedUpTo(p, live) {
 				continue
 			}
-			return Verdict{CauseProtected, &PathRule{Base: live, Role: RoleName, Source: Source{Key: o.Why()}}}
+			role := RoleGitPointer // the guard refuses an include that no rule names
+			if o.Hooks {
+				role = RoleName
+			}
+			return Verdict{CauseProtected, &PathRule{Base: live, Role: role, Source: Source{Key: o.Why()}}}
 		}
 	}
 	return v
+}
+
+// obeyedAt lists what git obeys in the work tree at top, and in the other work
+// trees and the submodules of its repository, whose config can name a path in top.
+func (j *Judge) obeyedAt(top string) []gitrules.Obeyed {
+	git, inherited := j.disk.Git, j.policy.Files.Git.Inherited
+	here := git.At(top)
+	list := git.Obeys(here, inherited)
+	for _, other := range git.Dependants(here.Common) {
+		list = append(list, git.Obeys(other, inherited)...)
+	}
+	return list
 }
 
 // liftedUpTo reports whether an exact grant names p, top or a folder between them.

@@ -365,7 +365,7 @@ func (s *Store) replace(path string, old, next *File) error {
 
 func (s *Store) isEmptiable(dir string) bool {
 	v := s.rules.Write(dir)
-	return v.Holdable(dir) && v.Rule.Role != policy.RoleGitHooks
+	return v.Holdable() && v.Rule.Role != policy.RoleGitHooks
 }
 
 // set changes one key under git's own lock, so that no other change to the file is lost.

@@ -63,7 +63,7 @@ func (r *request) handle() error {
 func (s *Store) mayHold(path string) bool {
 	v := s.rules.Write(path)
 	inGit := v.Allowed() || v.Cause == policy.CauseProtected && v.Rule.Role == policy.RoleGitConfig
-	return (inGit || v.Holdable(path)) && s.rules.Granted(path) && !s.isReplaced(path) && utf8.ValidString(path)
+	return (inGit || v.Holdable()) && s.rules.Granted(path) && !s.isReplaced(path) && utf8.ValidString(path)
 }
 
 func (s *Store) what(path string) string {

@@ -82,7 +82,7 @@ func (r *request) holds(e entry) bool {
 			return false
 		}
 		if v := r.rules.write(e.path); !v.Allowed() {
-			return v.Holdable(e.path) && r.rules.exact.Granted(e.path)
+			return v.Holdable() && r.rules.exact.Granted(e.path)
 		}
 	}
 	if !r.mayBeHook(e.path) {
