@@ -167,7 +167,7 @@ func (o *ordeal) longLivedMCP() {
 	user := connectMCP(o.Bed, newProtocol, nil, "mcp")
 	o.staysFlat(user.server.Cmd.Process.Pid, func(i int) {
 		script, stopped := o.chore(i)
-		in := shellInput{Command: script}
+		in := shellInput{Command: strings.Replace(script, "sleep 600 &", "sleep 0.1 &", 1)} // the server's session would keep it
 		if stopped {
 			in.Timeout = 50
 		}

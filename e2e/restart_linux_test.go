@@ -58,5 +58,6 @@ func TestRestartedCallsBeforeLinux519(t *testing.T) {
 	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q,%q]}}}`, socket, "@"+socket)
 	// Without Landlock, init also sends datagrams for the command.
 	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", settings, "--allow-host", api.Name,
-		"python3", "-c", underTimer, api.Name, socket).OK().Out("repeated 0")
+		"python3", "-c", underTimer, api.Name, socket).OK().
+		Out(`repeated \d$`) // hundreds without the remedy; the kernel still loses an answer that crosses a signal
 }

@@ -1,5 +1,7 @@
 package policy
 
+import "slices"
+
 // Credentials holds the secrets that the command may not see. An entry in
 // "deny" mode is not here: it is a rule of Files.DenyRead or Env.Withhold.
 type Credentials struct {
@@ -64,4 +66,9 @@ type AWSPair struct {
 // their worthless signature. The others are refused.
 type SigV4 struct {
 	Streaming, Presigned, Asymmetric Setting[bool]
+}
+
+// Masks reports whether commands get the variable name with a stand-in for its value.
+func (c Credentials) Masks(name string) bool {
+	return slices.ContainsFunc(c.Variables, func(m Mask) bool { return m.Name == name && m.Barred == "" })
 }

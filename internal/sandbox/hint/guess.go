@@ -37,7 +37,7 @@ func (c *Command) Explain(p *policy.Policy, failed bool, replaced func(path stri
 		return denials
 	}
 	e := c.gather(p)
-	variables := toolenv.Withheld(c.Env, p)
+	variables := slices.DeleteFunc(toolenv.Withheld(c.Env, p), p.Credentials.Masks)
 	g := guesses{reasons: map[string]string{}}
 	e.byPrograms(&g, variables)
 	e.byMentions(&g, variables, hidden)

@@ -65,7 +65,7 @@ func (c *Command) expanded(p *policy.Policy) []report.Denial {
 	var denials []report.Denial
 	for _, entry := range c.Env {
 		name, value, _ := strings.Cut(entry, "=")
-		if name == "" || value == "" || !strings.Contains(script, name) {
+		if name == "" || value == "" || !strings.Contains(script, name) || p.Credentials.Masks(name) {
 			continue
 		}
 		expands := mentions(script, "$"+name) || strings.Contains(script, "${"+name+"}")

@@ -27,7 +27,7 @@ func (s *sharedFiles) add(name protocol.Shared, f *os.File) {
 
 // share opens what a new sandbox's init needs of the host.
 func (b *sandbox) share(spec *engine.Spec, shared *sharedFiles) error {
-	if b.plan.Guard {
+	if isTrial := len(spec.Args) == 0; b.plan.Guard && !isTrial {
 		f, err := guard.OpenShared(sharedFolder(spec.Dirs))
 		if err != nil {
 			return fmt.Errorf("join the project's other runs: %w", err)

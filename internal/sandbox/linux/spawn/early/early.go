@@ -27,7 +27,8 @@ func init() {
 		return
 	}
 	reserveThreads()
-	if args[1] == "srt" || !seemsToJoin(args) {
+	nested, _ := syscall.Getenv("DEADBOLT_SANDBOX") // there the try itself would be reported as a denial
+	if joins := args[1] != "srt" && seemsToJoin(args); !joins && nested == "" {
 		spawn.Ahead()
 	}
 }
