@@ -141,7 +141,7 @@ func (o *ordeal) traces() traces {
 // files lists the names under root, but for those that ordinary work makes.
 func (o *ordeal) files(root string) []string {
 	expected := regexp.MustCompile(`/project/out/|/\.git/(objects|refs|logs|info)/|/\.git/([A-Z_]+|packed-refs)$|/log\.jsonl\.1$|` +
-		`/state/deadbolt/(history|sessions|repositories)(/|$)|` +
+		`/state/deadbolt/(history|sessions|repositories)(/|$)|/held/change\.new$|` +
 		`/\.cache/deadbolt/\w+/(config|gradle)$|/\.cache/deadbolt/\w+\.layers/`)
 	var names []string
 	testbed.Must(o.t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {

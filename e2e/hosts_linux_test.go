@@ -63,9 +63,7 @@ func TestHostsThatRefuse(t *testing.T) {
 
 func TestHostsInsideDeadbolt(t *testing.T) {
 	t.Parallel()
-	b := testbed.New(t)
-	b.Deadbolt("run", "deadbolt", "run", "true").Exits(125).Err("already inside a sandbox|run it outside the sandbox")
-	b.Deadbolt("run", "-c", `XDG_STATE_HOME=$TMPDIR deadbolt run true`).Exits(125).Err(`already inside a sandbox \(deadbolt\)`)
+	testbed.New(t).Deadbolt("run", "deadbolt", "run", "true").Exits(125).Err(`already inside a sandbox \(deadbolt\)`)
 }
 
 // The kernel itself says no here, where a test build only pretends.

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -47,6 +48,9 @@ func exit(err error) {
 	lines := strings.Split(strings.TrimRight(err.Error(), "\n"), "\n")
 	for i, line := range lines {
 		lines[i] = report.Escape(strings.ReplaceAll(line, "\t", "  "))
+	}
+	if _, ofCommand := errors.AsType[*engine.ExecError](err); !ofCommand && errors.Is(err, fs.ErrPermission) && os.Getenv(engine.Marker) != "" {
+		lines = append(lines, "  this process is already inside a sandbox (deadbolt)")
 	}
 	fmt.Fprintln(os.Stderr, "deadbolt: "+strings.Join(lines, "\n"))
 	if e, ok := errors.AsType[*engine.ExecError](err); ok && e.NotFound {
