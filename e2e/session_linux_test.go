@@ -196,6 +196,18 @@ func TestSessionTightensAlthoughAFileCannotBeRead(t *testing.T) {
 	b.Await("the second to end", func() bool { return !b.runs("sleep 903") })
 }
 
+func TestSessionTellsARunningCommandOnceWhyItEnds(t *testing.T) {
+	b := newSessionBed(t)
+	b.Write("../notes/keep", "")
+	b.Deadbolt("allow", "write", "../notes").OK()
+	running := b.Start(b.command("echo ready; exec sleep 900"))
+	running.Stdout.Expect("ready")
+	b.Deadbolt("revoke", "write", "../notes").OK()
+	if r := running.Wait().Dies(syscall.SIGTERM); strings.Count(r.Stderr, "no longer writable") != 1 {
+		t.Error(r)
+	}
+}
+
 func TestSessionOutlastsChangesInTheHomeFolder(t *testing.T) {
 	b, port := newSessionBed(t), freePort()
 	b.Write("~/.bash_history", "dummy")

@@ -70,20 +70,27 @@ func addLine(lines []string, line string) []string {
 	return append(lines, line)
 }
 
-// deliver passes everything on to a command. Minor denials are printed only if they
+// deliverLines passes on what is about the session as a whole.
+func (b *backlog) deliverLines(to *report.Collector) {
+	b.mu.Lock()
+	lines := b.lines
+	b.lines = nil
+	b.mu.Unlock()
+	for _, line := range lines {
+		to.Notice(line)
+	}
+}
+
+// deliver passes the rest on to a command. Minor denials are printed only if they
 // may be why it failed.
 func (b *backlog) deliver(to Command, failed bool) {
 	if to.Explain == nil && to.OnDenial == nil {
 		return
 	}
 	b.mu.Lock()
-	lines, sources := b.lines, b.sources
-	b.lines, b.sources = nil, nil
+	sources := b.sources
+	b.sources = nil
 	b.mu.Unlock()
-	general := report.Collector{Out: to.Explain}
-	for _, line := range lines {
-		general.Notice(line)
-	}
 	for _, s := range sources {
 		out := report.Collector{Out: to.Explain, Each: to.OnDenial}
 		anyMajor := slices.ContainsFunc(s.denials, func(d report.Denial) bool { return !d.Minor })

@@ -134,8 +134,10 @@ func (m *member) Wait() (engine.Exit, error) {
 	default:
 		m.in.changed()
 	}
-	failed := m.conclude(exit, err)
-	m.in.backlog.deliver(m.command, failed)
+	if m.command.Explain != nil {
+		m.in.backlog.deliverLines(&m.report) // which may have had the same line directly
+	}
+	m.in.backlog.deliver(m.command, m.conclude(exit, err))
 	m.courier.finish(m.awaited)
 	return exit, err
 }
