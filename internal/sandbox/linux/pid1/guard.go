@@ -55,6 +55,7 @@ func (s *sandbox) startGuard(server *notify.Server) []seccomp.Rule {
 		Deny:   s.deny, Notice: s.notice, Reshape: s.reshape, Recorder: s.recorders(), Supervisor: s.draftsSupervisor(),
 	})
 	g.Register(server)
+	s.begin = append(s.begin, g.Begin)
 	s.finish, s.settle = append(s.finish, g.Finish), append(s.settle, g.Settle)
 	return g.Rules()
 }

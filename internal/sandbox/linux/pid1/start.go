@@ -83,6 +83,7 @@ func (s *sandbox) start(c *command, e *protocol.Exec) (err error) {
 		attr.Sys.Foreground = true
 	}
 	if s.plan.Lasting {
+		runAll(s.begin)
 		restore, err := tagChildren(c.ID)
 		if err != nil {
 			return err
