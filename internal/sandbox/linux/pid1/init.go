@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/landlock"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
@@ -64,6 +65,8 @@ type sandbox struct {
 	publishAll   func()      // nil without the gateway
 	watch        *time.Timer // for the next look at the commands' resources
 
+	begin []func() // before each command of a session
+
 	// What to do when the sandbox ends, when a command does, and when the last of
 	// a command's processes does.
 	finish, settle []func()
@@ -97,6 +100,13 @@ func (s *sandbox) run(args []string) error {
 	// it has scopes, and the thread that started the command has gone.
 	if err := shield(s.plan.Lasting || s.plan.ABI < landlock.ABIScopes); err != nil {
 		return err
+	}
+	// One command may use up the user's processes, and the others have to outlive that.
+	if s.plan.Lasting && threads.Scarce() {
+		const running, blocked = 2, 8
+		if err := threads.Reserve(running, blocked); err != nil {
+			return err
+		}
 	}
 	return s.supervise(watching())
 }
