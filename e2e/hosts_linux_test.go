@@ -198,5 +198,5 @@ func TestDoctorTriesTheProjectsDisk(t *testing.T) {
 	const disk = `mount -t tmpfs -o nr_inodes=%d none "$PWD"; cd "$PWD"`
 	onHost(b, fmt.Sprintf(disk, 100), "deadbolt", "doctor").OK().Out("pass  files work on this project's disk")
 	onHost(b, fmt.Sprintf(disk, 2), "deadbolt", "doctor").Exits(1).
-		Out("pass  the project can be written").Out("fail  files work on this project's disk: .*no space left")
+		Out("pass  the project can be written").Out("fail  files work on this project's disk: .*(no space left|read-only)") // as it is with no room for placeholders
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -81,7 +82,7 @@ type outputInput struct {
 func (u *mcpUser) follow(in outputInput, pattern string) (r shellResult) {
 	u.t.Helper()
 	in.Wait = int(testbed.Timeout.Milliseconds())
-	for text := ""; ; {
+	for text, deadline := "", time.Now().Add(testbed.Timeout); ; {
 		response, err := u.CallTool(u.t.Context(), &sdk.CallToolParams{Name: "shell_output", Arguments: in})
 		testbed.Must(u.t, err)
 		structured, err := json.Marshal(response.StructuredContent)
@@ -91,7 +92,7 @@ func (u *mcpUser) follow(in outputInput, pattern string) (r shellResult) {
 		text += response.Content[0].(*sdk.TextContent).Text
 		if r.text = text; regexp.MustCompile(pattern).MatchString(text) {
 			return r
-		} else if !r.Running || r.Output == "" {
+		} else if !r.Running || time.Now().After(deadline) {
 			u.t.Fatalf("want %q; got %+v", pattern, r)
 		}
 	}

@@ -82,6 +82,9 @@ else:
 
 func TestShortageOfNamespacesIsNoRefusal(t *testing.T) {
 	t.Parallel()
+	if testbed.Engine() != "namespaces" {
+		t.Skip("bwrap needs more than the one namespace that is left")
+	}
 	b := testbed.New(t)
 	b.Write("notes", "public")
 	const oneLeft = "echo 1 > /proc/sys/user/max_user_namespaces"
