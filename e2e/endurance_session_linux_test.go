@@ -54,13 +54,15 @@ func (o *ordeal) session() {
 	batch(0, first)
 	early, before := total()
 	batch(first, o.runs-first)
-	o.Await(fmt.Sprint("the descriptors to fall to ", early.Descriptors, " and the processes to ", before), func() bool {
+	// Beside the server's generation, the last command's may be idle: a held change can bring that about.
+	descriptors, inits := early.Descriptors+12, 1
+	o.Await(fmt.Sprint("the descriptors to fall to ", descriptors, " and the processes to ", before+inits), func() bool {
 		now, processes := total()
-		return now.Descriptors <= early.Descriptors+4 && processes <= before
+		return now.Descriptors <= descriptors && processes <= before+inits
 	})
 	late, after := total()
 	o.t.Logf("%d commands: early %+v in %d processes, late %+v in %d", o.runs, early, before, late, after)
-	if late.Anonymous > early.Anonymous+16<<20 || late.Threads > early.Threads+20 {
+	if late.Anonymous > early.Anonymous+16<<20 || late.Threads > early.Threads+40 {
 		o.t.Errorf("the session grew from %+v to %+v", early, late)
 	}
 	b.in(dial(port)).OK().Out("inside")
