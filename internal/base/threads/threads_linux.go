@@ -81,7 +81,7 @@ func forkAndExit() (int, syscall.Errno) {
 
 func reap(pid int) {
 	for {
-		if _, err := syscall.Wait4(pid, nil, syscall.WALL, nil); err != syscall.EINTR { //nolint:errorlint // a bare Errno
+		if _, err := syscall.Wait4(pid, nil, syscall.WALL, nil); err != syscall.EINTR {
 			return
 		}
 	}

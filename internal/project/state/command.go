@@ -42,7 +42,7 @@ func RedactCommand(text string, env, secrets []string) string {
 		hideNext = hidden == "" && (announcesSecret(word) || hideNext)
 		if hidden != "" {
 			shown += redacted
-			if quote := hidden[:1]; strings.Contains(`"'`, quote) && strings.Count(hidden, quote) == 1 {
+			if quote := hidden[:1]; strings.ContainsAny(quote, `"'`) && strings.Count(hidden, quote) == 1 {
 				closer = quote
 			}
 		}
