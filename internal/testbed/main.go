@@ -65,7 +65,8 @@ func Main(m *testing.M) {
 }
 
 func coordinate() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// Catching these also keeps the tests from inheriting them as ignored, as under nohup.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGHUP, syscall.SIGTERM)
 	defer stop()
 	for fd := 3; fd < 1024; fd++ {
 		syscall.CloseOnExec(fd) // whatever started the suite may have left some open
