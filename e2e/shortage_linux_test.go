@@ -62,10 +62,10 @@ else:
     linger()
     os._exit(0)
 `)
-	u := connectMCPCommand(b, limited(60), newProtocol, nil)
-	held := make(chan shellResult)
+	u := connectMCPCommand(b, limited(80), newProtocol, nil)
+	held := make(chan shellResult, 1)
 	go func() { defer close(held); held <- u.shell("exec python3 hoard.py") }()
-	b.Await("the shortage", func() bool { return b.Exists("full") })
+	b.Await("the shortage", func() bool { return b.Exists("full") || len(held) > 0 })
 	var calls sync.WaitGroup
 	for range 4 {
 		calls.Go(func() {

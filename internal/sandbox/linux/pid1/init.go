@@ -101,14 +101,21 @@ func (s *sandbox) run(args []string) error {
 	if err := shield(s.plan.Lasting || s.plan.ABI < landlock.ABIScopes); err != nil {
 		return err
 	}
-	// One command may use up the user's processes, and the others have to outlive that.
-	if s.plan.Lasting && threads.Scarce() {
-		const running, blocked = 2, 8
-		if err := threads.Reserve(running, blocked); err != nil {
+	if s.plan.Lasting {
+		if err := reserveThreads(); err != nil {
 			return err
 		}
 	}
 	return s.supervise(watching())
+}
+
+// reserveThreads lets a session outlive a command that uses up the user's processes.
+func reserveThreads() error {
+	const running, blocked = 2, 8
+	if !threads.Scarce() {
+		return nil
+	}
+	return threads.Reserve(running, blocked)
 }
 
 // build sets up the sandbox while init still has its capabilities.

@@ -90,6 +90,10 @@ func reapInits(views map[int]*view) error {
 }
 
 func spawnInit(views map[int]*view, planned *protocol.View, control int) error {
+	// Each view takes a thread with it when it ends.
+	if err := reserveThreads(); err != nil {
+		return err
+	}
 	v, started := &view{id: planned.ID, work: make(chan func(*scratch))}, make(chan error)
 	go func() {
 		runtime.LockOSThread() // for good: the namespace ends with the thread
