@@ -60,7 +60,7 @@ type State struct {
 
 // StateOf converts the result of a stat.
 func StateOf(st *unix.Stat_t) State {
-	//nolint:unconvert // The types differ between systems.
+	//nolint:unconvert,nolintlint // The types differ between systems.
 	return State{uint32(st.Mode), uint32(st.Nlink), uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
 }
 

@@ -151,7 +151,7 @@ func (w *Writer) room(size int64, generated bool) error {
 		var fs unix.Statfs_t
 		w.diskEnd = w.header.Limit
 		if unix.Fstatfs(int(w.file.Fd()), &fs) == nil && fs.Blocks > 0 {
-			unit := int64(fs.Bsize) //nolint:unconvert // The type differs between systems.
+			unit := int64(fs.Bsize) //nolint:unconvert,nolintlint // The type differs between systems.
 			w.diskEnd = w.end + int64(fs.Bavail)*unit - min(diskReserve, int64(fs.Blocks)*unit/10)
 		}
 		if quota, used := userQuota(int(w.file.Fd())); quota > 0 {

@@ -36,6 +36,7 @@ type Desk struct {
 	removals  map[string]*Store // that may yet turn out to follow a checkout
 	installed map[string]bool   // the paths that have had known content since the sandbox was last idle
 	untold    outcome           // of the commands that have ended, for the next to end
+	spare     room              // in the store, at the last count
 }
 
 // Command is one command of the sandbox.

@@ -141,7 +141,7 @@ func (s *Store) trySyncIndex(t *workTree, m *marks) error {
 		return err
 	}
 	return s.mark(t, m, f, func(data []byte) error {
-		lock, err := openAt(index+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, uint32(read.Mode&0o666)) //nolint:unconvert // it has 16 bits on macOS
+		lock, err := openAt(index+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, uint32(read.Mode&0o666)) //nolint:unconvert,nolintlint // it has 16 bits on macOS
 		if errors.Is(err, unix.EEXIST) {
 			return errIndexLocked
 		} else if err != nil {
@@ -218,30 +218,6 @@ func (s *Store) mark(t *workTree, m *marks, f *os.File, write func([]byte) error
 		return err
 	}
 	return s.saveMarks(m, append(outside(m.Entries), marked...), append(outside(m.Excluded), excluded...))
-}
-
-// reverted returns a change with a merge conflict that the locked index of a lock's
-// repository settles with the host's file. Git has read that in the place of the change.
-func (s *Store) reverted(lock string) *Change {
-	changes, _ := s.all() // the review names those that are damaged
-	changes = slices.DeleteFunc(changes, func(c *Change) bool { return !c.Conflict || c.Kind == KindRemoval })
-	for _, t := range s.workTrees(changes, marks{}) {
-		format := hostgit.FormatOf(t.Common)
-		data, _ := hostgit.ReadFile(t.GitDir+"/index.lock", hostgit.MaxIndex)
-		index, err := gitindex.Parse(data, format)
-		if err != nil || !policy.Within(lock, t.Common) {
-			continue // no index is about to be committed
-		}
-		entries := t.entriesIn(index, &marks{})
-		for _, c := range t.changes {
-			e, tracked := entries[c.Path]
-			old, _ := s.onHost(c.Path)
-			if old == nil && !tracked || old != nil && e.Stage == 0 && slices.Contains(hostgit.BlobIDs(format, old.Data), e.ID) {
-				return c
-			}
-		}
-	}
-	return nil
 }
 
 // entriesIn finds the entries of the changed and marked paths.

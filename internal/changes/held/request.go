@@ -138,7 +138,7 @@ func (d *Desk) tellOfLostRules(path string, by author, old, next *File) {
 }
 
 func (d *Desk) hold(c *Change, by author) error {
-	if err := d.store.hasRoom(c.Path, c.Key, len(c.data)); err != nil {
+	if err := d.hasRoom(c.Path, c.Key, len(c.data)); err != nil {
 		return err
 	}
 	c.Command, c.Number, c.Time = by.Text(), by.Number(), time.Now().UTC().Truncate(time.Second)
@@ -220,7 +220,7 @@ func (r *request) open() error {
 	case flags&unix.O_TRUNC != 0:
 		f = &File{Mode: f.Mode}
 	}
-	if err := r.store.hasRoom(r.Path, "", 0); err != nil {
+	if err := r.hasRoom(r.Path, "", 0); err != nil {
 		return err
 	}
 	if r.reply, err = r.newDraft(r.Path, r.author(), f, flags); err == nil {

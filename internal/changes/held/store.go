@@ -30,7 +30,6 @@ const version = 1
 
 const (
 	maxFile    = 16 << 20
-	maxTotal   = 64 << 20
 	maxChanges = 1000
 	maxHad     = 4096
 
@@ -38,8 +37,6 @@ const (
 	hadFolder     = "had"  // an empty file for each content that the user had at a path
 	madeFolder    = "made" // a file for each placeholder
 )
-
-var errFull = fmt.Errorf("a project holds at most %d changes and %d MiB", maxChanges, maxTotal>>20)
 
 // Kind is what a change does.
 type Kind string
@@ -117,7 +114,6 @@ type Store struct {
 	rules  *policy.Matcher
 	policy *policy.Policy
 	git    hostgit.Git
-	spare  room // that was free at the last count
 }
 
 // NewStore touches no file.
@@ -210,33 +206,6 @@ func (s *Store) all() (changes []*Change, failed error) {
 	}
 	slices.SortFunc(changes, func(a, b *Change) int { return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Key, b.Key)) })
 	return changes, failed
-}
-
-// room is an amount of changes and of their content.
-type room struct {
-	changes int
-	bytes   int64
-}
-
-// hasRoom returns errFull unless the store can take that much content for a path. Counting
-// each time would be quadratic, so a count serves for a few small changes. Sandboxes that
-// run at once may each pass the limits by that much.
-func (s *Store) hasRoom(path, key string, size int) error {
-	if s.spare.changes > 0 && s.spare.bytes >= int64(size) {
-		s.spare = room{s.spare.changes - 1, s.spare.bytes - int64(size)}
-		return nil
-	}
-	entries, err := os.ReadDir(s.folder.Path(changesFolder))
-	free, own := room{maxChanges - 1, maxTotal - int64(size)}, digest(path, key)
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && e.Name() != own {
-			free = room{free.changes - 1, free.bytes - info.Size()}
-		}
-	}
-	if s.spare = (room{min(free.changes, 64), min(free.bytes, 1<<20)}); free.changes < 0 || free.bytes < 0 {
-		return errFull
-	}
-	return err
 }
 
 func (s *Store) put(c *Change) error {
