@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitindex"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy/gitrules"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 )
 
@@ -20,6 +22,7 @@ const (
 	manyFiles = 20
 
 	maxCandidates = 2048
+	maxGitFiles   = 64
 )
 
 // wreck notices, in a command's records, the loss of a repository or of much work.
@@ -32,8 +35,8 @@ type wreck struct {
 	removed      map[string]pack.State // the user's files that were, up to maxCandidates
 	rewritten    map[string]pack.State // and those that were overwritten
 	count        int
-	reset        bool        // git has moved a branch, so what is overwritten is not merely edited
-	index        pack.Record // git's index, as the command found it
+	reset        bool                   // git has moved a branch, so what is overwritten is not merely edited
+	gitFiles     map[string]pack.Record // indexes and .git files, as the command found them
 }
 
 func (w *wreck) see(r *pack.Record) {
@@ -44,9 +47,12 @@ func (w *wreck) see(r *pack.Record) {
 	}
 	switch {
 	case r.Content == pack.NotNeeded:
-	case isGitIndex(r.Path):
-		if w.index.Path == "" {
-			w.index = *r
+	case isGitIndex(r.Path), name == ".git":
+		if w.gitFiles == nil {
+			w.gitFiles = map[string]pack.Record{}
+		}
+		if _, seen := w.gitFiles[r.Path]; !seen && len(w.gitFiles) < maxGitFiles {
+			w.gitFiles[r.Path] = *r
 		}
 	case folded(r.Path, w.roots) != "":
 	case r.Op == pack.Remove:
@@ -121,27 +127,53 @@ func (w *wreck) verdict(r *Recording) string {
 	return fmt.Sprintf("this command removed %s; to get %s back: deadbolt undo %d", what, back, r.entry.Number)
 }
 
-// dropCommitted forgets the files that were as git's index had them.
+// dropCommitted forgets the files that were as their work tree's index had them.
 func (w *wreck) dropCommitted(r *Recording, t *tree) {
-	found, ok := repo.Find(r.store.dirs.Project)
-	if !ok {
-		return
-	}
-	var index io.Reader = io.NewSectionReader(r.journal, w.index.DataAt, w.index.DataSize)
-	if w.index.Path != found.GitDir+"/index" {
-		file, err := t.read(found.GitDir + "/index")
-		if err != nil {
-			return
+	for top, gitDir := range w.workTrees(r) {
+		index := w.indexAsFound(r, t, gitDir+"/index")
+		if index == nil {
+			continue
 		}
-		defer file.Close()
-		index = file
-	}
-	readGitIndex(index, func(file tracked) {
-		path := found.Top + "/" + string(file.path)
-		if s := w.removed[path]; uint32(s.Size) == file.size && uint32(s.Mtime/1e9) == file.seconds {
-			delete(w.removed, path)
+		for _, e := range index.Entries {
+			file := top + "/" + e.Path
+			if s := w.removed[file]; e.Matches(s.Size, s.Mtime/1e9) {
+				delete(w.removed, file)
+			}
 		}
-	})
+	}
+}
+
+// workTrees gives the git folders of the project's work tree, and of each linked one
+// whose .git file the command has touched.
+func (w *wreck) workTrees(r *Recording) map[string]string {
+	gitDirs := map[string]string{}
+	if own, ok := repo.Find(r.store.dirs.Project); ok {
+		gitDirs[own.Top] = own.GitDir
+	}
+	asFound := gitrules.Disk{Real: path.Clean, Read: func(file string) []byte {
+		const longest = 4096
+		saved := w.gitFiles[file]
+		data, _ := io.ReadAll(io.NewSectionReader(r.journal, saved.DataAt, min(saved.DataSize, longest))) // it then names no folder
+		return data
+	}}
+	for file := range w.gitFiles {
+		if path.Base(file) == ".git" {
+			gitDirs[policy.Parent(file)] = asFound.Pointee(file)
+		}
+	}
+	return gitDirs
+}
+
+func (w *wreck) indexAsFound(r *Recording, t *tree, path string) *gitindex.Index {
+	if saved, ok := w.gitFiles[path]; ok {
+		return readGitIndex(io.NewSectionReader(r.journal, saved.DataAt, saved.DataSize))
+	}
+	file, err := t.read(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	return readGitIndex(file)
 }
 
 func plural(n int, noun string) string {

@@ -78,7 +78,6 @@ type Entry struct {
 	Stage int // not zero during a conflict
 
 	raw, stat, flags []byte // in the file's data
-	sparse           bool
 }
 
 // Stat is what git compares to decide that a file is as it left it.
@@ -110,6 +109,15 @@ func Parse(data []byte, format Format) (*Index, error) {
 	return x, x.parseExtensions(rest)
 }
 
+// ParseEither is Parse for a repository whose format is not known. With the wrong one,
+// the names do not have the lengths that their entries give.
+func ParseEither(data []byte) (*Index, error) {
+	if x, err := Parse(data, SHA1); err == nil {
+		return x, nil
+	}
+	return Parse(data, SHA256)
+}
+
 // parseEntry returns the size zero for a damaged entry. Version 4 has no padding,
 // and spells a path as a change to the previous one.
 func parseEntry(b []byte, format Format, compressed bool, previous string) (e Entry, size int) {
@@ -122,7 +130,6 @@ func parseEntry(b []byte, format Format, compressed bool, previous string) (e En
 	flags := binary.BigEndian.Uint16(e.flags)
 	e.Mode, e.Stage = binary.BigEndian.Uint32(b[modeOffset:]), int(flags>>12&3)
 	if flags&extended != 0 {
-		e.sparse = binary.BigEndian.Uint16(b[size:])&skipWorkTree != 0
 		size += 2
 	}
 	if compressed {
@@ -203,7 +210,7 @@ func (x *Index) parseTree(b []byte, parent string, depth int) (rest []byte, ok b
 func (e Entry) AssumedUnchanged() bool { return binary.BigEndian.Uint16(e.flags)&assumeUnchanged != 0 }
 
 // InWorkTree reports whether a checkout keeps a file for the entry up to date.
-func (e Entry) InWorkTree() bool { return !e.sparse && e.Mode != modeSubmodule }
+func (e Entry) InWorkTree() bool { return !e.Skipped() && e.Mode != modeSubmodule }
 
 // Describes reports whether git has seen the entry's content in this file, which may be nil.
 func (e Entry) Describes(file fs.FileInfo) bool {
@@ -229,6 +236,25 @@ func (e Entry) Mark(unchanged bool, s Stat) bool {
 		binary.BigEndian.PutUint32(e.stat[4*i:], n)
 	}
 	return before != string(e.stat)+string(e.flags)
+}
+
+// Digest stands for what is staged, and for the user's marks on it. It leaves out what
+// git has cached about the files.
+func (x *Index) Digest() []byte {
+	sum := sha256.New()
+	var b []byte
+	for _, e := range x.Entries {
+		marks := e.extendedFlags()
+		if e.SkippedForNow() {
+			marks &^= skipWorkTree
+		}
+		b = binary.BigEndian.AppendUint32(b[:0], e.Mode)
+		b = binary.BigEndian.AppendUint16(b, binary.BigEndian.Uint16(e.flags)&^extended)
+		b = binary.BigEndian.AppendUint16(b, marks)
+		b = append(append(b, e.ID...), e.Path...)
+		sum.Write(b)
+	}
+	return sum.Sum(nil)
 }
 
 // Bytes returns the file with its marks and a new checksum.

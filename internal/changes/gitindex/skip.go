@@ -6,8 +6,6 @@ import (
 )
 
 const (
-	skipWorktree = 0x4000 // in the extended flags
-
 	// lentDevice stands in an entry's device field, which git does not compare, while
 	// its skip-worktree bit is deadbolt's and not the user's.
 	lentDevice   = 0xdeadb017
@@ -22,13 +20,13 @@ func (e Entry) extendedFlags() uint16 {
 }
 
 // Skipped reports the mark of `git update-index --skip-worktree`.
-func (e Entry) Skipped() bool { return e.extendedFlags()&skipWorktree != 0 }
+func (e Entry) Skipped() bool { return e.extendedFlags()&skipWorkTree != 0 }
 
 // SkippedForNow reports whether that mark was set by Skipping.
-func (e Entry) SkippedForNow() bool { return e.Skipped() && IsLent(e.stat) }
+func (e Entry) SkippedForNow() bool { return e.Skipped() && isLent(e.stat) }
 
-// IsLent reports whether the first bytes of an entry are those that Skipping leaves.
-func IsLent(stat []byte) bool { return binary.BigEndian.Uint32(stat[deviceOffset:]) == lentDevice }
+// isLent reports whether the first bytes of an entry are those that Skipping leaves.
+func isLent(stat []byte) bool { return binary.BigEndian.Uint32(stat[deviceOffset:]) == lentDevice }
 
 // Matches reports whether a file's size and time are those that git has recorded.
 func (e Entry) Matches(size, modified int64) bool {
@@ -45,7 +43,7 @@ func (x *Index) Skipping(skip func(Entry) bool) []byte {
 	out := append(make([]byte, 0, len(x.data)+1024), x.data[:headerSize]...)
 	changed, anyExtended, end := false, false, headerSize
 	var device uint32 // the neighbours', for an entry that gets its own back
-	if i := slices.IndexFunc(x.Entries, func(e Entry) bool { return !IsLent(e.stat) }); i >= 0 {
+	if i := slices.IndexFunc(x.Entries, func(e Entry) bool { return !isLent(e.stat) }); i >= 0 {
 		device = order.Uint32(x.Entries[i].stat[deviceOffset:])
 	}
 	for _, e := range x.Entries {
@@ -55,10 +53,10 @@ func (x *Index) Skipping(skip func(Entry) bool) []byte {
 		case want == e.Skipped():
 			out = append(out, e.raw...)
 		case want:
-			flags, changed = flags|skipWorktree, true
+			flags, changed = flags|skipWorkTree, true
 			out = e.appendWith(out, flags, lentDevice, version == compressedVersion)
 		default:
-			flags, changed = flags&^skipWorktree, true
+			flags, changed = flags&^skipWorkTree, true
 			out = e.appendWith(out, flags, device, version == compressedVersion)
 		}
 		anyExtended = anyExtended || flags != 0
@@ -107,12 +105,9 @@ func (e Entry) appendWith(out []byte, extendedFlags uint16, device uint32, compr
 
 // WithoutLentMarks returns an index as it was before Skipping, or else data itself.
 func WithoutLentMarks(data []byte) []byte {
-	for _, format := range [...]Format{SHA1, SHA256} {
-		if x, err := Parse(data, format); err == nil {
-			if cleared := x.Skipping(func(e Entry) bool { return e.Skipped() && !e.SkippedForNow() }); cleared != nil {
-				return cleared
-			}
-			break
+	if x, err := ParseEither(data); err == nil {
+		if cleared := x.Skipping(func(e Entry) bool { return e.Skipped() && !e.SkippedForNow() }); cleared != nil {
+			return cleared
 		}
 	}
 	return data
