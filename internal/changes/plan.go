@@ -201,7 +201,10 @@ func (u *Undo) judge(c *change) {
 	// one that only looks like the file that has moved away.
 	merged := !c.stayed && c.now.Links > 1 && !c.now.IsDir() && c.now.SameInode(c.after.State)
 	lookalike := c.to != nil && !c.before.saved.ok() && !c.now.SameInode(c.before.State) && c.now.SameInode(c.after.State)
-	switch sameContent = sameContent && !merged && !lookalike; {
+	sameContent = sameContent && !merged && !lookalike
+	contentFits := sameContent && (c.stayed || c.now.IsDir())
+	neverWritten := c.stayed && !c.before.written && c.now.Kind() == c.before.Kind()
+	switch {
 	case sameContent && (c.now.Mode == c.before.Mode || c.now.Kind() == unix.S_IFLNK):
 		c.action = done
 		return
@@ -209,7 +212,7 @@ func (u *Undo) judge(c *change) {
 		return
 	case !c.before.Exists():
 		c.action = remove
-	case sameContent && (c.stayed || c.now.IsDir()), c.stayed && !c.before.written && c.now.Kind() == c.before.Kind():
+	case contentFits, neverWritten:
 		c.action = setMode
 	default:
 		c.action = replace

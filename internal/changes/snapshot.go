@@ -247,7 +247,9 @@ func (r *Recording) compare(notPast int64) {
 	}
 	for _, path := range changed {
 		was, op := r.before.Files[path], pack.Modify
-		if now := c.now[path]; was.IsDir() || was.Content.Lost() && was.Size == now.Size && was.Mtime == now.Mtime {
+		now := c.now[path]
+		seemsUnwritten := was.Content.Lost() && was.Size == now.Size && was.Mtime == now.Mtime
+		if was.IsDir() || seemsUnwritten {
 			op = pack.Chmod
 		}
 		c.append(pack.Record{Op: op, State: was.State, Path: path}, was)

@@ -75,10 +75,11 @@ func (r *run) judgeCommand(e event, env launch.Env) (specific, error) {
 // command to Claude Code's normal flow, which also knows the read-only commands
 // and what the user has approved in this conversation.
 func translate(d permission.Decision, mode string) specific {
+	bypassed := d.Default && mode == modeBypass
 	switch {
 	case d.Action == permission.Allow && mode == modePlan:
 		return specific{}
-	case d.Action == permission.Ask && d.Default && (d.Sandboxed || d.Route == permission.RouteOff || mode == modeBypass):
+	case d.Action == permission.Ask && (d.Routine() || bypassed):
 		return specific{}
 	}
 	return specific{Decision: d.Action.String(), Reason: "deadbolt: " + launch.Explain(d)}

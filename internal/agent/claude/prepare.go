@@ -173,7 +173,8 @@ func blanketAsks(c policy.Commands) (notices []string) {
 	for _, rule := range c.Ask {
 		// Claude Code does not read deadbolt's own files.
 		own := strings.TrimPrefix(filepath.Base(filepath.Dir(rule.Source.File)), ".") == "deadbolt"
-		if c.Mode.Value == policy.ModeAutoAllow && !own && (rule.Value == "Bash" || rule.Value == "Bash(*)") {
+		blanket := rule.Value == "Bash" || rule.Value == "Bash(*)"
+		if c.Mode.Value == policy.ModeAutoAllow && blanket && !own {
 			notices = append(notices, "Claude Code will ask about every command, because of the ask rule "+rule.Value+
 				" ("+report.Escape(rule.Source.String())+"): remove it for auto-allow to work")
 		}

@@ -29,7 +29,8 @@ func (l *Launch) Decide(s *sandbox.Project, r approve.Request) (approve.Plan, er
 	if err != nil {
 		return plan, err
 	}
-	if l.Confined() && !plan.Sandboxed && (plan.Action == permission.Ask || plan.Route == permission.RouteOff) {
+	wouldLeave := !plan.Sandboxed && (plan.Action == permission.Ask || plan.Route == permission.RouteOff)
+	if l.Confined() && wouldLeave {
 		plan = unasked(plan, r.Script, "a confined agent cannot give that")
 	}
 	if plan.Action == permission.Deny {
@@ -65,7 +66,7 @@ func Explain(d permission.Decision) string {
 func (l *Launch) withoutQuestion(s *sandbox.Project, plan approve.Plan, text string) approve.Plan {
 	switch {
 	case plan.Action != permission.Ask:
-	case l.Prompts && plan.Default && (plan.Sandboxed || plan.Route == permission.RouteOff):
+	case l.Prompts && plan.Routine():
 		plan.Action = permission.Allow
 	default:
 		plan = unasked(plan, text, l.Agent.Title+" cannot ask for it here")

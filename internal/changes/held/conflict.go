@@ -26,7 +26,9 @@ func (s *Store) reverted(lock string) *Change {
 		for _, c := range t.changes {
 			e, tracked := entries[c.Path]
 			old, _ := s.onHost(c.Path)
-			if old == nil && !tracked || old != nil && e.Stage == 0 && slices.Contains(hostgit.BlobIDs(format, old.Data), e.ID) {
+			absentInBoth := old == nil && !tracked
+			stagesOld := old != nil && e.Stage == 0 && slices.Contains(hostgit.BlobIDs(format, old.Data), e.ID)
+			if absentInBoth || stagesOld {
 				return c
 			}
 		}

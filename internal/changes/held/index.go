@@ -271,13 +271,15 @@ func (s *Store) follow(c *Change, e gitindex.Entry, tracked bool, format gitinde
 	staged, untracked, conflict := "", false, e.Stage != 0
 	ids := hostgit.BlobIDs(format, c.data)
 	hasContent := c.Kind != KindRemoval && !c.TooLarge
+	stagesContent := hasContent && slices.Contains(ids, e.ID)
+	isThisChange := e.ID == c.Staged || c.TooLarge || stagesContent
 	switch {
 	case conflict:
 	case c.Kind == KindRemoval && !tracked:
 		untracked = true
 	case c.Untracked && c.Kind == KindRemoval:
 		return false, s.forget(c.Path, "")
-	case tracked && (e.ID == c.Staged || c.TooLarge || hasContent && slices.Contains(ids, e.ID)):
+	case tracked && isThisChange:
 		staged = e.ID
 	case hasContent && slices.Contains(ids, c.Staged):
 		return false, s.forget(c.Path, "")

@@ -44,12 +44,13 @@ func Find(s project.Dirs, p *policy.Policy) (found []Repository) {
 	inRoots := func(path string) bool {
 		return slices.ContainsFunc(roots, func(root string) bool { return path != root && policy.Within(path, root) })
 	}
+	reachesOwn := func(base string) bool { return ok && (inRoots(base) || policy.Within(own.Top, base)) }
 	paths, byTop := slices.Clone(p.Matches), map[string]*Repository{}
 	for _, r := range slices.Concat(p.Files.DenyRead, p.Replaced) {
 		switch {
 		case r.Glob == "" && inRoots(r.Base):
 			paths = append(paths, r.Base)
-		case r.Glob != "" && ok && p.Abilities.ChecksReads && (inRoots(r.Base) || policy.Within(own.Top, r.Base)):
+		case r.Glob != "" && p.Abilities.ChecksReads && reachesOwn(r.Base):
 			byTop[own.Top] = &Repository{Repo: own, byPattern: true}
 		}
 	}
@@ -113,7 +114,8 @@ func (r Repository) tracked(p *policy.Policy, x *gitindex.Index) map[string]bool
 		if e.Stage != 0 || e.Path == "" || usersMark {
 			continue
 		}
-		if name := "/" + e.Path; !r.byPattern && !named[name] && !policy.Below(name, named) || !hides(p, matcher, r.Top+name) {
+		name := "/" + e.Path
+		if mayMatch := r.byPattern || named[name] || policy.Below(name, named); !mayMatch || !hides(p, matcher, r.Top+name) {
 			continue
 		}
 		info, err := os.Lstat(r.Top + "/" + e.Path)

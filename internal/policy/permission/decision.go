@@ -79,3 +79,7 @@ type Decision struct {
 	// Programs holds, for RouteExcluded, the programs that would be started.
 	Programs []string
 }
+
+// Routine reports whether an Ask is one only for want of an allow rule, and not because
+// the command would leave a sandbox.
+func (d Decision) Routine() bool { return d.Default && (d.Sandboxed || d.Route == RouteOff) }

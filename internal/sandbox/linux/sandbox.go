@@ -130,7 +130,9 @@ func (b *sandbox) send(o protocol.Order, files ...*os.File) error {
 		fds[i] = int(f.Fd())
 	}
 	err := b.conn.Send(o, fds...)
-	if runtime.KeepAlive(files); errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EBADF) && isClosed(b.done) {
+	runtime.KeepAlive(files)
+	hungUp := errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
+	if closedHere := errors.Is(err, unix.EBADF) && isClosed(b.done); hungUp || closedHere {
 		return nil
 	}
 	return err

@@ -113,8 +113,9 @@ func (e explainer) write(path string) report.Denial {
 		return minor(report.KindWrite, report.CauseUnlisted, path, "not a listed device", report.Remedy{})
 	}
 	verdict := e.files.Write(path)
+	isDotGit := filepath.Base(path) == ".git" && verdict.Cause == policy.CauseProtected
 	switch {
-	case profile.InRepository(e.policy, path) && (verdict.Allowed() || filepath.Base(path) == ".git" && verdict.Cause == policy.CauseProtected):
+	case profile.InRepository(e.policy, path) && (verdict.Allowed() || isDotGit):
 		d := minor(report.KindWrite, report.CauseProtected, path, "macOS cannot check the hooks and config of a new or nested repository", report.Set("allowNewRepositories"))
 		d.Minor = false
 		return d

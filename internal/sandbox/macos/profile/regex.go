@@ -138,7 +138,8 @@ func (c class) regex(b bias) string {
 	fold := b == bias(!c.negated)
 	var list string
 	for m := range rune(len(c.members)) {
-		if m != '-' && (c.members[m] || fold && (c.members[unicode.ToLower(m)] || c.members[unicode.ToUpper(m)])) {
+		inOtherCase := c.members[unicode.ToLower(m)] || c.members[unicode.ToUpper(m)]
+		if matches := c.members[m] || fold && inOtherCase; matches && m != '-' {
 			list += string(m)
 		}
 	}

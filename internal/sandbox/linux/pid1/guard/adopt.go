@@ -129,7 +129,7 @@ func (g *Guard) inspect(dir int, where string) error {
 			err = g.inspectFolder(e, at)
 		case kind != unix.S_IFREG:
 			err = &objection{g.gitDenial(e.path, at.what())}
-		case at.isConfig() || at.isPointer():
+		case at.hasCheckedContent():
 			err = g.inspectFile(e, at)
 		}
 		if err != nil {

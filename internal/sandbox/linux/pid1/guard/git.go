@@ -34,6 +34,9 @@ func (p place) takes(e entry, kind uint32) bool {
 
 func (p place) isConfig() bool { return p.part == gitrules.Config || p.part == gitrules.Overlay }
 
+// hasCheckedContent reports whether a file is judged by what it says.
+func (p place) hasCheckedContent() bool { return p.isConfig() || p.isPointer() }
+
 func (p place) isPointer() bool {
 	return !p.known && (p.part == gitrules.DotGit || p.part == gitrules.CommonDir)
 }

@@ -158,7 +158,7 @@ func (r *request) link(from, to operand, flags int) error {
 		return err
 	}
 	at := r.placeOf(e)
-	if kind == unix.S_IFREG && (at.isConfig() || at.isPointer()) && !e.slash {
+	if kind == unix.S_IFREG && at.hasCheckedContent() && !e.slash {
 		return r.record((*pack.Recorder).Create, e, func() error { return r.replace(entry{dir: file}, e, at, unix.RENAME_NOREPLACE) })
 	}
 	if err := r.admitAt(e, at, kind, needAbsent); err != nil {

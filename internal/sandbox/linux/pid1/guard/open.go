@@ -119,7 +119,7 @@ func (r *request) openPath(n pathname, how openHow, follow bool) error {
 	if !follow && how.need() != needAbsent {
 		kind, _ = e.kind()
 	}
-	if kind == unix.S_IFDIR || kind == unix.S_IFLNK || follow && r.isOutput(n, e) {
+	if cannotOpen := kind == unix.S_IFDIR || kind == unix.S_IFLNK; cannotOpen || follow && r.isOutput(n, e) {
 		return errKernel
 	}
 	if (kind == 0 || kind == unix.S_IFREG) && r.holds(e) {

@@ -130,7 +130,7 @@ func (r *request) renameWithCare(from, to entry, at place, flags uint) (done boo
 		return false, err
 	}
 	plain := flags&^unix.RENAME_NOREPLACE == 0 && !from.slash && !to.slash && from.path != to.path
-	if kind != unix.S_IFREG || !plain || !at.isConfig() && !at.isPointer() {
+	if kind != unix.S_IFREG || !plain || !at.hasCheckedContent() {
 		return false, r.mayMove(from, to, at)
 	}
 	if err := unix.Faccessat(from.dir, ".", unix.W_OK, 0); err != nil {
