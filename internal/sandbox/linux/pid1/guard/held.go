@@ -90,11 +90,19 @@ func (r *request) holds(e entry) bool {
 	}
 	_, guarded := r.rules.root(e.path)
 	at := r.placeOf(e)
-	if !guarded || at.part != gitrules.Hooks || at.depth == 0 || at.takes(e, unix.S_IFREG) {
+	if !guarded || at.part != gitrules.Hooks || at.depth == 0 {
 		return false
+	}
+	if at.takes(e, unix.S_IFREG) {
+		return isReadOnly(e.dir) // only the supervisor can write behind the mount
 	}
 	_, hasTwin := r.twinOf(e, at) // it is drafted then, and held only if it differs
 	return !hasTwin
+}
+
+func isReadOnly(dir int) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(dir, &fs) == nil && fs.Flags&unix.ST_RDONLY != 0
 }
 
 // mayBeHook spares most calls a look at the disk.
