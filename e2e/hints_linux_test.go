@@ -77,6 +77,7 @@ var hintedJobs = []hintedJob{
 		job: `sh tool`, hint: "write $WORK/home/.tool", check: `test -f ~/.tool/b/f`,
 	},
 	{name: "behind a pipe", needs: "guard", hidesStatus: true, job: `mkdir ../out 2>&1 | tail -5`, hint: "write $WORK/out", check: `test -d ../out`},
+	{name: "before a command that succeeds", needs: "guard", hidesStatus: true, job: `mkdir ../out; echo done`, hint: "write $WORK/out", check: `test -d ../out`},
 	{name: "variable in a success", with: withSecret, hidesStatus: true, job: `echo "key=$JWT_SECRET" >out`, hint: "env JWT_SECRET", check: `grep dummy out`},
 	{name: "hidden file behind a pipe", hidesStatus: true, setup: `mkdir ~/.kube && echo a >~/.kube/config`, job: `cat ~/.kube/config | head`, hint: "read $WORK/home/.kube/config"},
 	{

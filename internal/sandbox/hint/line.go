@@ -46,7 +46,8 @@ func (c *Command) hidesStatus() bool {
 func (c *Command) ShowsAnyway(d report.Denial) bool {
 	switch d.Kind {
 	case report.KindWrite:
-		return d.Remedy.Grant != "" && c.hidesStatus()
+		// A write to what the line names was meant, unlike a tool's tries at its cache.
+		return slices.Contains(c.namedPaths(), d.Target) || d.Remedy.Grant != "" && c.hidesStatus()
 	case report.KindRead:
 		return c.hidesStatus() && slices.Contains(c.namedPaths(), d.Target)
 	default:
