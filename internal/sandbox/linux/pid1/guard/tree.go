@@ -19,6 +19,9 @@ const (
 	// turn is how often a guard that shares the tree looks for one that wants it alone.
 	turn = 2 * time.Millisecond
 
+	// longestTurn takes its place during a slow call, which keeps the tree in any case.
+	longestTurn = 16 * turn
+
 	// The bytes of the shared file that are locked: one range to queue at, one for
 	// the tree itself, and one byte that says the file is in use.
 	spanBits   = 60
@@ -100,7 +103,7 @@ func (s *sharedTree) Lock() {
 		}
 		if !t.timed {
 			t.timed = true
-			time.AfterFunc(turn, t.reconsider)
+			t.reconsiderAfter(turn)
 		}
 		t.used.Store(true)
 		t.local.Unlock()
@@ -128,16 +131,24 @@ func (t *treeLock) leave() {
 
 // reconsider gives up the shared hold unless it is in use and in nobody's way.
 // A call that is slow must not hold up the others for nothing.
-func (t *treeLock) reconsider() {
+func (t *treeLock) reconsider(after time.Duration) {
+	used, next := t.used.Swap(false), turn
+	if !used {
+		next = min(2*after, longestTurn)
+	}
 	if t.awaited() {
 		t.local.Lock()
-	} else if stillNeeded := t.used.Swap(false) && !t.stale(); stillNeeded || !t.local.TryLock() {
-		time.AfterFunc(turn, t.reconsider)
+	} else if stillNeeded := used && !t.stale(); stillNeeded || !t.local.TryLock() {
+		t.reconsiderAfter(next)
 		return
 	}
 	t.leave()
 	t.timed = false
 	t.local.Unlock()
+}
+
+func (t *treeLock) reconsiderAfter(delay time.Duration) {
+	time.AfterFunc(delay, func() { t.reconsider(delay) })
 }
 
 func (t *treeLock) awaited() bool {

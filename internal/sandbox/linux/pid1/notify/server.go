@@ -23,8 +23,9 @@ import (
 // while calls queue behind busy ones, and shrinks when calls stop overlapping.
 const (
 	backlogCheck = 2 * time.Millisecond
-	quietChecks  = 16  // checks without a call, after which checking stops
-	calmCalls    = 256 // calls in a row without overlap, after which a worker retires
+	stallCheck   = 100 * time.Millisecond // in its place, while a call is slow and none follows
+	quietChecks  = 16                     // checks without a call, after which checking stops
+	calmCalls    = 256                    // calls in a row without overlap, after which a worker retires
 	yieldCalls   = 64
 	maxWorkers   = 64 // reached only when workers are stuck, as on a slow network disk
 )
@@ -102,7 +103,7 @@ func (s *Server) work() {
 		case !errors.Is(err, unix.ENOENT):
 			s.fail(os.NewSyscallError("receive a stopped call", err))
 			return
-		case s.poll()&unix.POLLHUP != 0:
+		case s.poll(0)&unix.POLLHUP != 0:
 			return
 		}
 	}
@@ -153,13 +154,17 @@ func (s *Server) watch() {
 		if received != last {
 			limit = int32(usefulWorkers())
 		}
-		if busy >= workers && workers < limit && s.poll()&unix.POLLIN != 0 {
+		if busy >= workers && workers < limit && s.poll(0)&unix.POLLIN != 0 {
 			s.calm.Store(0)
 			leaveIdleProcessor(int(workers) + 1)
 			s.addWorker()
 		}
 		alone := s.workers.Load() == 1
 		s.anchor.want(s.takeTurns(alone) && alone && received-last >= briskCalls)
+		// The call may wait for another sandbox, and many that poll would starve that one.
+		if stalled := received == last && busy > 0; stalled {
+			s.poll(stallCheck)
+		}
 		if received != last || busy > 0 {
 			last, quiet = received, 0
 		}
@@ -186,9 +191,9 @@ func leaveIdleProcessor(workers int) {
 	}
 }
 
-func (s *Server) poll() int16 {
+func (s *Server) poll(wait time.Duration) int16 {
 	fds := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
-	if _, err := unix.Poll(fds, 0); err != nil {
+	if _, err := unix.Poll(fds, int(wait.Milliseconds())); err != nil {
 		return 0
 	}
 	return fds[0].Revents
