@@ -48,6 +48,7 @@ func (o *ordeal) crowd() {
 		if written, _ := os.ReadFile(o.Path(fmt.Sprint("out/", i))); r.Code != 0 || string(written) != fmt.Sprintln(i) {
 			o.t.Errorf("run %d wrote %q: %s", i, written, r)
 		}
+		os.Remove(o.Path(fmt.Sprint("out/", i))) // without the guard, each run walks all that is there
 	})
 	over.Store(true)
 	host.Wait()
