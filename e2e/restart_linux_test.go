@@ -61,3 +61,35 @@ func TestRestartedCallsBeforeLinux519(t *testing.T) {
 		"python3", "-c", underTimer, api.Name, socket).OK().
 		Out(`repeated \d$`) // hundreds without the remedy; the kernel still loses an answer that crosses a signal
 }
+
+// busyListener connects to a full queue, which has room only after several signals.
+const busyListener = `
+import os, signal, socket, time
+path = os.environ["TMPDIR"] + "/busy"
+listener, first, second = (socket.socket(socket.AF_UNIX) for _ in range(3))
+listener.bind(path)
+listener.listen(0)
+first.connect(path)
+if os.fork() == 0:
+    time.sleep(0.3)
+    listener.accept()
+    listener.accept()[0].send(b"hi")
+    os._exit(0)
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, False)
+signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+second.connect(path)
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(second.recv(2))
+os.unlink(path)
+`
+
+func TestRestartedConnectToABusyListener(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "python3")
+	b := testbed.New(t)
+	b.Run("python3", "-c", busyListener).OK().Out("b'hi'")
+	// Without Landlock, init makes every connection for the command.
+	b.Run("without", "landlock", "deadbolt", "run", "python3", "-c", busyListener).OK().Out("b'hi'")
+	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", "python3", "-c", busyListener).OK().Out("b'hi'")
+}

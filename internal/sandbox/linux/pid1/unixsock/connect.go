@@ -8,7 +8,6 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -150,7 +149,7 @@ func (b *Broker) connect(c *notify.Call) notify.Reply {
 	if !b.Enforce {
 		return notify.Continue()
 	}
-	return connectFor(c, to, func() {})
+	return connectFor(c, name, to, func() {})
 }
 
 // unjudged answers a call that init could not look into.
@@ -170,50 +169,8 @@ func (b *Broker) connectPath(c *notify.Call, path string) notify.Reply {
 		unix.Close(t.fd)
 		return notify.Continue()
 	}
-	return connectFor(c, fileAddress(t.fd), func() { unix.Close(t.fd) })
+	return connectFor(c, path, fileAddress(t.fd), func() { unix.Close(t.fd) })
 }
-
-// connectFor connects the caller's socket, and then calls done.
-func connectFor(c *notify.Call, to address, done func()) notify.Reply {
-	socket, err := c.Dup(c.Int(0))
-	if err != nil {
-		done()
-		return notify.Fail(err)
-	}
-	// If another thread makes it block after all, the command stalls only itself.
-	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err == nil && flags&unix.O_NONBLOCK != 0 && c.Valid() {
-		defer done()
-		defer unix.Close(socket)
-		return notify.Fail(connectTo(socket, to))
-	}
-	return notify.Later(func(c *notify.Call) notify.Reply {
-		result := make(chan error, 1)
-		start := c.Interrupted()
-		go func() {
-			err := start
-			if err == nil {
-				err = connectTo(socket, to)
-			}
-			// While init holds the socket, the caller's close does not end it.
-			unix.Close(socket)
-			done()
-			result <- err
-		}()
-		for {
-			select {
-			case err := <-result:
-				return notify.Fail(err)
-			case <-time.After(lookEvery):
-				if err := c.Interrupted(); err != nil {
-					return notify.Fail(err)
-				}
-			}
-		}
-	})
-}
-
-// lookEvery is how often a waiting call looks for a signal to its caller.
-const lookEvery = 20 * time.Millisecond
 
 // connectAbstract handles a name that is not bound in the sandbox's network
 // namespace. No socket of this namespace can reach the host's, so one that the
