@@ -105,10 +105,19 @@ func (n *node) put(name string, child *node) {
 	n.children[name] = child
 }
 
+func (n *node) hasVacated(name string) bool {
+	child, named := n.children[name]
+	return named && child == nil
+}
+
 func (r *replay) apply(e *event) {
 	parent, name := r.folder(e.Path, e.Op != pack.Left)
 	if e.Op == pack.Create {
 		parent.put(name, &node{by: e.by, first: e.Time, last: e.Time})
+		return
+	}
+	// A recorder that is killed can leave two records of one folder's removal.
+	if e.Op == pack.Remove && e.IsDir() && parent.hasVacated(name) {
 		return
 	}
 	var n *node

@@ -146,7 +146,13 @@ func (r *Recorder) change(op Op, n Name, do func() error) error {
 		record.Status = Pending
 	}
 	r.append(&record, n, op != Chmod && !known)
-	if err := r.conclude(do(), &record); err != nil {
+	err = do()
+	if op == Remove && before.IsDir() && err == nil {
+		r.recordAgain(record, n)
+		r.forget(key)
+		return nil
+	}
+	if err := r.conclude(err, &record); err != nil {
 		return err
 	}
 	switch op {
@@ -159,6 +165,18 @@ func (r *Recorder) change(op Op, n Name, do func() error) error {
 		r.forget(key)
 	}
 	return nil
+}
+
+// recordAgain moves the record of a folder's removal to the end, since other calls
+// may have emptied the folder only after it was written.
+func (r *Recorder) recordAgain(first Record, n Name) {
+	again := first
+	again.Status, again.Time = Done, time.Now().UnixNano()
+	status := Failed
+	if r.append(&again, n, false); again.At == 0 {
+		status = Done
+	}
+	r.setStatus(&first, status)
 }
 
 // Move records that do renames from to to, which it may replace.
@@ -245,11 +263,15 @@ func (r *Recorder) conclude(result error, records ...*Record) error {
 		status = Failed
 	}
 	for _, record := range records {
-		if record.At != 0 && record.Status != status {
-			_ = SetStatus(r.writer().file, record.At, status) // the reader then looks at the disk
-		}
+		r.setStatus(record, status)
 	}
 	return result
+}
+
+func (r *Recorder) setStatus(record *Record, status Status) {
+	if record.At != 0 && record.Status != status {
+		_ = SetStatus(r.writer().file, record.At, status) // the reader then looks at the disk
+	}
 }
 
 func (r *Recorder) recall(key uint64, s State) (knownFile, bool) {
