@@ -21,7 +21,7 @@ func onHost(b *testbed.Bed, setUp string, args ...string) testbed.Result {
 // Each host gets one diagnosis, the same from a run as from the doctor.
 func TestHostsThatRefuse(t *testing.T) {
 	t.Parallel()
-	const fakeSysctls = "mount -t tmpfs none /proc/sys/kernel; "
+	const fakeSysctls = "mount -t tmpfs none /proc/sys/kernel; for id in uid gid; do echo 65534 > /proc/sys/kernel/overflow$id; done; "
 	for code, host := range map[string]struct {
 		setUp, prefix, says string
 	}{
