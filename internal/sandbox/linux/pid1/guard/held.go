@@ -112,9 +112,14 @@ func (r *request) mayBeHook(path string) bool {
 		r.findObeyed(path, fold(path)).obeyed.Hooks
 }
 
-// holdsRemoval leaves out the hooks of a nested repository, which may be deleted.
+// holdsRemoval leaves out the hooks of a nested repository, which may be deleted, and
+// the samples, which would fill the inbox after an rm -rf .git.
 func (r *request) holdsRemoval(e entry) bool {
-	return r.holds(e) && (!r.rules.write(e.path).Allowed() || r.placeOf(e).known)
+	if held := r.holds(e); !held || !r.rules.write(e.path).Allowed() {
+		return held
+	}
+	at := r.placeOf(e)
+	return at.known && !at.takes(e, unix.S_IFREG)
 }
 
 func (r *request) withMode(mode uint32) (m drafts.Message, err error) {
