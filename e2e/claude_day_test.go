@@ -90,7 +90,7 @@ func TestClaudeWorkingDay(t *testing.T) {
 		agentFails(`cd ~ && touch moved-root`, `Read-only|denied|not permitted`),
 		agentFails(fetch, `deadbolt: blocked connection to .*\n  to allow it: deadbolt allow host `),
 		agentRuns(`curl -s http://`+unknown.Name+`/ > /dev/null; true`, `deadbolt: blocked connection`),
-		agentRuns(`find README -exec touch ~/masked ';'`, ``),
+		agentRuns(`find README -exec touch ~/masked-{} ';'`, ``),
 		agentRuns(`seq 100000; curl -s http://late.`+b.Domain+`/`, `Output too large`),
 
 		// Each way out raises one.
@@ -120,7 +120,7 @@ func TestClaudeWorkingDay(t *testing.T) {
 	// The last two are in no result: one was cut off, and one command succeeded.
 	told := []string{"run in the deadbolt sandbox", "deadbolt allow host late." + b.Domain}
 	if testbed.Guard() {
-		told = append(told, "blocked write to "+b.Path("~/masked"))
+		told = append(told, "blocked write to "+b.Path("~/masked-README"))
 	}
 	for _, want := range told {
 		if !strings.Contains(api.Heard(), want) {
