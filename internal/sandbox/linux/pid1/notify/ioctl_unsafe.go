@@ -45,7 +45,8 @@ func (c *Call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 			return int(result), nil
 		case unix.EINTR:
 		default:
-			if errno == unix.ENOENT && c.attempt != nil {
+			// ESRCH is for a caller that leaves while a file is being handed over.
+			if callerLeft := errno == unix.ENOENT || errno == unix.ESRCH; callerLeft && c.attempt != nil {
 				c.attempt.stale.Store(true)
 			}
 			return -1, errno
