@@ -128,7 +128,11 @@ func (c *Cmd) start(command sandbox.Command) (process, error) {
 		options.Env = os.Environ()
 		return named.Start(c.ctx, options, command)
 	}
-	s, err := sandbox.Load(options)
+	load := sandbox.Load
+	if owner, ok := in.(*session.Owner); ok {
+		load, options.Env = owner.Load, os.Environ()
+	}
+	s, err := load(options)
 	switch {
 	case err != nil:
 		return nil, err

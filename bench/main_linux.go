@@ -88,21 +88,30 @@ func (o options) install(ctx context.Context, shared string) error {
 		if source == "" {
 			continue
 		}
-		content, err := os.ReadFile(source)
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(shared, name), content, 0o755); err != nil {
+		if err := install(source, filepath.Join(shared, name)); err != nil {
 			return err
 		}
 	}
 	if o.binary != "" {
 		return nil
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", shared+"/",
+	// An installed copy starts sooner than the linker's own, which the kernel caches in small pieces.
+	built := filepath.Join(shared, "built")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", built,
 		"github.com/deadbolt-sandbox/deadbolt/cmd/deadbolt")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	return build.Run()
+	if err := build.Run(); err != nil {
+		return err
+	}
+	return install(built, filepath.Join(shared, "deadbolt"))
+}
+
+func install(source, target string) error {
+	content, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(target, content, 0o755)
 }
 
 func (o options) work(shared, own string) error {

@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -170,6 +171,30 @@ func TestAgentsAndExplanationsBuildNoMatcher(t *testing.T) {
 	for _, s := range sources(t) {
 		if within(s.dir, "agent", "explain", "session") && mentions(s.File, "NewMatcher") {
 			t.Errorf("%s builds a matcher; ask Config.Judge or the policy", s.name)
+		}
+	}
+}
+
+// A session uses its last rules and plan again if all that fspath saw for them is
+// unchanged. What is read in another way would go stale unnoticed.
+func TestRulesAndPlansReadTheDiskThroughFspath(t *testing.T) {
+	reads := strings.Fields(`os.Stat os.Lstat os.Open os.OpenFile os.OpenRoot os.OpenInRoot os.ReadFile os.ReadDir os.Readlink os.DirFS os.Executable
+		filepath.EvalSymlinks filepath.Glob filepath.Walk filepath.WalkDir doublestar.FilepathGlob exec.LookPath exec.Command mountinfo.Read time.Now
+		unix.Stat unix.Lstat unix.Statx unix.Fstatat unix.Open unix.Openat unix.Access unix.Readlink syscall.Stat syscall.Lstat syscall.Open`)
+	apart := []string{ // no Memo's function gets here
+		"project/scratch/", "project/state/log.go", "project/state/file.go", "project/state/folder.go", "sandbox/linux/planner/console.go",
+	}
+	for _, s := range sources(t) {
+		memoized := within(s.dir, "config", "project", "report", "proxy/mask", "sandbox/linux/planner", "sandbox/linux/netfiles")
+		if !memoized || slices.ContainsFunc(apart, func(name string) bool { return strings.HasPrefix(s.name, name) }) {
+			continue
+		}
+		for _, decl := range s.Decls {
+			for n := range ast.Preorder(decl) {
+				if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains(reads, types.ExprString(selector)) && !mentions(decl, "Observe", "Unrepeatable") {
+					t.Errorf("%s uses %s; use package fspath, or tell it with Observe or Unrepeatable", s.name, types.ExprString(selector))
+				}
+			}
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/apparmor"
 )
 
@@ -54,7 +55,7 @@ all is well, 1 if a test failed, and 125 if no command could be run here.`,
 			case err != nil || r.OK:
 				return err
 			case r.Problem != nil || r.Settings != "":
-				return status(exitFailed)
+				return status(engine.StatusFailed)
 			}
 			return status(1)
 		},

@@ -5,18 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-)
-
-// Deadbolt's own exit statuses, as env(1) has them.
-const (
-	exitFailed   = 125
-	exitRefused  = 126
-	exitNotFound = 127
 )
 
 // status returns the error with which a command ends silently with that status.
@@ -41,22 +34,16 @@ func exit(err error) {
 	if e, ok := errors.AsType[*deadbolt.ExitError](err); ok {
 		if e.Signal != 0 {
 			// A shell leaves a loop only if its child really died of SIGINT.
-			dieOf(e.Signal)
+			posix.DieOf(e.Signal)
 		}
 		os.Exit(e.Code)
 	}
-	lines := strings.Split(strings.TrimRight(err.Error(), "\n"), "\n")
-	for i, line := range lines {
-		lines[i] = report.Escape(strings.ReplaceAll(line, "\t", "  "))
-	}
+	fmt.Fprintln(os.Stderr, report.ErrorText(err))
 	if _, ofCommand := errors.AsType[*engine.ExecError](err); !ofCommand && errors.Is(err, fs.ErrPermission) && os.Getenv(engine.Marker) != "" {
-		lines = append(lines, "  this process is already inside a sandbox (deadbolt)")
+		fmt.Fprintln(os.Stderr, "  this process is already inside a sandbox (deadbolt)")
 	}
-	fmt.Fprintln(os.Stderr, "deadbolt: "+strings.Join(lines, "\n"))
-	if e, ok := errors.AsType[*engine.ExecError](err); ok && e.NotFound {
-		os.Exit(exitNotFound)
-	} else if ok || errors.Is(err, deadbolt.ErrRefused) {
-		os.Exit(exitRefused)
+	if errors.Is(err, deadbolt.ErrRefused) {
+		os.Exit(engine.StatusRefused)
 	}
-	os.Exit(exitFailed)
+	os.Exit(engine.StatusFor(err))
 }

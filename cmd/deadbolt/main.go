@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn/early"
+	_ "github.com/deadbolt-sandbox/deadbolt/internal/session/quick" // joins a running session at once
 )
 
 // commands holds the constructor of each command; its own file adds it.

@@ -24,7 +24,7 @@ project. Flags end at the command, whose arguments are passed as they are.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("command") {
-				args = append([]string{shell.Find(), "-c", "--", script}, args...)
+				args = append(shell.Script(script), args...)
 			}
 			if len(args) == 0 {
 				return errors.New("run needs a command, or -c and a script")

@@ -1,10 +1,10 @@
 package config
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/toolenv"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -21,10 +21,10 @@ func (c *Config) layers(p *policy.Policy) []policy.Layer {
 		switch {
 		case matcher.Write(dir).Cause != policy.CauseOutside, slices.Contains(apart, dir):
 		case slices.ContainsFunc(apart, func(path string) bool { return policy.Within(path, dir) }):
-			entries, _ := os.ReadDir(dir) // without them there are fewer layers
+			entries, _ := fspath.List(dir) // without them there are fewer layers
 			for _, e := range entries {
-				if e.IsDir() {
-					add(filepath.Join(dir, e.Name()))
+				if e.Type.IsDir() {
+					add(filepath.Join(dir, e.Name))
 				}
 			}
 		default:

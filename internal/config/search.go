@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -128,7 +127,7 @@ func (w *walker) imply(r policy.PathRule, path string) {
 
 // read notes the matches in dir, and returns its folders and how many names it has.
 func (w *walker) read(dir string) (folders []string, names int) {
-	entries, err := os.ReadDir(dir)
+	entries, err := fspath.List(dir)
 	if errors.Is(err, fs.ErrPermission) && !w.isRightOfWay(dir) {
 		// An earlier command may have locked the folder to keep its files from
 		// this search, meaning to unlock it in this run.
@@ -136,14 +135,14 @@ func (w *walker) read(dir string) (folders []string, names int) {
 	}
 	prefix := strings.TrimSuffix(dir, "/") + "/"
 	for _, e := range entries {
-		path := prefix + e.Name()
+		path := prefix + e.Name
 		if r := w.naming(path); r != nil {
 			w.policy.Matches = append(w.policy.Matches, path)
-			if e.Type() == fs.ModeSymlink {
+			if e.Type == fs.ModeSymlink {
 				w.imply(*r, fspath.Real(path))
 			}
 		}
-		if e.IsDir() && !holdsNoFiles(path) {
+		if e.Type.IsDir() && !holdsNoFiles(path) {
 			folders = append(folders, path)
 		}
 	}

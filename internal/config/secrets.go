@@ -1,7 +1,6 @@
 package config
 
 import (
-	"os"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ func hideProxyPassword(p *policy.Policy) {
 	if !strings.Contains(parent.HTTP+parent.HTTPS, "@") {
 		return
 	}
-	if info, err := os.Stat(parent.Source.File); err != nil || !info.Mode().IsRegular() {
+	if info, err := fspath.Stat(parent.Source.File); err != nil || !info.Mode.IsRegular() {
 		return // inline settings, or a pipe
 	}
 	p.Files.DenyRead = append(p.Files.DenyRead, policy.PathRule{

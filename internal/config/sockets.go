@@ -7,6 +7,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -22,17 +23,18 @@ func revealSockets(p *policy.Policy) {
 
 // socketsUnder returns the sockets that a rule names, or that lie directly in its folder.
 func socketsUnder(rule policy.PathRule) (sockets []string) {
-	info, err := os.Lstat(rule.Base)
+	info, err := fspath.Lstat(rule.Base)
 	if err != nil || !path.IsAbs(rule.Base) {
 		return nil
 	}
-	if info.Mode().Type() == fs.ModeSocket && rule.Glob == "" {
+	if info.Mode.Type() == fs.ModeSocket && rule.Glob == "" {
 		return []string{rule.Base}
 	}
 	pattern := rule.Glob
 	if pattern == "" {
 		pattern = "*"
 	}
+	fspath.Unrepeatable()
 	// What cannot be listed stays hidden.
 	_ = doublestar.GlobWalk(os.DirFS(rule.Base), pattern, func(name string, entry fs.DirEntry) error {
 		if entry.Type() == fs.ModeSocket {

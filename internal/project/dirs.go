@@ -34,7 +34,7 @@ func Find(dir string, env []string) (Dirs, error) {
 	d := Dirs{Env: env}
 	project, err := filepath.Abs(dir)
 	if err == nil {
-		d.Project, err = filepath.EvalSymlinks(project)
+		d.Project, err = fspath.Existing(project)
 	}
 	if err != nil {
 		return Dirs{}, fmt.Errorf("find the project folder: %w", err)
@@ -89,7 +89,7 @@ func tempsUnder(root string) string {
 
 func (d Dirs) tempRoot() string {
 	if dir := d.Getenv("TMPDIR"); filepath.IsAbs(dir) && !isDefaultOnMacOS(dir) {
-		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		if info, err := fspath.Stat(dir); err == nil && info.IsDir() {
 			return dir
 		}
 	}

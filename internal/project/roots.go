@@ -22,7 +22,7 @@ func (s Dirs) RecordRoots() {
 	links := filepath.Join(s.State, rootLinks)
 	for _, root := range s.ownRoots() {
 		link := filepath.Join(links, Dirs{Project: root}.ID())
-		if _, err := os.Lstat(link); err == nil || slices.Contains(s.defaultRoots(), root) {
+		if _, err := fspath.Lstat(link); err == nil || slices.Contains(s.defaultRoots(), root) {
 			continue
 		}
 		s.forgetGoneRoots()
@@ -40,10 +40,10 @@ func (s Dirs) defaultRoots() []string {
 }
 
 func (s Dirs) recordedRoots() []string {
-	links, _ := os.ReadDir(filepath.Join(s.State, rootLinks)) // absent until a variable is used
+	links, _ := fspath.List(filepath.Join(s.State, rootLinks)) // absent until a variable is used
 	var roots []string
 	for _, link := range links {
-		if root, err := os.Readlink(filepath.Join(s.State, rootLinks, link.Name())); err == nil {
+		if root, err := fspath.Readlink(filepath.Join(s.State, rootLinks, link.Name)); err == nil {
 			roots = append(roots, root)
 		}
 	}
@@ -52,7 +52,7 @@ func (s Dirs) recordedRoots() []string {
 
 func (s Dirs) forgetGoneRoots() {
 	for _, root := range s.recordedRoots() {
-		if _, err := os.Lstat(root); errors.Is(err, fs.ErrNotExist) {
+		if _, err := fspath.Lstat(root); errors.Is(err, fs.ErrNotExist) {
 			_ = os.Remove(filepath.Join(s.State, rootLinks, Dirs{Project: root}.ID())) // a stale link is harmless
 		}
 	}
@@ -76,15 +76,10 @@ func (s Dirs) OtherRoots() []string {
 
 // holdsOthers spares a TMPDIR inside the project, which commands must be able to remove.
 func (s Dirs) holdsOthers(root string) bool {
-	if info, err := os.Lstat(root); err != nil || !info.IsDir() {
+	if info, err := fspath.Lstat(root); err != nil || !info.IsDir() {
 		return false
 	}
-	dir, err := os.Open(root)
-	if err != nil {
-		return false // nor can a command read it
-	}
-	defer dir.Close()
-	const enough = 8 // more than one project has
-	names, _ := dir.Readdirnames(enough)
+	const enough = 8                           // more than one project has
+	names, _ := fspath.SomeNames(root, enough) // if it cannot be read, nor can a command read it
 	return slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, s.ID()) })
 }

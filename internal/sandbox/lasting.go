@@ -34,6 +34,7 @@ type Lasting struct {
 	keyring keyring
 	backlog backlog
 	holder  holder
+	memos   memos
 	tidying sync.WaitGroup
 
 	mu      sync.Mutex
@@ -46,7 +47,7 @@ type Lasting struct {
 }
 
 // NewLasting returns a session with no process in it.
-func NewLasting() *Lasting { return &Lasting{members: map[uint64]*member{}} }
+func NewLasting() *Lasting { return &Lasting{memos: newMemos(), members: map[uint64]*member{}} }
 
 // ErrClosed is the error for a command that comes after Close.
 var ErrClosed = errors.New("the session has ended")

@@ -40,7 +40,7 @@ func (r *Run) keepToolsWorking() (end func()) {
 		dirs.Env = engine.MergeEnv(env, added)
 		ends = append(ends, func() { tell(m.Release()) }, toolenv.SwitchPnpmStore(dirs, final, r.forTools()))
 		settings, files := unseen.Settings(dirs, final, repositories)
-		return append(added, settings...), shown, toolenv.Install(dirs, files)
+		return slices.Concat(added, settings), shown, toolenv.Install(dirs, files)
 	}
 	return func() {
 		for _, end := range slices.Backward(ends) {

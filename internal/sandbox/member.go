@@ -58,7 +58,7 @@ func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 		}
 	}
 	m.Run = s.newRun(c, &l.keyring, &l.names)
-	m.holder = &l.holder
+	m.holder, m.memos = &l.holder, l.memos
 	m.latest.Store(s)
 	m.report.Late = report.Late{
 		Denial: func(d report.Denial) { l.backlog.deny(m, d) },

@@ -35,17 +35,22 @@ type Project struct {
 
 // Load reads the settings. Unless the user answers a question, it changes
 // nothing on the disk.
-func Load(o Options) (*Project, error) {
+func Load(o Options) (*Project, error) { return memos{}.load(o.forConfig()) }
+
+// Load is the function of that name, but quick while the settings and the disk stay as they were.
+func (l *Lasting) Load(o Options) (*Project, error) { return l.memos.load(o.forConfig()) }
+
+func (o Options) forConfig() config.Options {
 	options := config.Options{Project: o.Project, Env: o.Env, Flags: o.Flags, Agent: o.Agent}
 	if o.Interactive {
 		options.Review = offerTrust
 	}
-	return load(options)
+	return options
 }
 
-func load(options config.Options) (*Project, error) {
+func (m memos) load(options config.Options) (*Project, error) {
 	loaded := time.Now()
-	c, err := config.Load(options)
+	c, err := m.config(options)
 	if err != nil {
 		return nil, err
 	}

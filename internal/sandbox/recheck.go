@@ -62,13 +62,16 @@ func (l *Lasting) bringUpToDate(box engine.Sandbox, loaded *Project, notice func
 // them. A file with a fault, as is usual while the user edits it, counts as it last did.
 func (l *Lasting) reload(box engine.Sandbox, m *member, notice func(string)) (*Project, error) {
 	options := m.session.options
-	options.Earlier = m.latest.Load().Settings
-	s, err := load(options)
+	s, err := l.memos.load(options)
+	if err != nil {
+		options.Earlier = m.latest.Load().Settings
+		s, err = l.memos.load(options)
+	}
 	if err != nil {
 		return nil, err
 	}
 	r := s.newRun(Command{Env: m.command.Env}, &l.keyring, &l.names)
-	r.holder = &l.holder
+	r.holder, r.memos = &l.holder, l.memos
 	close(r.started)
 	defer r.close()
 	if err = r.prepare(); err == nil {

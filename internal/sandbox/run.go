@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes/gitwatch"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config"
@@ -46,7 +47,7 @@ type Command struct {
 	// In, unless nil, is the session in which the command runs. There it may be given
 	// Attributes in the place of this process's, and a Terminal.
 	In         Place
-	Attributes *engine.Attributes
+	Attributes *posix.Attributes
 	Terminal   *Terminal
 
 	Ask      func(context.Context, Question) Answer
@@ -76,6 +77,7 @@ type Run struct {
 	command Command
 	spec    engine.Spec
 
+	memos    memos
 	prepared config.Prepared
 	enforced *policy.Policy // the final policy, once an engine has been chosen
 
@@ -215,7 +217,7 @@ func (r *Run) prepare() error {
 }
 
 func (r *Run) final(can policy.Abilities) *policy.Policy {
-	r.enforced = r.session.Final(can, r.prepared)
+	r.enforced = r.memos.final(&r.session.Config, can, r.prepared)
 	r.watchGit(can)
 	return r.enforced
 }
@@ -249,7 +251,7 @@ func (r *Run) prepareEnv() error {
 	// The tools' variables build on the command's own.
 	forTools := s.Dirs
 	forTools.Env = env
-	tools, err := toolenv.Prepare(forTools, p)
+	tools, err := r.memos.prepareTools(forTools, p)
 	if err != nil {
 		return err
 	}
@@ -257,10 +259,10 @@ func (r *Run) prepareEnv() error {
 	r.spec.Caches = func(final *policy.Policy, env []string) ([]string, map[string][]byte, error) {
 		dirs := s.Dirs
 		dirs.Env = env
-		caches, err := toolenv.Caches(dirs, final, r.forTools())
+		caches, err := r.memos.findCaches(dirs, final, r.forTools().Needs())
 		return caches.Env, caches.Replace, err
 	}
-	added := append(tools.Env, engine.Marker+"=1")
+	added := append(slices.Clip(tools.Env), engine.Marker+"=1")
 	if !sameFolder(forTools.Getenv("PWD"), r.spec.Dir) {
 		added = append(added, "PWD="+r.spec.Dir)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -60,7 +61,7 @@ func (a address) startOwner() error {
 		return err
 	}
 	defer unlock()
-	if conn, err := remote.Dial(a.path(socketSuffix)); err == nil {
+	if conn, err := remote.Dial(a.path(call.SocketSuffix)); err == nil {
 		return conn.Close() // another command was first
 	}
 	p, err := a.claim(lease.Sole) // waits for an owner that is ending
@@ -88,7 +89,7 @@ func (a address) startOwner() error {
 }
 
 func again(flag, dir, name string, files []*os.File) (*exec.Cmd, error) {
-	path, err := self()
+	path, err := call.Self()
 	return &exec.Cmd{
 		Path: path, Args: []string{"deadbolt-session", flag, dir, name}, Dir: "/",
 		ExtraFiles: files, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -181,7 +182,7 @@ func (a address) inherit(files []*os.File) (post, error) {
 		return post{}, os.NewSyscallError("dup", err)
 	}
 	syscall.CloseOnExec(fd)
-	return post{lease.Lease{File: os.NewFile(uintptr(fd), a.path(keySuffix))}, listener}, nil
+	return post{lease.Lease{File: os.NewFile(uintptr(fd), a.path(call.KeySuffix))}, listener}, nil
 }
 
 func idleTime(dirs project.Dirs) (time.Duration, error) {
@@ -221,7 +222,7 @@ func (o *Owner) watch(idle time.Duration, signals <-chan os.Signal) {
 			return
 		case <-check.C:
 		}
-		_, err := os.Lstat(o.path(socketSuffix))
+		_, err := os.Lstat(o.path(call.SocketSuffix))
 		if unreachable := errors.Is(err, os.ErrNotExist); unreachable || o.endIfIdle(idle) {
 			return
 		}

@@ -3,7 +3,6 @@
 package session
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -26,21 +26,19 @@ import (
 var ErrNotRunning = errors.New("is not running")
 
 // dial greets the owner. A request may follow at once, and then comes awaitWelcome.
-func (a address) dial(v verb) (*net.UnixConn, error) {
-	conn, err := remote.Dial(a.path(socketSuffix))
+func (a address) dial(v call.Verb) (*net.UnixConn, error) {
+	conn, err := remote.Dial(a.path(call.SocketSuffix))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, a.errorf("%w", ErrNotRunning)
 	} else if err != nil {
 		return nil, a.errorf("cannot be reached: %w", err)
 	}
-	g := greeting{Verb: v}
-	content, _ := os.ReadFile(a.path(keySuffix)) // the owner is ending, or will refuse
-	copy(g.Key[:], content)
-	if g.Program, err = program(); err != nil {
+	greeting, err := call.Greet(a.path(""), v)
+	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("read this program: %w", err)
 	}
-	_ = binary.Write(conn, binary.LittleEndian, g) // the answer says why not
+	_, _ = conn.Write(greeting) // the answer says why not
 	return conn, nil
 }
 
@@ -51,7 +49,7 @@ func (a address) awaitWelcome(conn *net.UnixConn) error {
 	} else if err != nil {
 		return a.errorf("%w", ErrNotRunning)
 	}
-	if status[0] == welcome {
+	if status[0] == call.Welcome {
 		return nil
 	}
 	const longest = 4096
@@ -60,7 +58,7 @@ func (a address) awaitWelcome(conn *net.UnixConn) error {
 }
 
 // ask returns the session as it is, or was before it stopped.
-func (a address) ask(v verb) (info Info, err error) {
+func (a address) ask(v call.Verb) (info Info, err error) {
 	conn, err := a.dial(v)
 	if err != nil {
 		return info, err
@@ -97,7 +95,7 @@ func Names(dirs project.Dirs) (names []string, err error) {
 		return nil, nil
 	}
 	for _, e := range entries {
-		if name, found := strings.CutSuffix(e.Name(), keySuffix); found {
+		if name, found := strings.CutSuffix(e.Name(), call.KeySuffix); found {
 			names = append(names, name)
 		}
 	}
@@ -121,13 +119,13 @@ func List(dirs project.Dirs) (Listing, error) {
 }
 
 // Describe asks one session what runs in it.
-func Describe(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, list) }
+func Describe(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, call.List) }
 
 // Stop ends a session's processes, and returns what they were. A named session ends
 // with them. A launcher's serves its agent's next command afresh.
-func Stop(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, stop) }
+func Stop(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, call.Stop) }
 
-func ask(dirs project.Dirs, name string, v verb) (Info, error) {
+func ask(dirs project.Dirs, name string, v call.Verb) (Info, error) {
 	a, err := locate(dirs, name)
 	if err != nil {
 		return Info{}, err

@@ -14,16 +14,12 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
-// A session has these files in its project's folder of the state, which no command
-// can read.
-const (
-	socketSuffix = ".sock"
-	keySuffix    = ".key"  // the owner leases it, and a caller has to know its content
-	recordSuffix = ".json" // outlasts an owner that dies
-)
+// recordSuffix names a file beside the socket and the key, which outlasts an owner that dies.
+const recordSuffix = ".json"
 
 // address is where a session is.
 type address struct {
@@ -54,14 +50,14 @@ type post struct {
 
 // claim makes a session's key and socket. The caller holds the folder's lock.
 func (a address) claim(mode lease.Mode) (p post, err error) {
-	if p.key, err = lease.Take(a.path(keySuffix), os.O_RDWR|os.O_CREATE, mode); err != nil {
+	if p.key, err = lease.Take(a.path(call.KeySuffix), os.O_RDWR|os.O_CREATE, mode); err != nil {
 		return p, err
 	}
-	var key key
+	var key call.Key
 	_, _ = rand.Read(key[:]) // it never fails
 	if _, err = p.key.WriteAt(key[:], 0); err == nil {
-		_ = os.Remove(a.path(socketSuffix)) // a dead owner's; Listen fails if it is still there
-		p.listener, err = remote.Listen(a.path(socketSuffix))
+		_ = os.Remove(a.path(call.SocketSuffix)) // a dead owner's; Listen fails if it is still there
+		p.listener, err = remote.Listen(a.path(call.SocketSuffix))
 	}
 	if err != nil {
 		p.key.Release()
@@ -71,9 +67,9 @@ func (a address) claim(mode lease.Mode) (p post, err error) {
 
 // sweep removes the socket and key of an owner that has died.
 func (a address) sweep() {
-	lease.Unheld(a.path(keySuffix), func() {
-		_ = os.Remove(a.path(socketSuffix)) // what stays does no harm
-		_ = os.Remove(a.path(keySuffix))
+	lease.Unheld(a.path(call.KeySuffix), func() {
+		_ = os.Remove(a.path(call.SocketSuffix)) // what stays does no harm
+		_ = os.Remove(a.path(call.KeySuffix))
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
@@ -54,10 +55,21 @@ func (o *Owner) startFor(ctx context.Context, c *caller) (sandbox.Process, error
 	if command.Files, err = remote.Unpack(open, r.Descriptors); err != nil {
 		return nil, err
 	}
-	command.In, command.Agent = o.Lasting, cmp.Or(r.Agent, o.name)
-	r.Options.Env = append([]string{}, r.Options.Env...) // nil would stand for the owner's
-	r.Options.Interactive = false
-	s, err := sandbox.Load(r.Options)
+	command.Agent = r.Agent
+	return o.start(ctx, r.Options, command)
+}
+
+// run is startFor for a `deadbolt run` without flags or terminal.
+func (o *Owner) run(ctx context.Context, r remote.Request) (remote.Process, error) {
+	options := sandbox.Options{Project: r.Dir, Env: r.Env, Flags: settings.Flags{SandboxOnly: true}}
+	return o.start(ctx, options, sandbox.Command{Args: r.Args, Files: r.Files, Attributes: &r.Attributes, Explain: r.Files[2]})
+}
+
+func (o *Owner) start(ctx context.Context, options sandbox.Options, command sandbox.Command) (sandbox.Process, error) {
+	command.In, command.Agent = o.Lasting, cmp.Or(command.Agent, o.name)
+	options.Env = append([]string{}, options.Env...) // nil would stand for the owner's
+	options.Interactive = false
+	s, err := o.Load(options)
 	if err != nil {
 		return nil, err
 	}

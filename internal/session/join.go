@@ -12,9 +12,11 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -81,7 +83,7 @@ func newRequest(o sandbox.Options, c sandbox.Command) (r *request, files []*os.F
 	if c.Attributes != nil {
 		r.Attributes = *c.Attributes
 	} else {
-		r.Attributes = remote.OwnAttributes()
+		r.Attributes = posix.OwnAttributes()
 	}
 	if c.Dir != "" {
 		if r.Dir, err = filepath.Abs(c.Dir); err != nil {
@@ -106,7 +108,7 @@ type guest struct {
 
 // enter returns when the command has started.
 func (a address) enter(ctx context.Context, r *request, files []*os.File, c sandbox.Command) (_ *guest, err error) {
-	conn, err := a.dial(join)
+	conn, err := a.dial(call.Join)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +159,7 @@ func (g *guest) follow() (toCaller, error) {
 		m, files, err := g.conn.Receive()
 		switch {
 		case errors.Is(err, io.EOF):
-			return m, g.in.errorf("died, and this command with it; the next command starts a new one")
+			return m, g.in.errorf(call.Died)
 		case err != nil:
 			return m, g.in.errorf("cannot be understood: %w", err)
 		case m.Started, m.Failed != nil, m.Exit != nil:

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"context"
 	"crypto/subtle"
 	"encoding/binary"
 	"encoding/json"
@@ -19,6 +20,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -28,7 +30,7 @@ type Owner struct {
 
 	address
 	post
-	secret  key
+	secret  call.Key
 	agent   string // empty for a named session
 	started time.Time
 	served  chan struct{} // closed when the last caller has had its answer
@@ -112,14 +114,14 @@ func (o *Owner) shutDown() {
 	o.mu.Unlock()
 	listed := o.listener != nil && o.key.Change(lease.Sole) == nil // or the files are another owner's by now
 	if listed {
-		_ = os.Remove(o.path(socketSuffix))
+		_ = os.Remove(o.path(call.SocketSuffix))
 	}
 	if o.listener != nil {
 		o.listener.Close()
 	}
 	if o.Lasting.Close(); listed {
 		_ = o.writeRecord(nil)
-		_ = os.Remove(o.path(keySuffix))
+		_ = os.Remove(o.path(call.KeySuffix))
 	}
 	o.key.Release()
 }
@@ -133,19 +135,22 @@ func (o *Owner) receive(conn *net.UnixConn, fault error) {
 	defer o.count(-1)
 	v, err := o.admit(conn)
 	if err = errors.Join(fault, err); err != nil {
-		_, _ = io.WriteString(conn, string(refusal)+err.Error()) // like each write here, it fails if the caller has gone
+		_, _ = io.WriteString(conn, string(call.Refusal)+err.Error()) // like each write here, it fails if the caller has gone
 		return
 	}
-	_, _ = conn.Write([]byte{welcome})
-	if v == join {
+	_, _ = conn.Write([]byte{call.Welcome})
+	switch v {
+	case call.Join:
 		o.host(&remote.Conn[toCaller, toOwner]{UnixConn: conn})
-		return
-	}
-	info := o.Info()
-	if v == stop {
+	case call.Run:
+		remote.ServeOne(context.Background(), conn, o.run)
+	case call.List:
+		_ = json.NewEncoder(conn).Encode(o.Info())
+	case call.Stop:
+		info := o.Info()
 		o.stop(info)
+		_ = json.NewEncoder(conn).Encode(info)
 	}
-	_ = json.NewEncoder(conn).Encode(info)
 }
 
 // count reports whether the session still takes callers.
@@ -159,9 +164,9 @@ func (o *Owner) count(change int) bool {
 	return true
 }
 
-func (o *Owner) admit(conn *net.UnixConn) (verb, error) {
+func (o *Owner) admit(conn *net.UnixConn) (call.Verb, error) {
 	const toGreet = time.Minute
-	var g greeting
+	var g call.Greeting
 	_ = conn.SetReadDeadline(time.Now().Add(toGreet)) // fails only once it is closed
 	if err := binary.Read(conn, binary.LittleEndian, &g); err != nil {
 		return 0, fmt.Errorf("was not greeted: %w", err)
@@ -174,16 +179,16 @@ func (o *Owner) admit(conn *net.UnixConn) (verb, error) {
 	if err != nil {
 		return 0, fmt.Errorf("is open only to its user, from outside any sandbox, and %w", err)
 	}
-	own, err := program()
+	own, err := call.Program()
 	switch {
-	case g.Verb == list, g.Verb == stop:
+	case g.Verb == call.List, g.Verb == call.Stop:
 		return g.Verb, nil
 	case err != nil:
 		return 0, fmt.Errorf("cannot read its own program: %w", err)
-	case g.Verb != join || g.Program != own:
+	case g.Program != own, g.Verb != call.Join && g.Verb != call.Run:
 		return 0, fmt.Errorf("was started by another version of deadbolt\n  to fix it: deadbolt stop %s, which ends its processes; or use another name", o.name)
 	}
-	return join, nil
+	return g.Verb, nil
 }
 
 func (o *Owner) stop(was Info) {

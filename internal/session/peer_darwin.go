@@ -9,8 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func self() (string, error) { return os.Executable() }
-
 func dup2(from, to int) error { return os.NewSyscallError("dup2", unix.Dup2(from, to)) }
 
 // checkPeer admits a process of this user's. Only the key keeps out a sandboxed one.

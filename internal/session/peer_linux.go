@@ -10,11 +10,7 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
-
-func self() (string, error) { return spawn.Self, nil }
 
 func dup2(from, to int) error { return os.NewSyscallError("dup3", unix.Dup3(from, to, 0)) }
 

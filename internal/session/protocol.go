@@ -3,59 +3,14 @@
 package session
 
 import (
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"sync"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
-
-// A caller first sends a greeting. The owner answers with one byte, and after a
-// refusal with the reason. That much never changes, and a listing is JSON, so any
-// version can list and stop any other. Joining takes the same program.
-type greeting struct {
-	Verb    verb
-	Key     key
-	Program [sha256.Size]byte
-}
-
-type (
-	verb byte
-	key  [16]byte
-)
-
-const (
-	join verb = 'j'
-	list verb = 'l'
-	stop verb = 's'
-)
-
-const welcome, refusal = '+', '-'
-
-// program tells one build from another. The start of the file holds its build ID.
-var program = sync.OnceValues(func() (sum [sha256.Size]byte, err error) {
-	path, err := self()
-	if err != nil {
-		return sum, err
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return sum, err
-	}
-	defer f.Close()
-	start := make([]byte, 4096)
-	if _, err := io.ReadFull(f, start); err != nil {
-		return sum, err
-	}
-	size, err := f.Seek(0, io.SeekEnd)
-	return sha256.Sum256(fmt.Append(start, size)), err
-})
 
 // toOwner follows a greeting to join: first Exec, then any of the others.
 type toOwner struct {
@@ -73,7 +28,7 @@ type request struct {
 	Descriptors []int
 	Text, Agent string
 	Trace       bool
-	Attributes  engine.Attributes
+	Attributes  posix.Attributes
 	Terminal    *engine.Terminal
 
 	// Which callbacks the caller has.

@@ -8,15 +8,15 @@ package session
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 // The variables of the caller's environment.
 const (
-	NameVariable = "DEADBOLT_SESSION"
+	NameVariable = call.NameVariable
 	IdleVariable = "DEADBOLT_SESSION_IDLE"
 )
 
@@ -29,10 +29,8 @@ const PIDFileLimit = "A program outside cannot tell from a pid file that a serve
 
 // CheckName accepts a name that is short enough for a socket's path.
 func CheckName(name string) error {
-	const longest, letters = 32, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-	usable := name != "" && len(name) <= longest && strings.Trim(name, letters+".-") == ""
-	if !usable || !strings.Contains(letters, name[:1]) {
-		return fmt.Errorf("%s cannot name a session: use up to %d letters, digits and _, with . or - after the first", report.Shorten(report.Quote(name)), longest)
+	if !call.IsName(name) {
+		return fmt.Errorf("%s cannot name a session: use up to %d letters, digits and _, with . or - after the first", report.Shorten(report.Quote(name)), call.LongestName)
 	}
 	return nil
 }

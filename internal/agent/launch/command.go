@@ -15,6 +15,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -154,7 +155,7 @@ func (l *Launch) Leave(ctx context.Context, s *sandbox.Project, r remote.Request
 
 // Become returns the error with which a handler has its caller run a program.
 func Become(env Env, args ...string) error {
-	return &remote.BecomeError{Path: args[0], Args: args, Env: env}
+	return &call.BecomeError{Path: args[0], Args: args, Env: env}
 }
 
 // Then returns p, but with f called when it has ended.

@@ -26,7 +26,11 @@ func (l *Launch) Load() (*sandbox.Project, error) {
 	l.mu.Lock()
 	options.Agent.Write = slices.Clone(l.scratch)
 	l.mu.Unlock()
-	s, err := sandbox.Load(options)
+	load := sandbox.Load
+	if l.session != nil {
+		load = l.session.Load
+	}
+	s, err := load(options)
 	if err == nil {
 		s.Notices = nil // they were shown at the start
 	}

@@ -2,7 +2,6 @@ package fspath
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 )
@@ -10,7 +9,7 @@ import (
 // MeansFolder reports whether p is a folder or, if it does not exist, whether
 // its name is that of one: anything without a short extension, as in out.log.
 func MeansFolder(p string) bool {
-	if info, err := os.Stat(p); err == nil {
+	if info, err := Stat(p); err == nil {
 		return info.IsDir()
 	}
 	const longestExtension = len(".jsonl")
@@ -21,11 +20,11 @@ func MeansFolder(p string) bool {
 
 // Subfolders lists the folders, not links, in dir; none if it cannot be read.
 func Subfolders(dir string) []string {
-	entries, _ := os.ReadDir(dir)
+	entries, _ := List(dir)
 	var dirs []string
 	for _, e := range entries {
-		if e.IsDir() {
-			dirs = append(dirs, filepath.Join(dir, e.Name()))
+		if e.Type.IsDir() {
+			dirs = append(dirs, filepath.Join(dir, e.Name))
 		}
 	}
 	return dirs
@@ -33,11 +32,11 @@ func Subfolders(dir string) []string {
 
 // Type returns the type bits of what is at p, without following a link there.
 func Type(p string) (mode fs.FileMode, exists bool) {
-	info, err := os.Lstat(p)
+	info, err := Lstat(p)
 	if err != nil {
 		return 0, false
 	}
-	return info.Mode().Type(), true
+	return info.Mode.Type(), true
 }
 
 // FoldsCase reports whether the disk finds dir under other letter case too.
@@ -47,7 +46,7 @@ func FoldsCase(dir string) bool {
 	if other == name {
 		other = strings.ToLower(name)
 	}
-	a, errA := os.Lstat(dir)
-	b, errB := os.Lstat(parent + other)
-	return other != name && errA == nil && errB == nil && os.SameFile(a, b)
+	a, errA := Lstat(dir)
+	b, errB := Lstat(parent + other)
+	return other != name && errA == nil && errB == nil && a.SameFile(b)
 }

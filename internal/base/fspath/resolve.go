@@ -1,4 +1,6 @@
-// Package fspath resolves symbolic links in paths that need not exist.
+// Package fspath looks at the host's files for the code that makes rules and plans.
+// It resolves symbolic links in paths that need not exist, and notes what it has
+// seen, so that a Memo can tell when a result is out of date.
 package fspath
 
 import (
@@ -83,11 +85,11 @@ func (r *Resolver) look(p string) entry {
 	dir := p[:max(1, strings.LastIndexByte(p, '/'))]
 	parent, known := r.seen[dir]
 	if !known || parent.exists {
-		if link, err := isLink(p); err == nil {
+		if info, err := Lstat(p); err == nil {
 			e.exists = true
-			if link {
+			if info.IsLink() {
 				// A link that vanished meanwhile is a plain name again.
-				e.target, _ = os.Readlink(p)
+				e.target, _ = Readlink(p)
 			}
 		} else if os.IsPermission(err) {
 			r.Barred = append(r.Barred, p)

@@ -3,6 +3,9 @@ package shell
 
 import "os"
 
+// Script returns the command line that runs a script.
+func Script(text string) []string { return []string{Find(), "-c", "--", text} }
+
 // Find returns the system's bash, for which agents write their commands, or
 // else /bin/sh. It ignores $PATH and $SHELL: the first may lead into the
 // project, and the second may be a shell with another syntax.

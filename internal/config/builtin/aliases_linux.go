@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"math"
 	"path/filepath"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 // hideAliases hides each hidden path in the other places where its disk is
 // mounted, as WSLg mounts the root again at /mnt/wslg/distro.
 func (b *builder) hideAliases() error {
-	table, err := mountinfo.Read()
+	table, err := mountinfo.ReadWith(func(path string) ([]byte, error) { return fspath.Read(path, math.MaxInt) })
 	if err != nil {
 		return err
 	}

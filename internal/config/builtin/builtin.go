@@ -4,7 +4,6 @@ package builtin
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +42,7 @@ func Apply(p *policy.Policy, s project.Dirs) (*policy.Policy, []string, error) {
 			b.homes = append(b.homes, home)
 		}
 	}
-	self, err := os.Executable()
+	self, err := fspath.Program()
 	if err != nil {
 		return nil, nil, fmt.Errorf("find the running program, to protect it: %w", err)
 	}

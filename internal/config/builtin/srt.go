@@ -1,10 +1,10 @@
 package builtin
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 )
@@ -20,7 +20,7 @@ func (b *builder) grantLikeSRT() {
 	tmp, _ := b.paths.Resolve("/tmp")
 	for _, dir := range [...]string{tmp + "/claude", b.dirs.Home + "/.npm/_logs", b.dirs.Home + "/.claude/debug"} {
 		// Anyone can plant a link in /tmp.
-		if info, err := os.Lstat(dir); err == nil && info.IsDir() {
+		if info, err := fspath.Lstat(dir); err == nil && info.IsDir() {
 			dir, _ = b.paths.Resolve(dir)
 			b.files.AllowWrite = append(b.files.AllowWrite, builtIn(policy.RoleProject, dir, "srt's default"))
 		}

@@ -182,14 +182,14 @@ func (b *builder) sortSSH(dir string) {
 	public.Glob = publicSSH
 	b.files.AllowRead = append(b.files.AllowRead, public)
 
-	entries, _ := os.ReadDir(dir) // usually hidden whole in any case
+	entries, _ := fspath.List(dir) // usually hidden whole in any case
 	for _, e := range entries {
-		if e.Type() != fs.ModeSymlink {
+		if e.Type != fs.ModeSymlink {
 			continue
 		}
-		if link := filepath.Join(dir, e.Name()); doublestar.MatchUnvalidated(publicSSH, e.Name()) {
+		if link := filepath.Join(dir, e.Name); doublestar.MatchUnvalidated(publicSSH, e.Name) {
 			b.protect(builtIn(policy.RoleName, link, "SSH configuration"))
-		} else if info, err := os.Stat(link); err == nil && (info.Mode().IsRegular() || info.IsDir()) {
+		} else if info, err := fspath.Stat(link); err == nil && (info.Mode.IsRegular() || info.IsDir()) {
 			b.hideStore(link, "SSH keys")
 		}
 	}
@@ -204,7 +204,7 @@ func (b *builder) hideSystemStores() {
 		paths = append(paths, tickets)
 	}
 	if os.Geteuid() == 0 {
-		keys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key") // the pattern is well formed
+		keys, _ := fspath.Glob("/etc/ssh/ssh_host_*_key") // the pattern is well formed
 		paths = append(append(paths, keys...), "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
 	}
 	for _, path := range paths {

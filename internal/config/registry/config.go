@@ -1,8 +1,6 @@
 package registry
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +41,7 @@ func (c config) isTainted(path string) bool {
 // `npm run` both put the project in PATH.
 func (c config) prefix(program string) string {
 	for _, dir := range filepath.SplitList(c.Getenv("PATH")) {
-		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil && !c.isTainted(path) {
+		if path := filepath.Join(dir, program); fspath.Executable(path) && !c.isTainted(path) {
 			return filepath.Dir(filepath.Dir(fspath.Real(path)))
 		}
 	}
@@ -56,10 +54,10 @@ func (c config) prefix(program string) string {
 func (c config) read(files ...string) map[string]string {
 	values := map[string]string{}
 	for _, file := range files {
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || c.isTainted(file) {
+		if info, err := fspath.Stat(file); err != nil || !info.Mode.IsRegular() || c.isTainted(file) {
 			continue
 		}
-		data, _ := os.ReadFile(file) // the tool cannot read it either
+		data, _ := fspath.ReadSmall(file) // the tool cannot read it either
 		var section, last string
 		for raw := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
 			line := strings.TrimSpace(raw)

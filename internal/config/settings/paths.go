@@ -2,13 +2,13 @@ package settings
 
 import (
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings/jsonc"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
@@ -165,7 +165,7 @@ func isVariable(head string) bool {
 func namesExisting(rule policy.PathRule) bool { return rule.Glob == "" && exists(rule.Base) }
 
 func exists(p string) bool {
-	_, err := os.Lstat(p)
+	_, err := fspath.Lstat(p)
 	return !absent(err)
 }
 

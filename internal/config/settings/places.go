@@ -104,7 +104,7 @@ func (f Flags) CheckRereadable(s project.Dirs) error {
 		if p.inline != "" || p.path == os.DevNull {
 			continue
 		}
-		if info, err := os.Stat(p.path); isDescriptor(p.path) || err == nil && !info.Mode().IsRegular() {
+		if info, err := fspath.Stat(p.path); isDescriptor(p.path) || err == nil && !info.Mode.IsRegular() {
 			return fmt.Errorf("--settings %s: a session reads its settings again and again, so give a regular file, or the JSON itself", report.Quote(p.path))
 		}
 	}
@@ -133,7 +133,7 @@ func claudeDir(s project.Dirs) (string, error) {
 func projectFiles(s project.Dirs) []string {
 	var locals []string
 	for dir := s.Project; !policy.Within(s.Home, dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if info, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if info, err := fspath.Lstat(filepath.Join(dir, ".git")); err == nil {
 			locals = append(locals, filepath.Join(dir, localFile))
 			if main := mainCheckout(dir, info); main != "" && main != s.Home {
 				locals = append(locals, filepath.Join(main, localFile))
@@ -151,8 +151,8 @@ func projectFiles(s project.Dirs) []string {
 }
 
 // mainCheckout returns the checkout that the linked worktree dir belongs to, or "".
-func mainCheckout(dir string, dotGit fs.FileInfo) string {
-	if !dotGit.Mode().IsRegular() {
+func mainCheckout(dir string, dotGit fspath.Info) string {
+	if !dotGit.Mode.IsRegular() {
 		return ""
 	}
 	data, err := readFile(filepath.Join(dir, ".git"), false)
@@ -197,12 +197,12 @@ func anchorOf(file string) string {
 func managedPlaces(dir string) ([]place, error) {
 	places := []place{{path: filepath.Join(dir, "managed-settings.json"), scope: policy.ScopeManaged, anchor: dir}}
 	dropIns := filepath.Join(dir, "managed-settings.d")
-	entries, err := os.ReadDir(dropIns)
+	entries, err := fspath.List(dropIns)
 	if err != nil && !absent(err) {
 		return nil, unreadable(dropIns, policy.ScopeManaged, err)
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".json") && name[0] != '.' {
+		if name := entry.Name; strings.HasSuffix(name, ".json") && name[0] != '.' {
 			places = append(places, place{path: filepath.Join(dropIns, name), scope: policy.ScopeManaged, anchor: dir})
 		}
 	}
@@ -228,35 +228,36 @@ func unreadable(path string, scope policy.Scope, err error) error {
 // readFile reads one byte past the size limit at most. A file that was only
 // found must be a plain one: a project could plant a FIFO and stall every run.
 func readFile(path string, named bool) ([]byte, error) {
-	mode := os.O_RDONLY
-	if !named {
-		mode |= syscall.O_NONBLOCK | syscall.O_NOCTTY
+	const limit = jsonc.MaxSize + 1
+	info, err := fspath.Stat(path)
+	switch special := err == nil && !info.Mode.IsRegular(); {
+	case absent(err):
+		return nil, err
+	case special && named:
+		return readPipe(path, limit)
+	case special && isPlaceholder(path, info):
+		return nil, fs.ErrNotExist
 	}
-	f, err := os.OpenFile(path, mode, 0)
+	return fspath.Read(path, limit)
+}
+
+func readPipe(path string, limit int64) ([]byte, error) {
+	fspath.Unrepeatable()
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !named && !info.Mode().IsRegular() {
-		if isPlaceholder(f, info) {
-			return nil, fs.ErrNotExist
-		}
-		return nil, errors.New("not a regular file")
-	}
-	return io.ReadAll(io.LimitReader(f, jsonc.MaxSize+1))
+	return io.ReadAll(io.LimitReader(f, limit))
 }
 
 // isPlaceholder recognises what a running sandbox puts in the place of a
 // protected file that does not exist.
-func isPlaceholder(f *os.File, info fs.FileInfo) bool {
+func isPlaceholder(path string, info fspath.Info) bool {
 	if info.IsDir() {
-		names, _ := f.Readdirnames(1) // any failure leaves it empty, as does its removal
-		return len(names) == 0
+		names, err := fspath.SomeNames(path, 1)
+		return len(names) == 0 && (err == nil || absent(err))
 	}
-	null, err := os.Stat(os.DevNull)
-	return err == nil && os.SameFile(info, null)
+	null, err := fspath.Stat(os.DevNull)
+	return err == nil && info.SameFile(null)
 }

@@ -1,6 +1,7 @@
 package toolenv
 
 import (
+	"os"
 	"path/filepath"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -32,7 +33,7 @@ func (b *builder) cargo() {
 	const link = "cargo/credentials.toml"
 	if tokens := filepath.Join(home, "credentials.toml"); exists(tokens) && b.mayRead(tokens) {
 		b.check(b.cache.link(link, tokens))
-	} else if _, err := b.cache.root.Readlink(link); err == nil {
-		_ = b.cache.root.Remove(link) // a link that stays shows nothing
+	} else if b.cache.target(link) != "" {
+		_ = b.cache.change(func(root *os.Root) error { return root.Remove(link) }) // a link that stays shows nothing
 	}
 }

@@ -111,7 +111,7 @@ func (c config) inspect(p *policy.Policy) finding {
 		return finding{}
 	}
 	content, err := readConfig(c.path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, errNotRegular) || errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, fspath.ErrNotRegular) || errors.Is(err, fs.ErrPermission) {
 		return finding{}
 	}
 	clean := c.redact(content)

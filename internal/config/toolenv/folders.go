@@ -87,7 +87,7 @@ func Folders(s project.Dirs) []string {
 		if !filepath.IsAbs(dir) {
 			continue
 		}
-		info, err := os.Stat(dir)
+		info, err := fspath.Stat(dir)
 		canBeMade := i < len(standard) && os.IsNotExist(err) && fspath.Writable(filepath.Dir(dir))
 		if !canBeMade && (err != nil || !isUsersFolder(info)) {
 			continue
@@ -106,22 +106,31 @@ func hasMicromamba(s project.Dirs) bool {
 }
 
 // isUsersFolder is false for one that all users share, even if root runs this.
-func isUsersFolder(info fs.FileInfo) bool {
-	shared := info.Mode()&fs.ModeSticky != 0 && info.Mode().Perm()&0o002 != 0
-	return info.IsDir() && !shared && project.OwnedByUser(info)
+func isUsersFolder(info fspath.Info) bool {
+	shared := info.Mode&fs.ModeSticky != 0 && info.Mode&0o002 != 0
+	return info.IsDir() && !shared && info.IsUsers()
 }
 
-// Command is what Caches knows of the one that is about to run.
+// Command is the one that is about to run.
 type Command struct {
 	Text      string
 	UsersEnv  []string // as it would be outside
 	InSession bool     // what it starts in the background stays
 }
 
+// Needs is all that Caches goes by of a command. Most commands have the same.
+type Needs struct {
+	NewVersions bool // of Go modules
+	InSession   bool
+}
+
+// Needs returns those of the command.
+func (c Command) Needs() Needs { return Needs{asksForNewVersions(c.Text), c.InSession} }
+
 // Caches tells tools where their caches are, which depends on the layers of the final
 // policy p. s.Env is the command's environment so far. The result has no rules, and
 // its files are to be shown in the layers.
-func Caches(s project.Dirs, p *policy.Policy, c Command) (Result, error) {
+func Caches(s project.Dirs, p *policy.Policy, c Needs) (Result, error) {
 	return build(s, p, s.Env, func(b *builder) {
 		for _, r := range redirects(s) {
 			if dir := b.usualOrPrivate(r.usual, r.private); r.variable == "npm_config_cache" {
@@ -211,11 +220,15 @@ func (b *builder) shareInstalled() {
 
 // follow copies a file of the user's to the private folder, unless the copy is newer.
 func (b *builder) follow(name, source string) {
+	if !exists(source) {
+		return
+	}
+	fspath.Unrepeatable() // it goes by the times
 	theirs, err := os.Stat(source)
 	if err != nil {
 		return
 	}
-	if ours, err := b.cache.root.Lstat(name); err == nil && ours.ModTime().After(theirs.ModTime()) {
+	if ours, err := os.Lstat(b.private(name)); err == nil && ours.ModTime().After(theirs.ModTime()) {
 		return
 	}
 	if content, ok := readForCopy(b.policy, source); ok {

@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 )
 
 const defaultGoProxy = "https://proxy.golang.org,direct"
 
-func (b *builder) golang(c Command) {
+func (b *builder) golang(c Needs) {
 	file, _ := readConfig(goEnvFile(b.dirs)) // Go, too, treats an unreadable file as empty
 	if b.redacts() {
 		file = redactURLs(file)
@@ -30,7 +31,7 @@ func (b *builder) golang(c Command) {
 		if proxy == "" {
 			proxy = b.toolchainGoProxy()
 		}
-		if !asksForNewVersions(c.Text) {
+		if !c.NewVersions {
 			b.set("GOPROXY", fileURL(downloads)+","+proxy)
 		}
 		b.sharePrivateModules(downloads, cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")))
@@ -131,7 +132,7 @@ func (b *builder) toolchainGoProxy() string {
 		if !filepath.IsAbs(program) || !exists(program) {
 			continue
 		}
-		program, _ = filepath.EvalSymlinks(program)
+		program, _ = fspath.Existing(program)
 		file, _ := readConfig(filepath.Join(program, "../../go.env"))
 		return cmp.Or(goEnvValue(redactURLs(file), "GOPROXY"), defaultGoProxy)
 	}

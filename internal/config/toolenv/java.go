@@ -61,7 +61,7 @@ func mavenRepository(s project.Dirs) string {
 // gradle has one home for caches and configuration, so the private home links
 // to the user's configuration. Its properties are handled with the other files
 // that can hold secrets.
-func (b *builder) gradle(c Command) {
+func (b *builder) gradle(c Needs) {
 	if !c.InSession {
 		b.extend("GRADLE_OPTS", "-Dorg.gradle.daemon=false") // a daemon would end with the command
 	}

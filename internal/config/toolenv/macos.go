@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -94,8 +92,7 @@ func (b *builder) pipsAreRecent() (recent bool) {
 	}
 	for _, prefix := range slices.DeleteFunc(prefixes, func(dir string) bool { return dir == "" }) {
 		for _, pattern := range [...]string{"lib/python3*/site-packages/pip-*.dist-info", "lib/python3*/ensurepip/_bundled/pip-*.whl"} {
-			found, _ := fs.Glob(os.DirFS(prefix), pattern) // the pattern is well formed
-			for _, name := range found {
+			for _, name := range matchesIn(prefix, pattern) {
 				var year, release int
 				if _, err := fmt.Sscanf(filepath.Base(name), "pip-%d.%d", &year, &release); err != nil || cmp.Or(year-24, release-2) < 0 {
 					return false

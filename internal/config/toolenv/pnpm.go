@@ -123,18 +123,16 @@ func recordPnpmStore(s project.Dirs, p *policy.Policy, from, to string) {
 	if needsQuotes || recordedPnpmStore(s) != from || fspath.Real(path) != path || !p.Matcher().Write(path).Allowed() {
 		return
 	}
-	root, err := os.OpenRoot(dir + "/node_modules")
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	opened, _ := root.Stat(".")
-	if named, _ := os.Lstat(root.Name()); !os.SameFile(opened, named) { // a command has put a link there
-		return
-	}
-	folder, name := cache{root}, filepath.Base(pnpmRecord)
-	if content, err := folder.read(name); err == nil {
+	_ = cache(dir + "/node_modules").change(func(root *os.Root) error {
+		if !hasOwnName(root) {
+			return nil
+		}
+		name := filepath.Base(pnpmRecord)
+		content, err := readIn(root, name)
+		if err != nil {
+			return err
+		}
 		old := valueOf(content, "storeDir", ":")
-		_ = folder.fileWithMode(name, bytes.Replace(content, []byte(old), []byte(to+"/"+filepath.Base(old)), 1), 0o644)
-	}
+		return writeIn(root, name, bytes.Replace(content, []byte(old), []byte(to+"/"+filepath.Base(old)), 1), 0o644)
+	})
 }

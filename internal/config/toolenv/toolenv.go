@@ -50,13 +50,10 @@ func prepare(s project.Dirs, p *policy.Policy, accountHome string) (Result, erro
 }
 
 func build(s project.Dirs, p *policy.Policy, env []string, steps func(*builder)) (Result, error) {
-	root, err := os.OpenRoot(s.Cache)
-	if err != nil {
-		return Result{}, fmt.Errorf("open the tool caches: %w", err)
+	if _, err := fspath.Stat(s.Cache); err != nil {
+		return Result{}, fmt.Errorf("open the tool caches in %s: %w", s.Cache, err)
 	}
-	defer root.Close()
-
-	b := &builder{dirs: s, policy: p, matcher: sync.OnceValue(p.Matcher), env: env, cache: cache{root}}
+	b := &builder{dirs: s, policy: p, matcher: sync.OnceValue(p.Matcher), env: env, cache: cache(s.Cache)}
 	steps(b)
 	if err := errors.Join(b.errs...); err != nil {
 		return Result{}, fmt.Errorf("prepare the tool caches in %s (which may be deleted): %w", s.Cache, err)
@@ -134,7 +131,7 @@ func (b *builder) mirrorOnPath(realBin, privateBin string) {
 func (b *builder) inProject(name string) bool { return exists(filepath.Join(b.dirs.Project, name)) }
 
 func exists(path string) bool {
-	_, err := os.Stat(path)
+	_, err := fspath.Stat(path)
 	return err == nil
 }
 

@@ -41,7 +41,7 @@ func mustPrepare(t testing.TB, s project.Dirs, p *policy.Policy) (Result, func(s
 	result, err := prepare(s, p, s.Home)
 	must(t, err)
 	s.Env = append(Filter(s.Env, p), result.Env...)
-	caches, err := Caches(s, p, Command{})
+	caches, err := Caches(s, p, Needs{})
 	must(t, err)
 	result.Env = append(result.Env, caches.Env...)
 	return result, project.Dirs{Env: result.Env}.Getenv

@@ -65,10 +65,10 @@ func ObeyedRules(w gitrules.WorkTree, user policy.Git) []policy.PathRule {
 		}
 	}
 	for _, dir := range folders {
-		entries, _ := os.ReadDir(dir) // the folder itself is protected in any case
+		entries, _ := fspath.List(dir) // the folder itself is protected in any case
 		for _, e := range entries {
-			if e.Type() == fs.ModeSymlink {
-				protect(dir+"/"+e.Name(), "a git hook links to it")
+			if e.Type == fs.ModeSymlink {
+				protect(dir+"/"+e.Name, "a git hook links to it")
 			}
 		}
 	}

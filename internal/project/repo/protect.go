@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"os"
 	"path/filepath"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -81,7 +80,7 @@ func appendModules(rules []policy.PathRule, dir string) []policy.PathRule {
 	rules = appendLocked(rules, dir)
 	for _, sub := range fspath.Subfolders(dir) {
 		// A command can move HEAD aside, but not config. A folder of that name is a submodule's.
-		if info, err := os.Lstat(filepath.Join(sub, "config")); (err != nil || info.IsDir()) && !mayExist(sub, "HEAD") {
+		if info, err := fspath.Lstat(filepath.Join(sub, "config")); (err != nil || info.IsDir()) && !mayExist(sub, "HEAD") {
 			rules = appendModules(rules, sub)
 			continue
 		}
@@ -94,7 +93,7 @@ func appendModules(rules []policy.PathRule, dir string) []policy.PathRule {
 }
 
 func appendPointer(rules []policy.PathRule, top string) []policy.PathRule {
-	if info, err := os.Lstat(filepath.Join(top, ".git")); !mayExist(top, ".git") || err == nil && info.IsDir() {
+	if info, err := fspath.Lstat(filepath.Join(top, ".git")); !mayExist(top, ".git") || err == nil && info.IsDir() {
 		return rules
 	}
 	return append(rules, rule(gitrules.DotGit, top, ".git"))

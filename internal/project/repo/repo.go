@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -36,7 +35,7 @@ func Find(dir string) (Repo, bool) {
 // At returns the repository whose work tree is top.
 func At(top string) (Repo, bool) {
 	dotGit := filepath.Join(top, ".git")
-	info, err := os.Stat(dotGit)
+	info, err := fspath.Stat(dotGit)
 	if err != nil {
 		return Repo{}, false
 	}
@@ -57,8 +56,8 @@ func At(top string) (Repo, bool) {
 // Usable reports whether git would accept the repository as it is now. One that
 // it would not is protected all the same, but is nothing to grant.
 func (r Repo) Usable() bool {
-	_, headErr := os.Lstat(filepath.Join(r.GitDir, "HEAD"))
-	_, objectsErr := os.Lstat(filepath.Join(r.Common, "objects"))
+	_, headErr := fspath.Lstat(filepath.Join(r.GitDir, "HEAD"))
+	_, objectsErr := fspath.Lstat(filepath.Join(r.Common, "objects"))
 	return headErr == nil && objectsErr == nil
 }
 
@@ -89,7 +88,7 @@ func isGitFolder(dir string) bool {
 
 // mayExist also holds in a folder that cannot be searched.
 func mayExist(dir, name string) bool {
-	_, err := os.Lstat(filepath.Join(dir, name))
+	_, err := fspath.Lstat(filepath.Join(dir, name))
 	return err == nil || errors.Is(err, fs.ErrPermission)
 }
 

@@ -3,9 +3,9 @@ package repo
 import (
 	"cmp"
 	"io/fs"
-	"os"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -26,8 +26,8 @@ func Checkouts(dir, home string) (top, main string) {
 		}
 	}
 	for _, folder := range [...]string{r.Top, main} {
-		info, err := os.Stat(folder)
-		if err != nil || info.Mode()&fs.ModeSticky != 0 || policy.Within(home, folder) {
+		info, err := fspath.Stat(folder)
+		if err != nil || info.Mode&fs.ModeSticky != 0 || policy.Within(home, folder) {
 			return dir, dir
 		}
 	}

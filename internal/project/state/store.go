@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"math"
 	"path/filepath"
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -84,7 +85,7 @@ type Snapshot struct {
 
 // Read returns what is stored now.
 func (st Store) Read() (Snapshot, error) {
-	data, err := os.ReadFile(st.File())
+	data, err := fspath.Read(st.File(), math.MaxInt)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return Snapshot{Store: st}, nil
 	}

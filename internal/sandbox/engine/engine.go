@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -86,6 +87,7 @@ func (s *Spec) SetUpCaches() error {
 	}
 	env, files, err := s.Caches(s.Policy, s.Env)
 	if s.Env = MergeEnv(s.Env, env); len(files) > 0 {
+		files = maps.Clone(files)
 		maps.Copy(files, s.Adapt)
 		s.Adapt = files
 	}
@@ -113,7 +115,7 @@ type Command struct {
 	Journal func(guarded bool) *os.File
 
 	// These count only in a Sandbox. OnTerminal gets the master of the Terminal.
-	Attributes *Attributes
+	Attributes *posix.Attributes
 	Terminal   *Terminal
 	OnTerminal func(master *os.File)
 

@@ -1,5 +1,7 @@
 package engine
 
+import "errors"
+
 // UnavailableError means that this host cannot build the sandbox. Nothing ran.
 type UnavailableError struct {
 	Code  string // a fixed word for the cause, such as "apparmor"
@@ -23,3 +25,21 @@ type ExecError struct {
 }
 
 func (e *ExecError) Error() string { return e.Name + ": " + e.Cause }
+
+// Deadbolt's own exit statuses, as env(1) has them.
+const (
+	StatusFailed   = 125
+	StatusRefused  = 126
+	StatusNotFound = 127
+)
+
+// StatusFor returns the exit status for an error that kept a command from running.
+func StatusFor(err error) int {
+	switch e, ofCommand := errors.AsType[*ExecError](err); {
+	case !ofCommand:
+		return StatusFailed
+	case e.NotFound:
+		return StatusNotFound
+	}
+	return StatusRefused
+}

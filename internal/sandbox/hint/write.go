@@ -2,7 +2,6 @@ package hint
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/repo"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -67,8 +65,8 @@ func isPnpmProbe(path string) bool {
 
 // isAnothers reports whether the user can neither write path nor change that.
 func isAnothers(path string) bool {
-	info, err := os.Stat(path)
-	return !fspath.Writable(path) && (err != nil || !project.OwnedByUser(info))
+	info, err := fspath.Stat(path)
+	return !fspath.Writable(path) && (err != nil || !info.IsUsers())
 }
 
 // repositoryAround returns the repository in whose git folder target lies. Git

@@ -29,7 +29,7 @@ func (s *Session) Update(spec engine.Spec) error {
 		defer s.placing.Unlock()
 		held := new(placeholder.Set)
 		defer s.keep(held)
-		final := finalSpec(spec, features)
+		final := s.memos.finalSpec(spec, features)
 		if err := final.SetUpCaches(); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func (s *Session) Update(spec engine.Spec) error {
 func (s *Session) enforce(spec *engine.Spec, features plan.Features, held *placeholder.Set) (*plan.Plan, diskState, error) {
 	withoutTerminal := *spec
 	withoutTerminal.Files = nil
-	planned, err := makePlan(&withoutTerminal, features, held)
+	planned, err := s.memos.makePlan(&withoutTerminal, features, held)
 	if err != nil {
 		return nil, diskState{}, err
 	}
@@ -88,8 +88,8 @@ func (g *generation) tighten(rules *policy.Policy, planned *plan.Plan, disk disk
 		}
 	}
 	// A grant that came after the generation was built can go again at no loss to it.
-	losses := policy.Losses(g.checked, rules)
-	if len(losses) > 0 {
+	var losses []policy.Loss
+	if g.checked != rules && len(policy.Losses(g.checked, rules)) > 0 {
 		losses = policy.Losses(&g.rights, rules)
 	}
 	for _, loss := range losses {

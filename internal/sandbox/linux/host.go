@@ -25,7 +25,7 @@ func Start(spec engine.Spec) (engine.Process, error) {
 	var started *process
 	err := eachEngine(spec.Policy, func(features plan.Features) (err error) {
 		features = featuresFor(&spec, features)
-		started, _, err = startFinal(spec, features, runOnce)
+		started, _, err = memos{}.startFinal(spec, features, runOnce)
 		return err
 	})
 	if err != nil {
@@ -46,18 +46,12 @@ func featuresFor(spec *engine.Spec, features plan.Features) plan.Features {
 func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 	b := newSandbox(nil)
 	p := b.add(spec)
-	if begin := spec.Journal; begin != nil && features.Guard {
-		// With the guard the history takes no snapshot, so it need not wait for the plan.
-		journal := sync.OnceValue(func() *os.File { return begin(true) })
-		spec.Journal = func(bool) *os.File { return journal() }
-		go journal()
-		defer journal()
-	}
+	defer beginJournal(spec, features)()
 	err := b.open(spec, features, func() (*plan.Plan, error) {
 		if len(spec.Args) == 0 {
 			return planner.Trial(features), nil
 		}
-		planned, err := makePlan(spec, features, b.hold())
+		planned, err := memos{}.makePlan(spec, features, b.hold())
 		if err != nil {
 			return nil, err
 		}
@@ -75,6 +69,19 @@ func runOnce(spec *engine.Spec, features plan.Features) (*process, error) {
 		return nil, whyNotStarted(spec, features, err)
 	}
 	return p, nil
+}
+
+// beginJournal lets the history's entry be made while the plan is. That takes the guard,
+// since a snapshot has to come after the placeholders.
+func beginJournal(spec *engine.Spec, features plan.Features) (wait func()) {
+	begin := spec.Journal
+	if begin == nil || !features.Guard {
+		return func() {}
+	}
+	journal := sync.OnceValue(func() *os.File { return begin(true) })
+	spec.Journal = func(bool) *os.File { return journal() }
+	go journal()
+	return func() { journal() }
 }
 
 // whyNotStarted tells a host that refuses the engine from a fault in this one

@@ -35,9 +35,9 @@ func (b *sandbox) takeLayers(spec *engine.Spec, planned *plan.Plan) (err error) 
 // startFinal calls start with the final spec for the features. If that fails for the
 // overlays, tools get the private cache folder instead, which takes no rights away
 // and adds none. refused means that the host does not allow overlays.
-func startFinal(spec engine.Spec, features plan.Features, start func(*engine.Spec, plan.Features) (*process, error)) (p *process, refused bool, err error) {
+func (m memos) startFinal(spec engine.Spec, features plan.Features, start func(*engine.Spec, plan.Features) (*process, error)) (p *process, refused bool, err error) {
 	attempt := func() (*process, error) {
-		final := finalSpec(spec, features)
+		final := m.finalSpec(spec, features)
 		if err := final.SetUpCaches(); err != nil {
 			return nil, err
 		}

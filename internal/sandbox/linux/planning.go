@@ -12,10 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
-	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/netfiles"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/planner"
@@ -33,7 +31,7 @@ func abilities(f plan.Features) policy.Abilities {
 
 // finalSpec returns spec with the final policy for these features, and with the files
 // that the sandbox's network needs changed.
-func finalSpec(spec engine.Spec, f plan.Features) *engine.Spec {
+func (m memos) finalSpec(spec engine.Spec, f plan.Features) *engine.Spec {
 	spec.Policy = spec.Final(abilities(f))
 	if f.Engine == plan.LandlockOnly {
 		for _, path := range slices.Sorted(maps.Keys(spec.Replace)) {
@@ -42,7 +40,7 @@ func finalSpec(spec engine.Spec, f plan.Features) *engine.Spec {
 		spec.Replace = nil
 		return &spec
 	}
-	spec.Adapt = netfiles.Replacements(spec.Policy.Files, cmp.Or(project.AccountHome(), spec.Dirs.Home), f.Gateway, spec.Names) // ssh ignores $HOME
+	spec.Adapt = m.adapt(&spec, f)
 	if spec.Policy.Network.LocalBinding.Value && !f.Gateway {
 		spec.Notice("allowLocalBinding has no effect here: " + whyNoGateway(f))
 	}
@@ -52,12 +50,12 @@ func finalSpec(spec engine.Spec, f plan.Features) *engine.Spec {
 // makePlan plans spec's file system, and adds the mount points that it has to make
 // to held, which the caller releases after the run, or after an error. Each change
 // that it makes on the disk calls for a new draft.
-func makePlan(spec *engine.Spec, features plan.Features, held *placeholder.Set) (*plan.Plan, error) {
+func (m memos) makePlan(spec *engine.Spec, features plan.Features, held *placeholder.Set) (*plan.Plan, error) {
 	// The host's `git clean` can remove a placeholder that has just been made.
 	const attempts = 20
 	failed, misses := map[string]error{}, map[string]int{}
 	for first := true; ; first = false {
-		draft, err := planner.Build(spec, features, failed)
+		draft, err := m.draft(spec, features, failed)
 		if err != nil {
 			return nil, err
 		}

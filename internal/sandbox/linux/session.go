@@ -29,6 +29,7 @@ import (
 // a keeper's process table, loopback and shared memory.
 type Session struct {
 	serveDNS func(net.PacketConn)
+	memos    memos
 
 	noLayers atomic.Bool // the host has refused them
 
@@ -58,7 +59,9 @@ type generation struct {
 
 // Open returns a session, which starts nothing before its first command.
 // serveDNS answers name lookups until conn is closed, and returns at once.
-func Open(serveDNS func(conn net.PacketConn)) *Session { return &Session{serveDNS: serveDNS} }
+func Open(serveDNS func(conn net.PacketConn)) *Session {
+	return &Session{serveDNS: serveDNS, memos: newMemos()}
+}
 
 // Exec implements engine.Sandbox.
 func (s *Session) Exec(spec engine.Spec) (engine.Process, error) {
@@ -66,7 +69,9 @@ func (s *Session) Exec(spec engine.Spec) (engine.Process, error) {
 	spec.Job = engine.JobDetached
 	err := s.withEngine(&spec, func(features plan.Features) (err error) {
 		var refused bool
-		if started, refused, err = startFinal(spec, features, s.exec); refused {
+		spec := spec
+		defer beginJournal(&spec, features)()
+		if started, refused, err = s.memos.startFinal(spec, features, s.exec); refused {
 			s.noLayers.Store(true)
 		}
 		return err

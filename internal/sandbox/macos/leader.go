@@ -11,6 +11,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -24,7 +25,7 @@ import (
 // order is a command for a leader. The open ones of its descriptors come with it.
 type order struct {
 	Request    request
-	Attributes *engine.Attributes
+	Attributes *posix.Attributes
 	Terminal   *engine.Terminal
 }
 
@@ -125,7 +126,7 @@ func (l *leader) openTerminal(t engine.Terminal, attr *syscall.ProcAttr) error {
 }
 
 // inherit takes on the caller's attributes, for the command to inherit.
-func inherit(a *engine.Attributes) error {
+func inherit(a *posix.Attributes) error {
 	// The limit is on all the user's processes, so a fork loop leaves deadbolt the rest.
 	var processes unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NPROC, &processes) == nil && processes.Cur != unix.RLIM_INFINITY {

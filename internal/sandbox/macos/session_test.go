@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -96,7 +97,7 @@ func TestEachCommandIsItsOwn(t *testing.T) {
 	for n := range 8 {
 		b := s.command(`echo $N $(umask) $(ulimit -n) $(pwd -P); for n in 0 3 4 5 6 7 8 9; do (true >&$n) 2>/dev/null && echo open $n; done; exit $N`)
 		b.spec.Env = append(b.spec.Env, fmt.Sprint("N=", n))
-		b.spec.Attributes = &engine.Attributes{Umask: n, Limits: []engine.Limit{{Resource: syscall.RLIMIT_NOFILE, Soft: uint64(100 + n), Hard: 200}}}
+		b.spec.Attributes = &posix.Attributes{Umask: n, Limits: []posix.Limit{{Resource: syscall.RLIMIT_NOFILE, Soft: uint64(100 + n), Hard: 200}}}
 		all.Go(func() {
 			if out, exit := b.run(t); out != fmt.Sprintln(n, fmt.Sprint("000", n), 100+n, b.spec.Dir) || exit.Code != n {
 				t.Errorf("command %d: %q, %+v", n, out, exit)

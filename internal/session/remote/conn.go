@@ -1,7 +1,7 @@
 //go:build linux || darwin
 
 // Package remote lets one process of deadbolt run a command for another, over a
-// Unix socket. The caller passes all that a child of its own would inherit.
+// Unix socket. Package call is the other side.
 package remote
 
 import (
@@ -10,14 +10,13 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 const maxFiles = 253 // the kernel's limit for one message
@@ -134,29 +133,21 @@ func Unpack(open []*os.File, numbers []int) ([]*os.File, error) {
 }
 
 // Listen makes a socket at path. The caller removes it.
-func Listen(path string) (*net.UnixListener, error) {
-	l, err := withAddress(path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
-	if err == nil {
-		l.SetUnlinkOnClose(false)
-	}
+func Listen(path string) (l *net.UnixListener, err error) {
+	err = call.WithAddress(path, func(name string) (err error) {
+		if l, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: name}); err == nil {
+			l.SetUnlinkOnClose(false)
+		}
+		return err
+	})
 	return l, err
 }
 
 // Dial connects to the socket at path.
-func Dial(path string) (*net.UnixConn, error) {
-	return withAddress(path, func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
-}
-
-// withAddress names the socket through a descriptor of its folder, if its path
-// does not fit in an address. Only Linux can do that.
-func withAddress[T *net.UnixListener | *net.UnixConn](path string, use func(*net.UnixAddr) (T, error)) (T, error) {
-	if len(path) >= len(syscall.RawSockaddrUnix{}.Path) && runtime.GOOS == "linux" {
-		dir, err := os.Open(filepath.Dir(path))
-		if err != nil {
-			return nil, err
-		}
-		defer dir.Close()
-		path = "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + filepath.Base(path)
-	}
-	return use(&net.UnixAddr{Net: "unix", Name: path})
+func Dial(path string) (c *net.UnixConn, err error) {
+	err = call.WithAddress(path, func(name string) (err error) {
+		c, err = net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: name})
+		return err
+	})
+	return c, err
 }

@@ -11,6 +11,9 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 func TestCall(t *testing.T) {
@@ -31,7 +34,7 @@ func TestCall(t *testing.T) {
 		if r.Args[0] == "fail" {
 			return nil, errors.New("no good")
 		}
-		fmt.Fprintf(r.Files[4], "%q %v\n", r.Args, r.Files[1] == nil)
+		fmt.Fprintf(r.Files[1], "%q\n", r.Args)
 		return Ended{Code: 7}, nil
 	})
 	out, err := os.Create(filepath.Join(dir, "out"))
@@ -43,11 +46,39 @@ func TestCall(t *testing.T) {
 		name string
 		code int
 	}{{"\xff", 7}, {"fail", 125}} {
-		if exit, err := Call(socket, []string{c.name}, []*os.File{2: out, 4: out}); err != nil || exit.Code != c.code {
+		conn, err := call.Dial(socket, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		if err := conn.Start([]string{c.name}, [3]int{0, int(out.Fd()), int(out.Fd())}); err != nil {
+			t.Fatal(err)
+		}
+		if exit, err := conn.Wait(); err != nil || exit.Code != c.code {
 			t.Errorf("%q: %+v, %v", c.name, exit, err)
 		}
 	}
-	if got, _ := os.ReadFile(out.Name()); string(got) != `["\xff"] true`+"\ndeadbolt: no good\n" {
+	if got, _ := os.ReadFile(out.Name()); string(got) != `["\xff"]`+"\ndeadbolt: no good\n" {
 		t.Errorf("the server wrote %q", got)
+	}
+}
+
+func TestCallerRunsOutOfPatience(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "s")
+	l, err := Listen(socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := call.Dial(socket, time.Millisecond)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := conn.Wait(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("with a silent server: %v", err)
+	}
+	l.Close()
+	if _, err := conn.Wait(); !errors.Is(err, call.ErrLost) {
+		t.Errorf("with one that has gone: %v", err)
 	}
 }

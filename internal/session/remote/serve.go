@@ -12,7 +12,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
+	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 // Request is a command line as its caller would have run it.
@@ -21,7 +25,7 @@ type Request struct {
 	Dir        string
 	Env        []string
 	Files      []*os.File // by descriptor number; closed once the process has ended
-	Attributes engine.Attributes
+	Attributes posix.Attributes
 }
 
 // Process is what a handler has started.
@@ -40,13 +44,13 @@ func (Ended) Signal(syscall.Signal) error { return os.ErrProcessDone }
 func (e Ended) Wait() (engine.Exit, error) { return engine.Exit{Code: e.Code}, nil }
 
 // Handler starts a request. ctx ends when the caller has gone. An error other
-// than a *BecomeError is printed for the caller, whose status is then 125.
+// than a *call.BecomeError is printed for the caller, whose status then tells of it.
 type Handler func(ctx context.Context, r Request) (Process, error)
 
-// Serve answers each Call on l. It returns once l is closed and the requests have
+// Serve answers each caller on l. It returns once l is closed and the requests have
 // ended. Whoever can reach the socket is served.
 func Serve(ctx context.Context, l *net.UnixListener, handle Handler) {
-	Accept(l, func(c *net.UnixConn) { serve(ctx, &Conn[toCaller, toServer]{UnixConn: c}, handle) })
+	Accept(l, func(c *net.UnixConn) { ServeOne(ctx, c, handle) })
 }
 
 // Accept runs serve for each client, and closes its connection afterwards. It
@@ -65,21 +69,25 @@ func Accept(l *net.UnixListener, serve func(*net.UnixConn)) {
 		}
 		clients.Go(func() {
 			defer c.Close()
+			threads.GrowStack()
 			serve(c)
 		})
 	}
 }
 
-func serve(ctx context.Context, conn *Conn[toCaller, toServer], handle Handler) {
+// ServeOne answers one caller.
+func ServeOne(ctx context.Context, c *net.UnixConn, handle Handler) {
+	conn := &Conn[call.Answer, call.Message]{UnixConn: c}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
 	first, open, err := conn.Receive()
 	defer CloseAll(open)
-	if err != nil || first.Call == nil {
+	if err != nil || first.Request == nil {
 		return
 	}
-	files, err := Unpack(open, first.Call.Descriptors)
+	r := first.Request
+	files, err := Unpack(open, r.Descriptors)
 	if err != nil {
 		return
 	}
@@ -97,14 +105,15 @@ func serve(ctx context.Context, conn *Conn[toCaller, toServer], handle Handler) 
 			}
 		}
 	}()
-	var answer toCaller
-	process, err := handle(ctx, Request{first.Call.Args, first.Call.Dir, first.Call.Env, files, first.Call.Attributes})
+	var exit engine.Exit
+	p, err := handle(ctx, Request{r.Args, r.Dir, r.Env, files, r.Attributes})
 	if err == nil {
-		answer.Exit, err = follow(ctx, process, signals)
+		exit, err = follow(ctx, p, signals)
 	}
-	if answer.Become, _ = errors.AsType[*BecomeError](err); err != nil && answer.Become == nil {
-		fmt.Fprintln(files[2], "deadbolt:", err)
-		answer.Exit = engine.Exit{Code: 125}
+	answer := call.Answer{Code: exit.Code, Signal: exit.Signal}
+	if answer.Become, _ = errors.AsType[*call.BecomeError](err); err != nil && answer.Become == nil {
+		fmt.Fprintln(files[2], report.ErrorText(err))
+		answer = call.Answer{Code: engine.StatusFor(err)}
 	}
 	CloseAll(open)        // first, so that a reader of the caller's output sees its end when the caller exits
 	_ = conn.Send(answer) // the caller may have gone

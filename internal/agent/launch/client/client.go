@@ -3,16 +3,17 @@
 // Package client is an agent's shell or hook: this binary, started through a link in
 // a launch's folder. It hands its call to the launcher, whose socket is beside the
 // link. It takes over in an initialiser, since an agent starts it several times for
-// each command.
+// each command, and so must import no more than package call may.
 package client
 
 import (
+	"errors"
 	"os"
-	"path/filepath"
+	"path"
 	"strings"
 	"time"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 // Socket is the name of the launcher's socket. The number is the version of what is
@@ -57,21 +58,35 @@ func init() {
 	if len(os.Args) == 0 {
 		return
 	}
-	folder, name := filepath.Split(os.Args[0])
-	if role, ok := roleOf(name); ok && filepath.IsAbs(folder) {
-		os.Exit(call(folder, name, role))
+	folder, name := path.Split(os.Args[0])
+	if role, ok := roleOf(name); ok && path.IsAbs(folder) {
+		os.Exit(status(folder, name, role))
 	}
 }
 
-func call(folder, name string, role Role) int {
+func ask(folder, name string, role Role) (call.Answer, error) {
+	var patience time.Duration
 	if role == Hook {
-		time.AfterFunc(hookDeadline, func() {
-			_, _ = os.Stderr.WriteString("deadbolt: the launcher did not answer in time: try again\n")
-			os.Exit(HookBlocks)
-		})
+		patience = hookDeadline
 	}
-	exit, err := remote.Call(folder+Socket, append([]string{name}, os.Args[1:]...), []*os.File{os.Stdin, os.Stdout, os.Stderr})
+	conn, err := call.Dial(folder+Socket, patience)
+	if err == nil {
+		err = conn.Start(append([]string{name}, os.Args[1:]...), call.Standard)
+	}
 	if err != nil {
+		return call.Answer{}, err
+	}
+	conn.PassSignals()
+	return conn.Wait()
+}
+
+func status(folder, name string, role Role) int {
+	exit, err := ask(folder, name, role)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		_, _ = os.Stderr.WriteString("deadbolt: the launcher did not answer in time: try again\n")
+		return HookBlocks
+	case err != nil:
 		_, _ = os.Stderr.WriteString("deadbolt: " + err.Error() + "\n  to fix it: start the agent through deadbolt again\n")
 		exit.Code = failed
 	}

@@ -4,13 +4,12 @@
 package netfiles
 
 import (
-	"io"
 	"maps"
+	"math"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
@@ -52,19 +51,13 @@ type file struct {
 }
 
 func (r *replacer) read(name string) (file, bool) {
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	info, err := fspath.Stat(name)
 	if err != nil {
 		return file{}, false
 	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return file{}, false
-	}
-	text, err := io.ReadAll(f)
-	st, _ := info.Sys().(*syscall.Stat_t)
+	text, err := fspath.Read(name, math.MaxInt)
 	path, _ := r.paths.Resolve(name)
-	return file{path, string(text), st != nil && int(st.Uid) == r.admin && r.uid != r.admin}, err == nil
+	return file{path, string(text), info.Owner == r.admin && r.uid != r.admin}, err == nil
 }
 
 // replace has the command see text in place of f, if that differs.

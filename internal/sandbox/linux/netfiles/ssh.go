@@ -3,7 +3,6 @@
 package netfiles
 
 import (
-	"path/filepath"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -71,7 +70,7 @@ func (s *sshSearch) visit(name, dir string, checked bool) (file, bool) {
 
 func (s *sshSearch) include(patterns []string, dir string) {
 	for _, pattern := range patterns {
-		names, _ := filepath.Glob(fspath.Absolute(pattern, dir, s.home)) // ssh complains of a bad one itself
+		names, _ := fspath.Glob(fspath.Absolute(pattern, dir, s.home)) // ssh complains of a bad one itself
 		for _, name := range names {
 			s.visit(name, dir, true)
 		}

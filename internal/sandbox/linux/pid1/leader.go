@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/wire"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/protocol"
@@ -25,7 +26,7 @@ const leaderFlag = "--deadbolt-sandbox-leader"
 
 // duties is what the leader has to do.
 type duties struct {
-	engine.Attributes
+	posix.Attributes
 	Terminal bool
 
 	// Cgroup, unless zero, is the descriptor through which to join one. Were the command
@@ -39,7 +40,7 @@ func (s *sandbox) throughLeader(e *protocol.Exec, cgroup int) []string {
 	if !s.plan.Lasting && cgroup == 0 {
 		return e.Args
 	}
-	d := duties{engine.Attributes{Umask: s.starter.umask}, e.Terminal != nil, cgroup}
+	d := duties{posix.Attributes{Umask: s.starter.umask}, e.Terminal != nil, cgroup}
 	if e.Attributes != nil {
 		d.Umask, d.Limits = e.Attributes.Umask, slices.DeleteFunc(slices.Clone(e.Attributes.Limits), inherited)
 	}
@@ -54,7 +55,7 @@ func (s *sandbox) throughLeader(e *protocol.Exec, cgroup int) []string {
 
 // inherited reports whether a child of init has the limit anyway. Go raises its
 // own soft limit on descriptors, so the caller's first one is not known.
-func inherited(l engine.Limit) bool {
+func inherited(l posix.Limit) bool {
 	var own unix.Rlimit
 	if unix.Getrlimit(l.Resource, &own) != nil || own.Max > l.Hard {
 		return false
@@ -136,7 +137,7 @@ func leadTerminal(args []string) error {
 		default:
 			_ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, unix.Getpgrp()) // fails if the terminal has gone
 			if status.Signaled() {
-				DieOf(status.Signal())
+				posix.DieOf(status.Signal())
 			}
 			os.Exit(status.ExitStatus())
 		}

@@ -10,9 +10,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
+	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/placeholder"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
@@ -35,13 +36,24 @@ type Placeholder struct {
 	Missing bool   // the plan assumes it, but it was not there
 }
 
+// Input is all that a plan is made from, besides the disk.
+type Input struct {
+	Policy         *policy.Policy // the final one
+	Dirs           project.Dirs
+	Dir            string
+	Replace, Adapt map[string][]byte // as in an engine.Spec
+	Features       plan.Features
+	Console        string
+
+	// Failed has the placeholders to do without, and why each could not be made.
+	Failed map[string]error
+}
+
 // builder visits each path that a rule names, parents first, and adds a mount
 // wherever the policy's answer differs from what the mounts above it give.
 type builder struct {
-	spec     *engine.Spec
-	features plan.Features
-	failed   map[string]error
-	draft    Draft
+	Input
+	draft Draft
 
 	files   policy.Files
 	matcher *policy.Matcher
@@ -55,11 +67,11 @@ type builder struct {
 	unfinished map[string]bool // see aboveMissingGrants
 }
 
-// Build plans the file system for spec, whose policy must be final. It does without
-// the placeholders in failed, which could not be made for those reasons.
-func Build(spec *engine.Spec, features plan.Features, failed map[string]error) (*Draft, error) {
+// Build plans the file system.
+func Build(in Input) (*Draft, error) {
+	features := in.Features
 	b := &builder{
-		spec: spec, features: features, failed: failed, files: spec.Policy.Files, matcher: spec.Policy.Matcher(),
+		Input: in, files: in.Policy.Files, matcher: in.Policy.Matcher(),
 		opened: map[string]bool{}, hidden: map[string]bool{}, pins: map[string]bool{}, absent: map[string]bool{},
 		mounts: map[string]*plan.Mount{"/": {Kind: plan.ReadOnly, Path: "/", Type: plan.Folder}},
 	}
@@ -80,18 +92,18 @@ func Build(spec *engine.Spec, features plan.Features, failed map[string]error) (
 			return nil, fmt.Errorf("plan the sandbox: %w", err)
 		}
 	}
-	devices, err := devices(spec.Policy.Engine.Devices)
+	devices, err := devices(in.Policy.Engine.Devices)
 	if err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{Features: features, Home: spec.Dirs.Home, Files: spec.Policy.Files, Network: spec.Policy.Network}
+	p := &plan.Plan{Features: features, Home: in.Dirs.Home, Files: in.Policy.Files, Network: in.Policy.Network}
 	b.draft.Plan = p
 	if features.Engine == plan.LandlockOnly {
 		p.Landlock, err = b.withoutMounts(devices)
 		return &b.draft, err
 	}
 	p.Tree = plan.Tree{
-		Writable: b.mounts["/"].Kind == plan.Writable, Devices: devices, Console: console(spec.Files),
+		Writable: b.mounts["/"].Kind == plan.Writable, Devices: devices, Console: in.Console,
 		ReadOnlyProc: os.Geteuid() == 0, Pins: slices.Sorted(maps.Keys(b.pins)), Overlays: b.overlays(),
 	}
 	b.addStubs()
@@ -114,9 +126,9 @@ func Trial(features plan.Features) *plan.Plan {
 // points returns the paths at which the policy's answer can change.
 func (b *builder) points() []string {
 	f := b.files
-	points := slices.AppendSeq(slices.Collect(maps.Keys(b.opened)), maps.Keys(b.spec.Replace))
-	points = slices.AppendSeq(points, maps.Keys(b.spec.Adapt))
-	for _, l := range b.spec.Policy.Layers {
+	points := slices.AppendSeq(slices.Collect(maps.Keys(b.opened)), maps.Keys(b.Replace))
+	points = slices.AppendSeq(points, maps.Keys(b.Adapt))
+	for _, l := range b.Policy.Layers {
 		points = append(points, l.Path)
 	}
 	for _, rules := range [...][]policy.PathRule{f.AllowWrite, f.AllowRead, f.Unprotect, f.DenyWrite, f.DenyRead, f.Protect} {
@@ -126,7 +138,7 @@ func (b *builder) points() []string {
 			}
 		}
 	}
-	points = append(append(points, b.spec.Policy.Matches...), b.spec.Dir, b.spec.Dirs.Project)
+	points = append(append(points, b.Policy.Matches...), b.Dir, b.Dirs.Project)
 	slices.Sort(points)
 	return slices.Compact(points)
 }
@@ -135,6 +147,9 @@ func (b *builder) points() []string {
 func (b *builder) listLeftovers(points []string) {
 	for _, p := range slices.Backward(points) {
 		if !b.matcher.Granted(p) {
+			continue
+		}
+		if _, exists := fspath.Type(p); !exists {
 			continue
 		}
 		if v := b.matcher.Write(p); v.Cause != policy.CauseHidden || b.matcher.Sealed(p) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
@@ -18,7 +19,7 @@ import (
 // name in the host's is carried over, and the rest is out of sight.
 func (b *builder) coverShared(points []string) error {
 	covers := []string{shm}
-	if b.spec.Policy.Engine.PrivateTmp.Value {
+	if b.Policy.Engine.PrivateTmp.Value {
 		covers = append(covers, "/tmp")
 	}
 	for _, cover := range covers {
@@ -37,14 +38,14 @@ func (b *builder) coverShared(points []string) error {
 
 // markCovered notes which mounts lie in a folder that is the sandbox's own.
 func (b *builder) markCovered() {
-	tmp := b.spec.Policy.Engine.PrivateTmp.Value
+	tmp := b.Policy.Engine.PrivateTmp.Value
 	for p, m := range b.mounts {
 		if dir := policy.Parent(p); dir == shm || tmp && dir == "/tmp" {
 			m.MakePoint, m.Covered = true, m.Source != ""
 		}
 	}
 	if tmp {
-		temp := *b.enclosing(b.spec.Dirs.Temp)
+		temp := *b.enclosing(b.Dirs.Temp)
 		b.mounts["/tmp"] = &plan.Mount{Kind: temp.Kind, Path: "/tmp", Type: plan.Folder, Source: temp.Source, Identity: temp.Identity, Covered: true}
 	}
 }
@@ -92,14 +93,14 @@ func (b *builder) addStubs() {
 }
 
 func listing(dir string) []plan.Stub {
-	entries, _ := os.ReadDir(dir) // without a listing the names are absent, which hides them too
+	entries, _ := fspath.List(dir) // without a listing the names are absent, which hides them too
 	stubs := make([]plan.Stub, len(entries))
 	for i, e := range entries {
-		stubs[i].Path = filepath.Join(dir, e.Name())
-		if e.IsDir() {
+		stubs[i].Path = filepath.Join(dir, e.Name)
+		if e.Type.IsDir() {
 			stubs[i].Type = plan.Folder
-		} else if e.Type() == os.ModeSymlink {
-			if target, err := os.Readlink(stubs[i].Path); err == nil {
+		} else if e.Type == os.ModeSymlink {
+			if target, err := fspath.Readlink(stubs[i].Path); err == nil {
 				stubs[i].Type, stubs[i].Target = plan.Link, target
 			}
 		}

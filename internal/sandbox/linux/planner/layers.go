@@ -6,15 +6,14 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
 )
 
 // layerOf returns the layer that is mounted at or above p, if any.
 func (b *builder) layerOf(p string) *plan.Mount {
-	for _, l := range b.spec.Policy.Layers {
+	for _, l := range b.Policy.Layers {
 		if m := b.mounts[l.Path]; m != nil && m.Kind == plan.Layered && policy.Within(p, l.Path) {
 			return m
 		}
@@ -24,7 +23,7 @@ func (b *builder) layerOf(p string) *plan.Mount {
 
 // addLayer mounts a layer, on a placeholder if the user has no such folder.
 func (b *builder) addLayer(l policy.Layer, above *plan.Mount) {
-	if b.failed[l.Path] == nil {
+	if b.Failed[l.Path] == nil {
 		b.mountOn(Placeholder{Path: l.Path, Root: policy.Parent(l.Path)}, plan.Mount{Kind: plan.Layered, Path: l.Path, Source: l.Base}, above)
 	}
 }
@@ -50,14 +49,14 @@ func (b *builder) settledInLayer(p string, v policy.Verdict) bool {
 // The host could otherwise make it while the sandbox runs. A tool also takes a missing
 // file of credentials better than one that it may not read.
 func (b *builder) hideInLayer(p string, rule *policy.PathRule, layer *plan.Mount) (done bool) {
-	var st unix.Stat_t
-	if err := unix.Lstat(p, &st); err == nil {
-		done = rule.Role == policy.RoleCredential && st.Mode&unix.S_IFMT == unix.S_IFREG
+	if info, err := fspath.Lstat(p); err == nil {
+		done = rule.Role == policy.RoleCredential && info.Mode.IsRegular()
 	} else if done = missing(err); done {
 		for policy.Parent(p) != layer.Path && !isFolder(policy.Parent(p)) {
 			p = policy.Parent(p)
 		}
-		done = unix.Lstat(p, &st) != nil // unless a file is in the way
+		_, inTheWay := fspath.Type(p)
+		done = !inTheWay
 	}
 	if done {
 		b.absent[p] = true
@@ -66,8 +65,8 @@ func (b *builder) hideInLayer(p string, rule *policy.PathRule, layer *plan.Mount
 }
 
 func isFolder(p string) bool {
-	var st unix.Stat_t
-	return unix.Lstat(p, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR
+	kind, _ := fspath.Type(p)
+	return kind.IsDir()
 }
 
 // overlays returns one for each base of the layers that are mounted.
@@ -77,7 +76,7 @@ func (b *builder) overlays() (list []plan.Overlay) {
 		base := b.layerOf(p).Source
 		absent[base] = append(absent[base], p[len(base):])
 	}
-	for _, l := range b.spec.Policy.Layers {
+	for _, l := range b.Policy.Layers {
 		if b.layerOf(l.Path) != nil {
 			folders[l.Base] = map[string]bool{}
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,15 +22,15 @@ import (
 // place adds the mount, if any, that p needs.
 func (b *builder) place(p string) error {
 	above := b.enclosing(p)
-	if content, ok := b.spec.Replace[p]; ok {
+	if content, ok := b.Replace[p]; ok {
 		b.exclude(p, above, false)
 		return b.mount(plan.Mount{Kind: plan.Replaced, Path: p, Content: content}, above)
 	}
-	if content, ok := b.spec.Adapt[p]; ok {
+	if content, ok := b.Adapt[p]; ok {
 		return b.mount(plan.Mount{Kind: plan.Replaced, Path: p, Content: content}, above)
 	}
-	if i := slices.IndexFunc(b.spec.Policy.Layers, func(l policy.Layer) bool { return l.Path == p }); i >= 0 {
-		b.addLayer(b.spec.Policy.Layers[i], above)
+	if i := slices.IndexFunc(b.Policy.Layers, func(l policy.Layer) bool { return l.Path == p }); i >= 0 {
+		b.addLayer(b.Policy.Layers[i], above)
 		return nil
 	}
 	verdict := b.matcher.Write(p)
@@ -49,7 +48,7 @@ func (b *builder) place(p string) error {
 		return nil
 	case want == plan.Writable:
 		return b.open(p, verdict.Rule, above)
-	case want == plan.Hidden && above.Kind == plan.Writable && !b.features.Guard && b.matcher.Sealed(p):
+	case want == plan.Hidden && above.Kind == plan.Writable && !b.Features.Guard && b.matcher.Sealed(p):
 		// It must not come into being either.
 		return b.hold(b.hiding(p, verdict.Rule, above), verdict.Rule, above)
 	case want == plan.Hidden:
@@ -67,7 +66,7 @@ func (b *builder) place(p string) error {
 // work tree git would take that for a deletion.
 func (b *builder) hiding(p string, rule *policy.PathRule, above *plan.Mount) plan.Mount {
 	listed := rule.Role == policy.RoleListed
-	return plan.Mount{Kind: plan.Hidden, Path: p, Device: listed, Searchable: listed && b.spec.Policy.SRT && above.Kind != plan.Writable}
+	return plan.Mount{Kind: plan.Hidden, Path: p, Device: listed, Searchable: listed && b.Policy.SRT && above.Kind != plan.Writable}
 }
 
 func (b *builder) kind(p string, v policy.Verdict) plan.Kind {
@@ -109,8 +108,8 @@ func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.I
 
 // mount adds m if its path exists.
 func (b *builder) mount(m plan.Mount, above *plan.Mount) error {
-	var st unix.Stat_t
-	switch err := unix.Lstat(m.Path, &st); {
+	info, err := fspath.Lstat(m.Path)
+	switch {
 	case missing(err):
 		return nil
 	case errors.Is(err, fs.ErrPermission) && (above.Kind != plan.Writable || !ownsWay(m.Path)):
@@ -118,16 +117,16 @@ func (b *builder) mount(m plan.Mount, above *plan.Mount) error {
 	case err != nil:
 		return &fs.PathError{Op: "lstat", Path: m.Path, Err: err}
 	}
-	b.add(m, above, &st)
+	b.add(m, above, info)
 	return nil
 }
 
-// add adds m, for the file that st describes.
-func (b *builder) add(m plan.Mount, above *plan.Mount, st *unix.Stat_t) {
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFDIR:
+// add adds m, for the file that info describes.
+func (b *builder) add(m plan.Mount, above *plan.Mount, info fspath.Info) {
+	switch {
+	case info.IsDir():
 		m.Type = plan.Folder
-	case unix.S_IFLNK:
+	case info.IsLink():
 		if above.Kind == plan.Hidden {
 			b.links = append(b.links, m.Path)
 		}
@@ -137,10 +136,10 @@ func (b *builder) add(m plan.Mount, above *plan.Mount, st *unix.Stat_t) {
 		m.Kind, m.Type = plan.ReadOnly, plan.Link
 	}
 	if m.Kind == plan.ReadOnly || m.Kind == plan.Writable {
-		m.Source, m.Identity, m.Covered = m.Path, plan.Identity{Device: st.Dev, Inode: st.Ino}, above.Kind == plan.Hidden
+		m.Source, m.Identity, m.Covered = m.Path, plan.Identity{Device: info.Device, Inode: info.Inode}, above.Kind == plan.Hidden
 	}
 	b.mounts[m.Path] = &m
-	if above.Kind == plan.Writable && (!b.features.Guard || b.private(above)) {
+	if above.Kind == plan.Writable && (!b.Features.Guard || b.private(above)) {
 		for dir := policy.Parent(m.Path); len(dir) > len(above.Path); dir = policy.Parent(dir) {
 			b.pins[dir] = true
 		}
@@ -148,22 +147,22 @@ func (b *builder) add(m plan.Mount, above *plan.Mount, st *unix.Stat_t) {
 }
 
 // existing returns p or the nearest of its ancestors that can be seen.
-func existing(p string) (string, *unix.Stat_t) {
-	var st unix.Stat_t
-	for p != "/" && unix.Lstat(p, &st) != nil {
-		p = policy.Parent(p)
+func existing(p string) (string, fspath.Info) {
+	for ; ; p = policy.Parent(p) {
+		if info, err := fspath.Lstat(p); err == nil || p == "/" {
+			return p, info
+		}
 	}
-	return p, &st
 }
 
 // ownsWay reports whether the command could unlock the folder that bars p.
 func ownsWay(p string) bool {
-	_, st := existing(p)
-	return int(st.Uid) == os.Geteuid()
+	_, info := existing(p)
+	return info.IsUsers()
 }
 
 func (b *builder) private(m *plan.Mount) bool {
-	return m.Source == b.spec.Dirs.Temp || m.Source == b.spec.Dirs.Cache
+	return m.Source == b.Dirs.Temp || m.Source == b.Dirs.Cache
 }
 
 // open makes p writable, on a placeholder if it is granted and does not exist.
@@ -173,7 +172,7 @@ func (b *builder) open(p string, rule *policy.PathRule, above *plan.Mount) error
 	if !askedFor && !b.matcher.Lifted(p) {
 		return b.mount(m, above)
 	}
-	if err := b.failed[p]; err != nil {
+	if err := b.Failed[p]; err != nil {
 		if askedFor {
 			b.notice("%s stays unwritable: %v", p, err)
 		}
@@ -185,7 +184,7 @@ func (b *builder) open(p string, rule *policy.PathRule, above *plan.Mount) error
 
 // close makes p, which lies in a writable folder, read-only.
 func (b *builder) close(p string, rule *policy.PathRule, above *plan.Mount) error {
-	if b.features.Guard && !b.private(above) {
+	if b.Features.Guard && !b.private(above) {
 		if b.leftToGuard(p, rule) {
 			return nil
 		}
@@ -196,7 +195,7 @@ func (b *builder) close(p string, rule *policy.PathRule, above *plan.Mount) erro
 
 // hold adds m, on a placeholder if its path does not exist.
 func (b *builder) hold(m plan.Mount, rule *policy.PathRule, above *plan.Mount) error {
-	if err := b.failed[m.Path]; err != nil {
+	if err := b.Failed[m.Path]; err != nil {
 		return b.closeFolder(m, above, err)
 	}
 	b.mountOn(Placeholder{Path: m.Path, Root: above.Path, Shape: closedShape(m.Path, rule)}, m, above)
@@ -205,29 +204,26 @@ func (b *builder) hold(m plan.Mount, rule *policy.PathRule, above *plan.Mount) e
 
 // mountOn adds m, and asks for a placeholder in case its path is missing or another run's.
 func (b *builder) mountOn(point Placeholder, m plan.Mount, above *plan.Mount) {
-	var st unix.Stat_t
-	if point.Missing = unix.Lstat(m.Path, &st) != nil; point.Missing {
-		st.Mode = unix.S_IFDIR
-		if point.Shape.File {
-			st.Mode = unix.S_IFREG
-		}
+	info, err := fspath.Lstat(m.Path)
+	if point.Missing = err != nil; point.Missing && !point.Shape.File {
+		info.Mode = fs.ModeDir
 	}
 	b.draft.Placeholders = append(b.draft.Placeholders, point)
-	b.add(m, above, &st)
+	b.add(m, above, info)
 }
 
 // closeFolder stands in for m, whose placeholder could not be made. What stopped
 // us need not stop the command, which can change a folder's mode or free some
 // space. So the folder itself is closed.
 func (b *builder) closeFolder(m plan.Mount, above *plan.Mount, err error) error {
-	dir, st := existing(m.Path)
+	dir, info := existing(m.Path)
 	if dir == m.Path {
 		return b.mount(m, above)
 	}
-	if errors.Is(err, fs.ErrPermission) && int(st.Uid) != os.Geteuid() || errors.Is(err, unix.EROFS) {
+	if errors.Is(err, fs.ErrPermission) && !info.IsUsers() || errors.Is(err, unix.EROFS) {
 		return nil
 	}
-	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+	if info.IsDir() {
 		b.notice("%s is read-only, since a name in it cannot be protected otherwise: %v", dir, err)
 	}
 	if dir == above.Path {
@@ -240,8 +236,7 @@ func (b *builder) closeFolder(m plan.Mount, above *plan.Mount, err error) error 
 // leftToGuard reports whether p gets no mount: it is missing or a link, git
 // may replace it, or something in it may still be made.
 func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
-	var st unix.Stat_t
-	if unix.Lstat(p, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFLNK || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
+	if info, err := fspath.Lstat(p); err != nil || info.IsLink() || rule.Role == policy.RoleGitConfig || rule.Role == policy.RoleGitPointer {
 		return true
 	}
 	if b.unfinished == nil {
@@ -255,7 +250,7 @@ func (b *builder) leftToGuard(p string, rule *policy.PathRule) bool {
 func (b *builder) aboveMissingGrants() map[string]bool {
 	dirs := map[string]bool{}
 	for _, r := range slices.Concat(b.files.Unprotect, b.files.AllowWrite) {
-		if _, err := os.Lstat(r.Base); err != nil && b.matcher.Write(r.Base).Allowed() {
+		if _, err := fspath.Lstat(r.Base); err != nil && b.matcher.Write(r.Base).Allowed() {
 			for dir := r.Base; !dirs[dir]; dir = policy.Parent(dir) {
 				dirs[dir] = true
 			}

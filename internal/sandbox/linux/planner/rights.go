@@ -15,7 +15,7 @@ func (b *builder) rights(tree plan.Tree) plan.Landlock {
 	l := plan.Landlock{Native: []string{shm}, Readable: []string{"/dev", "/proc"}, Overwritten: []string{"/dev", "/proc"}}
 
 	// statfs would not do: some 9p servers pass on the type of their own disk.
-	for _, m := range b.spec.Policy.Mounts {
+	for _, m := range b.Policy.Mounts {
 		if m.Type == "9p" {
 			l.Uncached = append(l.Uncached, m.Point)
 		}

@@ -44,7 +44,7 @@ func (b *builder) needsNoMount(m plan.Mount) error {
 		dir = above.Path
 		closed := m.Kind == plan.Hidden && (above.Kind == plan.Writable || isKernelTree(m.Path)) || b.private(above)
 		// Other projects' temp folders hold no more than the rest of a writable /tmp.
-		if closed && filepath.Base(m.Path) != filepath.Base(policy.Parent(b.spec.Dirs.Temp)) {
+		if closed && filepath.Base(m.Path) != filepath.Base(policy.Parent(b.Dirs.Temp)) {
 			return fmt.Errorf("the landlock engine cannot make %s %s, since it lies in a folder that is granted whole; move it, or narrow that grant",
 				m.Path, m.Kind)
 		}

@@ -10,6 +10,7 @@ package protocol
 import (
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/plan"
@@ -60,7 +61,7 @@ type Exec struct {
 	Descriptors []int    // the number that each descriptor sent with it gets, or Journal or Cgroup
 	Absent      []string // granted placeholders, to be removed once they are mounted
 
-	Attributes *engine.Attributes
+	Attributes *posix.Attributes
 	Terminal   *engine.Terminal
 	Resources  engine.Resources
 }

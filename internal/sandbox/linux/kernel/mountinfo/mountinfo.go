@@ -26,8 +26,11 @@ type Mount struct {
 type Table []Mount
 
 // Read returns this process's mounts.
-func Read() (Table, error) {
-	data, err := os.ReadFile("/proc/self/mountinfo")
+func Read() (Table, error) { return ReadWith(os.ReadFile) }
+
+// ReadWith is Read with another way to read a file.
+func ReadWith(read func(path string) ([]byte, error)) (Table, error) {
+	data, err := read("/proc/self/mountinfo")
 	if err != nil {
 		return nil, fmt.Errorf("read the mount table (is /proc mounted?): %w", err)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func init() {
-	growStack(false)
+	threads.GrowStack()
 	var args []string
 	for line, start, i := spawn.ReadSmall("/proc/self/cmdline"), 0, 0; i < len(line); i++ {
 		if line[i] == 0 {
@@ -46,17 +46,6 @@ func seemsToJoin(args []string) bool {
 }
 
 func runsCommand(name string) bool { return name == "run" || name == "gate" || name == "srt" }
-
-// growStack enlarges the main goroutine's stack while it is shallow. Doubling it four
-// times later, with its frames to adjust, takes a fiftieth of a start.
-//
-//go:noinline
-func growStack(never bool) {
-	if never {
-		var frame [24 << 10]byte
-		_, _ = syscall.Read(-1, frame[:]) // only makes the compiler keep the frame
-	}
-}
 
 // reserveThreads comes before init and the command take their share.
 func reserveThreads() {

@@ -1,4 +1,5 @@
-package engine
+// Package posix is about what a process inherits, and how it ends.
+package posix
 
 // Attributes are what a process inherits from its parent besides its directory,
 // environment and descriptors. A command in a session is no child of its caller,

@@ -1,6 +1,6 @@
 //go:build linux
 
-package pid1
+package posix
 
 import (
 	"runtime"

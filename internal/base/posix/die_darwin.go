@@ -1,12 +1,12 @@
-package main
+package posix
 
 import (
 	"strconv"
 	"syscall"
 )
 
-// dieOf ends the process by a signal, and returns if it cannot. Go's runtime
+// DieOf ends the process by a signal, and returns if it cannot. Go's runtime
 // keeps a handler for most signals, and an exec is what removes it.
-func dieOf(sig syscall.Signal) {
+func DieOf(sig syscall.Signal) {
 	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", "ulimit -c 0; kill -" + strconv.Itoa(int(sig)) + " $$; exit " + strconv.Itoa(128+int(sig))}, nil)
 }

@@ -1,0 +1,4 @@
+//go:build !linux && !darwin
+
+// Package quick has no session to join on this system.
+package quick
