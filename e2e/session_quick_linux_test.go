@@ -11,8 +11,8 @@ import (
 // Go says which packages it initialises, and the proxy's is among the last.
 func TestPlainCommandJoinsBeforeTheProgramIsInitialised(t *testing.T) {
 	const late = "init net/http @"
+	b := newSessionBed(t)
 	for _, state := range []string{"", "/elsewhere"} {
-		b := newSessionBed(t)
 		env := []string{"GODEBUG=inittrace=1", "XDG_STATE_HOME="}
 		if state != "" {
 			env[1] += b.Home + state

@@ -3,11 +3,14 @@
 package guard
 
 import (
+	"hash/maphash"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
 // recentFor bounds how long the guard can miss that the host has moved a folder,
@@ -20,6 +23,7 @@ const recentFor = 10 * time.Millisecond
 type recent struct {
 	mu    sync.Mutex
 	slots [32]*recentFolder // see slotOf; a folder that is in use is taken out
+	met   map[string]bool   // folders around which every repository is known
 	epoch time.Time         // folders found before this are stale
 	armed bool
 }
@@ -40,17 +44,28 @@ type folder struct {
 	plain bool // everything in it is known to be writable
 }
 
-// slotOf keeps a folder apart from those above it, which a mkdir -p goes through.
-func (c *recent) slotOf(tid, start int, text string) int {
-	return (tid*7 + max(0, start) + strings.Count(text, "/")) % len(c.slots)
+var slotSeed = maphash.MakeSeed()
+
+// slotOf lets threads share a folder that they name by an absolute path, as Node's pool does.
+func (c *recent) slotOf(tid, start int, text string) uint64 {
+	if strings.HasPrefix(text, "/") {
+		tid, start = 0, 0
+	}
+	return (maphash.String(slotSeed, text) + uint64(tid*7+max(0, start))) % uint64(len(c.slots))
 }
 
-// recall returns the folder that text named for this thread before, if it still does.
+// serves reports whether text has named the folder for the thread, or names it for all.
+func (f *recentFolder) serves(tid, start int, text string) bool {
+	sameCaller := f.tid == tid && f.start == start
+	return f.text == text && (sameCaller || strings.TrimSuffix(text, "/") == f.folder.path)
+}
+
+// recall returns the folder that text named before, if it still does.
 func (w *walk) recall(text string) (folder, bool) {
 	c, slot := &w.recent, w.recent.slotOf(w.call.TID, w.name.dir, text)
 	c.mu.Lock()
 	f := c.slots[slot]
-	if f == nil || f.tid != w.call.TID || f.start != w.name.dir || f.text != text || time.Since(f.found) > recentFor {
+	if f == nil || !f.serves(w.call.TID, w.name.dir, text) || time.Since(f.found) > recentFor {
 		c.mu.Unlock()
 		return folder{}, false
 	}
@@ -81,14 +96,39 @@ func (c *recent) put(f *recentFolder) {
 	if f.found.After(c.epoch) {
 		slot := &c.slots[c.slotOf(f.tid, f.start, f.text)]
 		f, *slot = *slot, f
-		if !c.armed {
-			c.armed = true
-			time.AfterFunc(recentFor, func() { c.forget(true) })
-		}
+		c.arm()
 	}
 	c.mu.Unlock()
 	if f != nil {
 		_ = unix.Close(f.folder.dir)
+	}
+}
+
+// arm has everything forgotten in time. The caller holds c.mu.
+func (c *recent) arm() {
+	if !c.armed {
+		c.armed = true
+		time.AfterFunc(recentFor, func() { c.forget(true) })
+	}
+}
+
+// hasMet reports whether the repositories in and above dir have just been looked for.
+func (c *recent) hasMet(dir string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.met[dir] && time.Since(c.epoch) <= recentFor
+}
+
+// noteMet notes that of dir and each folder above it, up to top.
+func (c *recent) noteMet(dir, top string, looked time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.met == nil {
+		c.met = map[string]bool{}
+	}
+	for ; len(dir) > len(top) && looked.After(c.epoch); dir = policy.Parent(dir) {
+		c.met[dir] = true
+		c.arm()
 	}
 }
 
@@ -109,6 +149,7 @@ func (c *recent) forget(timer bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.epoch, c.armed = time.Now(), c.armed && !timer
+	clear(c.met)
 	for i, f := range c.slots {
 		if f != nil {
 			_ = unix.Close(f.folder.dir)

@@ -152,7 +152,7 @@ func (g *Guard) current(ref reference) (_ reference, ok bool) {
 		return ref, false
 	}
 	if part := ref.part(); part == gitrules.DotGit || part == gitrules.CommonDir {
-		if data, err := fspath.ReadSmall(ref.file); err == nil || errors.Is(err, fs.ErrInvalid) {
+		if data, err := fspath.ReadSmall(ref.file); err == nil || errors.Is(err, fspath.ErrNotRegular) {
 			text, _ := gitrules.Target(part, data)
 			ref.text, _, _ = strings.Cut(strings.ReplaceAll(text, "\n", "\x00"), "\x00")
 		}
@@ -222,7 +222,11 @@ func (g *Guard) through(paths ...string) []reference {
 // that the host has put in subfolders are in no rule and no ledger.
 func (r *request) meet(dir string) error {
 	root, guarded := r.rules.root(dir)
-	for top := dir; guarded && len(top) > len(root); top = policy.Parent(top) {
+	if !guarded {
+		return nil
+	}
+	top, looked := dir, time.Now()
+	for ; len(top) > len(root) && !r.recent.hasMet(top); top = policy.Parent(top) {
 		var st unix.Stat_t
 		if _, known := r.refs.all[top+"/.git"]; known || unix.Lstat(top+"/.git", &st) != nil {
 			continue
@@ -232,6 +236,7 @@ func (r *request) meet(dir string) error {
 		}
 		r.discoverAt(top)
 	}
+	r.recent.noteMet(dir, top, looked)
 	return nil
 }
 
