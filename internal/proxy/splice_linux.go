@@ -69,10 +69,10 @@ func (ps *pipes) splice(to, from syscall.RawConn, limit int64) (int, error) {
 
 // tuneForBulk spares the client's processor, which is the busiest in a download.
 // On loopback the kernel sends what is queued as part of the client's own read, so
-// the queue is kept short. And BBR, where it is the default, paces packets by a timer.
+// nothing is queued that cannot be sent. And BBR, where it is the default, paces packets by a timer.
 func tuneForBulk(client syscall.RawConn) {
 	_ = client.Control(func(fd uintptr) { // without either it is only slower
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, pipeSize)
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 1)
 		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	})
 }
