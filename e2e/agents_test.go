@@ -113,7 +113,7 @@ func TestAgentsFailClosed(t *testing.T) {
 				scripts, _ := filepath.Glob(folder + "/*/bash") // the pattern is well formed
 				return os.Rename(append(scripts, folder+"/deadbolt-"+a.name+"-shell")[0], folder+"/moved")
 			}),
-			after("no-launcher", func(folder, _ string) error { return os.Remove(folder + "/socket1") }),
+			after("no-launcher", func(folder, _ string) error { return os.Remove(folder + "/socket2") }),
 			after("hook-fails", replace(`exit 1`)),
 			after("hook-crashes", replace(`kill -KILL $$`)),
 			after("no-hook", func(_, hook string) error { return os.Remove(hook) }),

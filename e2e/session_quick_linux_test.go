@@ -28,6 +28,13 @@ func TestPlainCommandJoinsBeforeTheProgramIsInitialised(t *testing.T) {
 	}
 }
 
+func TestAgentsLinksTakeOverRightAfterOS(t *testing.T) {
+	b := newSessionBed(t)
+	link := b.Work + "/deadbolt-claude-hook"
+	testbed.Must(t, os.Symlink(b.Command("deadbolt").Path, link))
+	b.Run("env", "GODEBUG=inittrace=1", link).Exits(2).Err("init os @").Err("start the agent through deadbolt").Lacks("init (unicode|reflect) @")
+}
+
 // A session goes by the change times of files once they are two seconds old.
 func TestSessionNoticesChangesToFilesThatHadSettled(t *testing.T) {
 	b := newSessionBed(t)

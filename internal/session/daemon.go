@@ -21,7 +21,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -61,7 +61,7 @@ func (a address) startOwner() error {
 		return err
 	}
 	defer unlock()
-	if conn, err := remote.Dial(a.path(call.SocketSuffix)); err == nil {
+	if conn, err := remote.Dial(a.path(greeting.SocketSuffix)); err == nil {
 		return conn.Close() // another command was first
 	}
 	p, err := a.claim(lease.Sole) // waits for an owner that is ending
@@ -89,7 +89,7 @@ func (a address) startOwner() error {
 }
 
 func again(flag, dir, name string, files []*os.File) (*exec.Cmd, error) {
-	path, err := call.Self()
+	path, err := greeting.Self()
 	return &exec.Cmd{
 		Path: path, Args: []string{"deadbolt-session", flag, dir, name}, Dir: "/",
 		ExtraFiles: files, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -182,7 +182,7 @@ func (a address) inherit(files []*os.File) (post, error) {
 		return post{}, os.NewSyscallError("dup", err)
 	}
 	syscall.CloseOnExec(fd)
-	return post{lease.Lease{File: os.NewFile(uintptr(fd), a.path(call.KeySuffix))}, listener}, nil
+	return post{lease.Lease{File: os.NewFile(uintptr(fd), a.path(greeting.KeySuffix))}, listener}, nil
 }
 
 func idleTime(dirs project.Dirs) (time.Duration, error) {
@@ -222,7 +222,7 @@ func (o *Owner) watch(idle time.Duration, signals <-chan os.Signal) {
 			return
 		case <-check.C:
 		}
-		_, err := os.Lstat(o.path(call.SocketSuffix))
+		_, err := os.Lstat(o.path(greeting.SocketSuffix))
 		if unreachable := errors.Is(err, os.ErrNotExist); unreachable || o.endIfIdle(idle) {
 			return
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -26,19 +26,19 @@ import (
 var ErrNotRunning = errors.New("is not running")
 
 // dial greets the owner. A request may follow at once, and then comes awaitWelcome.
-func (a address) dial(v call.Verb) (*net.UnixConn, error) {
-	conn, err := remote.Dial(a.path(call.SocketSuffix))
+func (a address) dial(v greeting.Verb) (*net.UnixConn, error) {
+	conn, err := remote.Dial(a.path(greeting.SocketSuffix))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, a.errorf("%w", ErrNotRunning)
 	} else if err != nil {
 		return nil, a.errorf("cannot be reached: %w", err)
 	}
-	greeting, err := call.Greet(a.path(""), v)
+	hello, err := greeting.For(a.path(""), v)
 	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("read this program: %w", err)
 	}
-	_, _ = conn.Write(greeting) // the answer says why not
+	_, _ = conn.Write(hello) // the answer says why not
 	return conn, nil
 }
 
@@ -49,7 +49,7 @@ func (a address) awaitWelcome(conn *net.UnixConn) error {
 	} else if err != nil {
 		return a.errorf("%w", ErrNotRunning)
 	}
-	if status[0] == call.Welcome {
+	if status[0] == greeting.Welcome {
 		return nil
 	}
 	const longest = 4096
@@ -58,7 +58,7 @@ func (a address) awaitWelcome(conn *net.UnixConn) error {
 }
 
 // ask returns the session as it is, or was before it stopped.
-func (a address) ask(v call.Verb) (info Info, err error) {
+func (a address) ask(v greeting.Verb) (info Info, err error) {
 	conn, err := a.dial(v)
 	if err != nil {
 		return info, err
@@ -95,7 +95,7 @@ func Names(dirs project.Dirs) (names []string, err error) {
 		return nil, nil
 	}
 	for _, e := range entries {
-		if name, found := strings.CutSuffix(e.Name(), call.KeySuffix); found {
+		if name, found := strings.CutSuffix(e.Name(), greeting.KeySuffix); found {
 			names = append(names, name)
 		}
 	}
@@ -119,13 +119,13 @@ func List(dirs project.Dirs) (Listing, error) {
 }
 
 // Describe asks one session what runs in it.
-func Describe(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, call.List) }
+func Describe(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, greeting.List) }
 
 // Stop ends a session's processes, and returns what they were. A named session ends
 // with them. A launcher's serves its agent's next command afresh.
-func Stop(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, call.Stop) }
+func Stop(dirs project.Dirs, name string) (Info, error) { return ask(dirs, name, greeting.Stop) }
 
-func ask(dirs project.Dirs, name string, v call.Verb) (Info, error) {
+func ask(dirs project.Dirs, name string, v greeting.Verb) (Info, error) {
 	a, err := locate(dirs, name)
 	if err != nil {
 		return Info{}, err

@@ -14,7 +14,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project/state"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -50,14 +50,14 @@ type post struct {
 
 // claim makes a session's key and socket. The caller holds the folder's lock.
 func (a address) claim(mode lease.Mode) (p post, err error) {
-	if p.key, err = lease.Take(a.path(call.KeySuffix), os.O_RDWR|os.O_CREATE, mode); err != nil {
+	if p.key, err = lease.Take(a.path(greeting.KeySuffix), os.O_RDWR|os.O_CREATE, mode); err != nil {
 		return p, err
 	}
-	var key call.Key
+	var key greeting.Key
 	_, _ = rand.Read(key[:]) // it never fails
 	if _, err = p.key.WriteAt(key[:], 0); err == nil {
-		_ = os.Remove(a.path(call.SocketSuffix)) // a dead owner's; Listen fails if it is still there
-		p.listener, err = remote.Listen(a.path(call.SocketSuffix))
+		_ = os.Remove(a.path(greeting.SocketSuffix)) // a dead owner's; Listen fails if it is still there
+		p.listener, err = remote.Listen(a.path(greeting.SocketSuffix))
 	}
 	if err != nil {
 		p.key.Release()
@@ -67,9 +67,9 @@ func (a address) claim(mode lease.Mode) (p post, err error) {
 
 // sweep removes the socket and key of an owner that has died.
 func (a address) sweep() {
-	lease.Unheld(a.path(call.KeySuffix), func() {
-		_ = os.Remove(a.path(call.SocketSuffix)) // what stays does no harm
-		_ = os.Remove(a.path(call.KeySuffix))
+	lease.Unheld(a.path(greeting.KeySuffix), func() {
+		_ = os.Remove(a.path(greeting.SocketSuffix)) // what stays does no harm
+		_ = os.Remove(a.path(greeting.KeySuffix))
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -108,7 +108,7 @@ type guest struct {
 
 // enter returns when the command has started.
 func (a address) enter(ctx context.Context, r *request, files []*os.File, c sandbox.Command) (_ *guest, err error) {
-	conn, err := a.dial(call.Join)
+	conn, err := a.dial(greeting.Join)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (g *guest) follow() (toCaller, error) {
 		m, files, err := g.conn.Receive()
 		switch {
 		case errors.Is(err, io.EOF):
-			return m, g.in.errorf(call.Died)
+			return m, g.in.errorf(greeting.Died)
 		case err != nil:
 			return m, g.in.errorf("cannot be understood: %w", err)
 		case m.Started, m.Failed != nil, m.Exit != nil:

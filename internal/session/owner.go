@@ -20,7 +20,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
@@ -30,7 +30,7 @@ type Owner struct {
 
 	address
 	post
-	secret  call.Key
+	secret  greeting.Key
 	agent   string // empty for a named session
 	started time.Time
 	served  chan struct{} // closed when the last caller has had its answer
@@ -114,14 +114,14 @@ func (o *Owner) shutDown() {
 	o.mu.Unlock()
 	listed := o.listener != nil && o.key.Change(lease.Sole) == nil // or the files are another owner's by now
 	if listed {
-		_ = os.Remove(o.path(call.SocketSuffix))
+		_ = os.Remove(o.path(greeting.SocketSuffix))
 	}
 	if o.listener != nil {
 		o.listener.Close()
 	}
 	if o.Lasting.Close(); listed {
 		_ = o.writeRecord(nil)
-		_ = os.Remove(o.path(call.KeySuffix))
+		_ = os.Remove(o.path(greeting.KeySuffix))
 	}
 	o.key.Release()
 }
@@ -135,18 +135,18 @@ func (o *Owner) receive(conn *net.UnixConn, fault error) {
 	defer o.count(-1)
 	v, err := o.admit(conn)
 	if err = errors.Join(fault, err); err != nil {
-		_, _ = io.WriteString(conn, string(call.Refusal)+err.Error()) // like each write here, it fails if the caller has gone
+		_, _ = io.WriteString(conn, string(greeting.Refusal)+err.Error()) // like each write here, it fails if the caller has gone
 		return
 	}
-	_, _ = conn.Write([]byte{call.Welcome})
+	_, _ = conn.Write([]byte{greeting.Welcome})
 	switch v {
-	case call.Join:
+	case greeting.Join:
 		o.host(&remote.Conn[toCaller, toOwner]{UnixConn: conn})
-	case call.Run:
+	case greeting.Run:
 		remote.ServeOne(context.Background(), conn, o.run)
-	case call.List:
+	case greeting.List:
 		_ = json.NewEncoder(conn).Encode(o.Info())
-	case call.Stop:
+	case greeting.Stop:
 		info := o.Info()
 		o.stop(info)
 		_ = json.NewEncoder(conn).Encode(info)
@@ -164,9 +164,9 @@ func (o *Owner) count(change int) bool {
 	return true
 }
 
-func (o *Owner) admit(conn *net.UnixConn) (call.Verb, error) {
+func (o *Owner) admit(conn *net.UnixConn) (greeting.Verb, error) {
 	const toGreet = time.Minute
-	var g call.Greeting
+	var g greeting.Message
 	_ = conn.SetReadDeadline(time.Now().Add(toGreet)) // fails only once it is closed
 	if err := binary.Read(conn, binary.LittleEndian, &g); err != nil {
 		return 0, fmt.Errorf("was not greeted: %w", err)
@@ -179,13 +179,13 @@ func (o *Owner) admit(conn *net.UnixConn) (call.Verb, error) {
 	if err != nil {
 		return 0, fmt.Errorf("is open only to its user, from outside any sandbox, and %w", err)
 	}
-	own, err := call.Program()
+	own, err := greeting.Program()
 	switch {
-	case g.Verb == call.List, g.Verb == call.Stop:
+	case g.Verb == greeting.List, g.Verb == greeting.Stop:
 		return g.Verb, nil
 	case err != nil:
 		return 0, fmt.Errorf("cannot read its own program: %w", err)
-	case g.Program != own, g.Verb != call.Join && g.Verb != call.Run:
+	case g.Program != own, g.Verb != greeting.Join && g.Verb != greeting.Run:
 		return 0, fmt.Errorf("was started by another version of deadbolt\n  to fix it: deadbolt stop %s, which ends its processes; or use another name", o.name)
 	}
 	return g.Verb, nil

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
-	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 )
 
 // The variables of the caller's environment.
 const (
-	NameVariable = call.NameVariable
+	NameVariable = greeting.NameVariable
 	IdleVariable = "DEADBOLT_SESSION_IDLE"
 )
 
@@ -29,8 +29,8 @@ const PIDFileLimit = "A program outside cannot tell from a pid file that a serve
 
 // CheckName accepts a name that is short enough for a socket's path.
 func CheckName(name string) error {
-	if !call.IsName(name) {
-		return fmt.Errorf("%s cannot name a session: use up to %d letters, digits and _, with . or - after the first", report.Shorten(report.Quote(name)), call.LongestName)
+	if !greeting.IsName(name) {
+		return fmt.Errorf("%s cannot name a session: use up to %d letters, digits and _, with . or - after the first", report.Shorten(report.Quote(name)), greeting.LongestName)
 	}
 	return nil
 }

@@ -32,11 +32,8 @@ func Subfolders(dir string) []string {
 
 // Type returns the type bits of what is at p, without following a link there.
 func Type(p string) (mode fs.FileMode, exists bool) {
-	info, err := Lstat(p)
-	if err != nil {
-		return 0, false
-	}
-	return info.Mode.Type(), true
+	mode, err := typeOf(p)
+	return mode, err == nil
 }
 
 // FoldsCase reports whether the disk finds dir under other letter case too.

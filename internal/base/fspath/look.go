@@ -43,9 +43,27 @@ func Stat(path string) (Info, error) {
 	return a.Info, a.err
 }
 
+// typeOf is Lstat for the type alone, which cannot change unless the folder does.
+func typeOf(path string) (fs.FileMode, error) {
+	a := observeIn(folderOf(path), "type", path, func(path string) answer {
+		a := lstat(path)
+		return answer{Info: Info{Mode: a.Mode.Type()}, err: a.err}
+	})
+	return a.Mode, a.err
+}
+
+// folderOf returns "" unless the path is absolute, and ends in a name.
+func folderOf(path string) string {
+	slash := strings.LastIndexByte(path, '/')
+	if name := path[slash+1:]; !strings.HasPrefix(path, "/") || name == "" || name == "." || name == ".." {
+		return ""
+	}
+	return path[:max(1, slash)]
+}
+
 // Readlink returns the target of a link.
 func Readlink(path string) (string, error) {
-	a := observe("readlink", path, func(path string) answer { return textOf(os.Readlink(path)) })
+	a := observeIn(folderOf(path), "readlink", path, func(path string) answer { return textOf(os.Readlink(path)) })
 	return a.text, a.errorAt("readlink", path)
 }
 
@@ -72,7 +90,7 @@ var listedTypes = [...]fs.FileMode{0, fs.ModeDir, fs.ModeSymlink, fs.ModeSocket}
 
 // List returns a folder's entries, sorted by name.
 func List(dir string) (entries []Entry, err error) {
-	a := observeContent("list", dir, list)
+	a := observeIn(dir, "list", dir, list)
 	for entry := range strings.FieldsFuncSeq(a.text, func(r rune) bool { return r == '/' }) {
 		entries = append(entries, Entry{entry[1:], listedTypes[entry[0]]})
 	}
@@ -91,7 +109,7 @@ func list(dir string) answer {
 
 // SomeNames returns at most limit of the names in a folder, whatever its size.
 func SomeNames(dir string, limit int) ([]string, error) {
-	a := observeContent("names "+strconv.Itoa(limit), dir, func(dir string) answer {
+	a := observeIn(dir, "names "+strconv.Itoa(limit), dir, func(dir string) answer {
 		f, err := os.Open(dir + "/.") // which fails for a FIFO, and does not wait
 		if err != nil {
 			return textOf("", err)
@@ -122,7 +140,7 @@ var ErrNotRegular = errors.New("not a regular file")
 // Read returns at most limit bytes of a file that a command may have made. It never
 // waits, so that a planted FIFO cannot hang the reader.
 func Read(path string, limit int) ([]byte, error) {
-	a := observeContent("read "+strconv.Itoa(limit), path, func(path string) answer { return textOf(read(path, limit)) })
+	a := observeIn(path, "read "+strconv.Itoa(limit), path, func(path string) answer { return textOf(read(path, limit)) })
 	if a.err != nil {
 		return nil, a.errorAt("open", path)
 	}

@@ -13,17 +13,16 @@ import (
 	"time"
 )
 
-// survey is all that this package can see of some paths.
-func survey(paths []string) string {
-	var seen strings.Builder
-	for _, p := range paths {
-		link, linkErr := Lstat(p)
-		info, statErr := Stat(p)
-		content, readErr := ReadSmall(p)
-		entries, listErr := List(p)
-		fmt.Fprintln(&seen, p, link, linkErr, info, statErr, content, readErr, entries, listErr, Real(p), Writable(p), Locked(p))
-	}
-	return seen.String()
+var looks = [...]func(path string) string{
+	func(p string) string { return fmt.Sprint(Lstat(p)) },
+	func(p string) string { return fmt.Sprint(Stat(p)) },
+	func(p string) string { return fmt.Sprint(Type(p)) },
+	func(p string) string { return fmt.Sprint(Readlink(p)) },
+	func(p string) string { return fmt.Sprint(ReadSmall(p)) },
+	func(p string) string { return fmt.Sprint(List(p)) },
+	func(p string) string { return fmt.Sprint(Writable(p)) },
+	Real,
+	Locked,
 }
 
 // Whatever happens to the disk, a Memo gives what its function would.
@@ -36,7 +35,7 @@ func TestMemoFollowsTheDisk(t *testing.T) {
 		paths = append(paths, filepath.Join(root, name))
 	}
 	// Each has its own, since one change would hide another that a shared Memo misses.
-	memos, computed := make([]Memo[int, string], len(paths)), 0
+	memos, computed := make([]Memo[int, string], len(paths)*len(looks)), 0
 	random := rand.New(rand.NewPCG(1, 2))
 	const steps = 120
 	for step := range steps {
@@ -54,10 +53,11 @@ func TestMemoFollowsTheDisk(t *testing.T) {
 		}
 		// The second round finds the traces, and the third their stamps.
 		for round := range 3 {
-			for i := range paths {
-				got, _ := memos[i].Get(0, func() (string, error) { computed++; return survey(paths[i : i+1]), nil })
-				if want := survey(paths[i : i+1]); got != want {
-					t.Fatalf("step %d, round %d:\n got %s\nwant %s", step, round, got, want)
+			for i := range memos {
+				look, path := looks[i%len(looks)], paths[i/len(looks)]
+				got, _ := memos[i].Get(0, func() (string, error) { computed++; return look(path), nil })
+				if want := look(path); got != want {
+					t.Fatalf("step %d, round %d, look %d at %s:\n got %s\nwant %s", step, round, i%len(looks), path, got, want)
 				}
 			}
 			if round == 0 && step%2 == 0 {
@@ -65,8 +65,8 @@ func TestMemoFollowsTheDisk(t *testing.T) {
 			}
 		}
 	}
-	if computed > steps*len(paths) {
-		t.Errorf("computed %d times, which is more than once for each change", computed)
+	if computed > steps*len(memos)/2 {
+		t.Errorf("computed %d times, though most changes leave most answers as they were", computed)
 	}
 }
 

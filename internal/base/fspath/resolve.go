@@ -4,6 +4,7 @@
 package fspath
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,9 +86,9 @@ func (r *Resolver) look(p string) entry {
 	dir := p[:max(1, strings.LastIndexByte(p, '/'))]
 	parent, known := r.seen[dir]
 	if !known || parent.exists {
-		if info, err := Lstat(p); err == nil {
+		if kind, err := typeOf(p); err == nil {
 			e.exists = true
-			if info.IsLink() {
+			if kind == fs.ModeSymlink {
 				// A link that vanished meanwhile is a plain name again.
 				e.target, _ = Readlink(p)
 			}

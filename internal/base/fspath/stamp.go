@@ -58,8 +58,8 @@ func group(looks []repeat) (checks []*check) {
 				continue
 			}
 			missing[name], witness, r = true, dir, repeat{ask: lstat, path: name, given: r.given}
-		} else if r.ofContent && r.given.err == nil {
-			witness = r.path
+		} else if r.given.err == nil {
+			witness = r.witness
 		}
 		if byWitness[witness] == nil {
 			byWitness[witness] = &check{witness: witness}

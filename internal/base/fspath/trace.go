@@ -38,10 +38,10 @@ type answer struct {
 
 // repeat is a look, ready to be made again.
 type repeat struct {
-	ask       func(path string) answer
-	path      string
-	ofContent bool // it reads what is in the file or folder at path, and nothing else
-	given     answer
+	ask     func(path string) answer
+	path    string
+	witness string // unless empty, the one file or folder whose content decides the answer
+	given   answer
 }
 
 func beginTrace() (t *trace, ok bool) {
@@ -63,9 +63,9 @@ func observe(question, path string, ask func(path string) answer) answer {
 	return repeat{ask: ask, path: path}.first(question)
 }
 
-// observeContent is observe for a look into a file or folder.
-func observeContent(question, path string, ask func(path string) answer) answer {
-	return repeat{ask: ask, path: path, ofContent: true}.first(question)
+// observeIn is observe for a look whose answer lies in the content of one file or folder.
+func observeIn(witness, question, path string, ask func(path string) answer) answer {
+	return repeat{ask: ask, path: path, witness: witness}.first(question)
 }
 
 func (r repeat) first(question string) answer {

@@ -1,4 +1,5 @@
-// Package posix is about what a process inherits, and how it ends.
+// Package posix is about what a process inherits, and how it ends. Package call
+// imports it, so it must import no more than that may.
 package posix
 
 // Attributes are what a process inherits from its parent besides its directory,

@@ -2,18 +2,18 @@
 
 package posix
 
-import "golang.org/x/sys/unix"
+import "syscall"
 
 // OwnAttributes returns this process's. No other thread may make a file meanwhile.
 func OwnAttributes() Attributes {
-	a := Attributes{Umask: unix.Umask(0o077)}
-	unix.Umask(a.Umask)
+	a := Attributes{Umask: syscall.Umask(0o077)}
+	syscall.Umask(a.Umask)
 	for _, resource := range [...]int{
-		unix.RLIMIT_CPU, unix.RLIMIT_FSIZE, unix.RLIMIT_DATA, unix.RLIMIT_STACK, unix.RLIMIT_CORE,
-		unix.RLIMIT_NOFILE, unix.RLIMIT_MEMLOCK, unix.RLIMIT_AS,
+		syscall.RLIMIT_CPU, syscall.RLIMIT_FSIZE, syscall.RLIMIT_DATA, syscall.RLIMIT_STACK, syscall.RLIMIT_CORE,
+		syscall.RLIMIT_NOFILE, lockedMemory, syscall.RLIMIT_AS,
 	} {
-		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil { // it fails only for an unknown resource
+		var limit syscall.Rlimit
+		if syscall.Getrlimit(resource, &limit) == nil { // it fails only for an unknown resource
 			a.Limits = append(a.Limits, Limit{Resource: resource, Soft: limit.Cur, Hard: limit.Max})
 		}
 	}

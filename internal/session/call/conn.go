@@ -5,67 +5,65 @@ package call
 import (
 	"errors"
 	"os"
+	"path"
 	"runtime"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // Conn is a connected socket that blocks, which spares the process Go's poller.
 type Conn struct{ fd int }
 
-// Dial connects to the socket at path. Unless patience is zero, each step fails with
+// Dial connects to a socket. Unless patience is zero, each step fails with
 // os.ErrDeadlineExceeded after that time.
-func Dial(path string, patience time.Duration) (Conn, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+func Dial(socket string, patience time.Duration) (Conn, error) {
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return Conn{}, os.NewSyscallError("socket", err)
 	}
-	unix.CloseOnExec(fd)
-	if limit := unix.NsecToTimeval(int64(patience)); patience > 0 {
-		err = errors.Join(unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &limit))
+	syscall.CloseOnExec(fd)
+	if limit := syscall.NsecToTimeval(int64(patience)); patience > 0 {
+		err = errors.Join(syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, &limit), syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &limit))
 	}
 	if err == nil {
-		err = WithAddress(path, func(name string) error {
-			return blocking(func() error { return unix.Connect(fd, &unix.SockaddrUnix{Name: name}) })
+		err = WithAddress(socket, func(name string) error {
+			return blocking(func() error { return syscall.Connect(fd, &syscall.SockaddrUnix{Name: name}) })
 		})
 	}
 	if err != nil {
-		unix.Close(fd)
-		return Conn{}, &os.PathError{Op: "connect to", Path: path, Err: err}
+		syscall.Close(fd)
+		return Conn{}, &os.PathError{Op: "connect to", Path: socket, Err: err}
 	}
 	return Conn{fd}, nil
 }
 
-// WithAddress names the socket at path through a descriptor of its folder, if the
+// WithAddress names a socket through a descriptor of its folder, if its
 // path does not fit in an address. Only Linux can do that.
-func WithAddress(path string, use func(name string) error) error {
-	if len(path) < len(syscall.RawSockaddrUnix{}.Path) || runtime.GOOS != "linux" {
-		return use(path)
+func WithAddress(socket string, use func(name string) error) error {
+	if len(socket) < len(syscall.RawSockaddrUnix{}.Path) || runtime.GOOS != "linux" {
+		return use(socket)
 	}
-	slash := strings.LastIndexByte(path, '/')
-	dir, err := os.Open(path[:slash+1])
+	dir, err := os.Open(path.Dir(socket))
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return use("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + path[slash:])
+	return use("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + path.Base(socket))
 }
 
 // Close hangs up.
-func (c Conn) Close() { unix.Close(c.fd) }
+func (c Conn) Close() { syscall.Close(c.fd) }
 
-func (c Conn) write(b []byte, fds ...int) error {
+// Write sends b, with copies of the descriptors.
+func (c Conn) Write(b []byte, fds ...int) error {
 	var rights []byte
 	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
+		rights = syscall.UnixRights(fds...)
 	}
 	for len(b) > 0 {
 		err := blocking(func() error {
-			n, err := unix.SendmsgN(c.fd, b, rights, nil, 0)
+			n, err := syscall.SendmsgN(c.fd, b, rights, nil, 0)
 			if err == nil {
 				b, rights = b[n:], nil
 			}
@@ -78,11 +76,11 @@ func (c Conn) write(b []byte, fds ...int) error {
 	return nil
 }
 
-// read fills b.
-func (c Conn) read(b []byte) error {
+// Read fills b.
+func (c Conn) Read(b []byte) error {
 	for len(b) > 0 {
 		err := blocking(func() error {
-			n, err := unix.Read(c.fd, b)
+			n, err := syscall.Read(c.fd, b)
 			if b = b[max(n, 0):]; n == 0 {
 				return ErrLost
 			}
@@ -99,10 +97,10 @@ func (c Conn) read(b []byte) error {
 func blocking(call func() error) error {
 	for {
 		switch err := call(); {
-		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.EAGAIN):
+		case errors.Is(err, syscall.EINTR):
+		case errors.Is(err, syscall.EAGAIN):
 			return os.ErrDeadlineExceeded
-		case errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
+		case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 			return ErrLost
 		default:
 			return err

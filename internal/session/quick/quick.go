@@ -4,11 +4,12 @@
 // of the program has been initialised. Whatever it does not recognise, or cannot
 // begin, takes the ordinary way, which also words the errors.
 //
-// It must import no more than package call may.
+// It must not import net, which is initialised late.
 package quick
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"os"
 	"slices"
@@ -18,10 +19,11 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/shell"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/greeting"
 )
 
 func init() {
-	name, args := parse(os.Args, os.Getenv(call.NameVariable))
+	name, args := parse(os.Args, os.Getenv(greeting.NameVariable))
 	if len(args) == 0 || hasTerminal() {
 		return
 	}
@@ -29,7 +31,7 @@ func init() {
 	if err != nil {
 		return
 	}
-	if conn, ok := call.Enter(folder(dir, os.Getenv)+"/"+name, args); ok {
+	if conn, ok := greeting.Enter(folder(dir, os.Getenv)+"/"+name, args); ok {
 		os.Exit(follow(conn, name))
 	}
 }
@@ -47,7 +49,7 @@ func parse(line []string, name string) (session string, command []string) {
 		name, args = args[1], args[2:]
 	}
 	switch {
-	case !call.IsName(name), len(args) == 0, slices.ContainsFunc(args, namesDescriptor):
+	case !greeting.IsName(name), len(args) == 0, slices.ContainsFunc(args, namesDescriptor):
 		return "", nil
 	case args[0] == "--":
 		return name, args[1:]
@@ -78,16 +80,12 @@ func hasTerminal() bool {
 
 // folder is state.SessionsFolder. The owner checks that it is the right one.
 func folder(project string, getenv func(string) string) string {
-	const digits = "0123456789abcdef" // encoding/hex imports fmt
 	state := getenv("XDG_STATE_HOME")
 	if !strings.HasPrefix(state, "/") {
 		state = getenv("HOME") + "/.local/state"
 	}
-	path, sum := []byte(state+"/deadbolt/sessions/"), sha256.Sum256([]byte(project))
-	for _, b := range sum[:8] {
-		path = append(path, digits[b>>4], digits[b&0xf])
-	}
-	return string(path)
+	sum := sha256.Sum256([]byte(project))
+	return state + "/deadbolt/sessions/" + hex.EncodeToString(sum[:8])
 }
 
 // follow returns the status to exit with.
@@ -96,7 +94,7 @@ func follow(conn call.Conn, name string) int {
 	answer, err := conn.Wait()
 	switch {
 	case errors.Is(err, call.ErrLost):
-		return fail("the session " + name + " " + call.Died)
+		return fail("the session " + name + " " + greeting.Died)
 	case err != nil:
 		return fail("the session " + name + " cannot be understood: " + err.Error())
 	case answer.Signal != 0:

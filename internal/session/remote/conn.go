@@ -60,9 +60,13 @@ func (c *Conn[Out, In]) Send(message Out, files ...*os.File) error {
 
 // Receive returns the next message and its files, which the caller closes. The
 // error is io.EOF once the other end has gone.
-func (c *Conn[Out, In]) Receive() (message In, files []*os.File, err error) {
+func (c *Conn[Out, In]) Receive() (In, []*os.File, error) {
+	return receive(c.UnixConn, func(fill call.Fill) (In, error) { return wire.Read[In](fill) })
+}
+
+func receive[M any](c *net.UnixConn, read func(call.Fill) (M, error)) (message M, files []*os.File, err error) {
 	control := make([]byte, syscall.CmsgSpace(4*maxFiles))
-	message, err = wire.Read[In](func(b []byte) error {
+	message, err = read(func(b []byte) error {
 		for len(b) > 0 {
 			n, controlSize, flags, _, err := c.ReadMsgUnix(b, control)
 			if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {

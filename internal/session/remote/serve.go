@@ -24,7 +24,7 @@ type Request struct {
 	Args       []string
 	Dir        string
 	Env        []string
-	Files      []*os.File // by descriptor number; closed once the process has ended
+	Files      []*os.File // the three standard ones; closed once the process has ended
 	Attributes posix.Attributes
 }
 
@@ -76,31 +76,25 @@ func Accept(l *net.UnixListener, serve func(*net.UnixConn)) {
 }
 
 // ServeOne answers one caller.
-func ServeOne(ctx context.Context, c *net.UnixConn, handle Handler) {
-	conn := &Conn[call.Answer, call.Message]{UnixConn: c}
+func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
-	first, open, err := conn.Receive()
-	defer CloseAll(open)
-	if err != nil || first.Request == nil {
-		return
-	}
-	r := first.Request
-	files, err := Unpack(open, r.Descriptors)
-	if err != nil {
+	r, files, err := receive(conn, call.ReadRequest)
+	defer CloseAll(files)
+	if err != nil || len(files) != len(call.Standard) {
 		return
 	}
 	signals := make(chan syscall.Signal, 16)
 	go func() {
 		defer cancel()
 		for {
-			message, extra, err := conn.Receive()
+			sig, extra, err := receive(conn, call.ReadSignal)
 			if CloseAll(extra); err != nil {
 				return
 			}
 			select {
-			case signals <- message.Signal:
+			case signals <- sig:
 			default: // as the kernel drops a signal that is pending already
 			}
 		}
@@ -115,8 +109,8 @@ func ServeOne(ctx context.Context, c *net.UnixConn, handle Handler) {
 		fmt.Fprintln(files[2], report.ErrorText(err))
 		answer = call.Answer{Code: engine.StatusFor(err)}
 	}
-	CloseAll(open)        // first, so that a reader of the caller's output sees its end when the caller exits
-	_ = conn.Send(answer) // the caller may have gone
+	CloseAll(files)                     // first, so that a reader of the caller's output sees its end when the caller exits
+	_, _ = conn.Write(answer.Message()) // the caller may have gone
 }
 
 // follow passes on signals until the process has ended.

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
@@ -18,7 +17,7 @@ import (
 
 // Socket is the name of the launcher's socket. The number is the version of what is
 // said there, since the binary may be replaced while an agent runs.
-const Socket = "socket1"
+const Socket = "socket2"
 
 // Role is what an agent uses a link for.
 type Role string
@@ -48,10 +47,12 @@ const (
 func Link(agent string, role Role) string { return "deadbolt-" + agent + "-" + string(role) }
 
 func roleOf(name string) (Role, bool) {
-	rest, ours := strings.CutPrefix(name, "deadbolt-")
-	_, last, _ := strings.Cut(rest, "-")
-	role := Role(last)
-	return role, ours && (role == Shell || role == Hook || role == Search || role == Start)
+	for _, role := range [...]Role{Shell, Hook, Search, Start} {
+		if is, _ := path.Match(Link("*", role), name); is { // the pattern is well formed
+			return role, true
+		}
+	}
+	return "", false
 }
 
 func init() {
@@ -68,6 +69,7 @@ func ask(folder, name string, role Role) (call.Answer, error) {
 	var patience time.Duration
 	if role == Hook {
 		patience = hookDeadline
+		call.IgnoreSignals() // an agent goes on with the tool call if its hook has been killed
 	}
 	conn, err := call.Dial(folder+Socket, patience)
 	if err == nil {
@@ -76,7 +78,9 @@ func ask(folder, name string, role Role) (call.Answer, error) {
 	if err != nil {
 		return call.Answer{}, err
 	}
-	conn.PassSignals()
+	if role != Hook {
+		conn.PassSignals()
+	}
 	return conn.Wait()
 }
 

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package call
+package greeting
 
 import (
 	"crypto/sha256"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
 // A session has these files in its project's folder of the state, which no command
@@ -19,10 +21,10 @@ const (
 	KeySuffix    = ".key" // the owner leases it, and a caller has to know its content
 )
 
-// Greeting is what a session's caller sends first. The owner answers with one byte,
+// Message is what a session's caller sends first. The owner answers with one byte,
 // and after a Refusal with the reason. That much never changes, and a listing is JSON,
 // so any version can list and stop any other. The other verbs take the same program.
-type Greeting struct {
+type Message struct {
 	Verb    Verb
 	Key     Key
 	Program [sha256.Size]byte
@@ -37,7 +39,7 @@ type Verb byte
 // The verbs.
 const (
 	Join Verb = 'j' // a command with all its options and callbacks
-	Run  Verb = 'r' // a Request
+	Run  Verb = 'r' // a call.Request
 	List Verb = 'l'
 	Stop Verb = 's'
 )
@@ -45,8 +47,8 @@ const (
 // The answers to a greeting.
 const Welcome, Refusal = '+', '-'
 
-// Greet returns the greeting for the session whose files have this path before their suffix.
-func Greet(session string, v Verb) ([]byte, error) {
+// For returns the greeting for the session whose files have this path before their suffix.
+func For(session string, v Verb) ([]byte, error) {
 	var key Key
 	content, _ := os.ReadFile(session + KeySuffix) // the owner is ending, or will refuse
 	copy(key[:], content)
@@ -55,21 +57,21 @@ func Greet(session string, v Verb) ([]byte, error) {
 }
 
 // Enter has a running session start args. Unless ok, nothing has been started.
-func Enter(session string, args []string) (c Conn, ok bool) {
-	c, err := Dial(session+SocketSuffix, 0)
+func Enter(session string, args []string) (c call.Conn, ok bool) {
+	c, err := call.Dial(session+SocketSuffix, 0)
 	if err != nil {
 		return c, false
 	}
 	var status [1]byte
-	greeting, err := Greet(session, Run)
+	greeting, err := For(session, Run)
 	if err == nil {
-		err = c.write(greeting)
+		err = c.Write(greeting)
 	}
 	if err == nil {
-		err = c.Start(args, Standard)
+		err = c.Start(args, call.Standard)
 	}
 	if err == nil {
-		err = c.read(status[:])
+		err = c.Read(status[:])
 	}
 	if err != nil || status[0] != Welcome {
 		c.Close()

@@ -1,4 +1,6 @@
-package call
+// Package greeting is how a caller finds a session, and shows that it may use it.
+// Package quick imports it, so it must not import net.
+package greeting
 
 import "strings"
 

@@ -1,0 +1,3 @@
+package posix
+
+const lockedMemory = 6 // RLIMIT_MEMLOCK

@@ -1,0 +1,3 @@
+package posix
+
+const lockedMemory = 8 // RLIMIT_MEMLOCK
