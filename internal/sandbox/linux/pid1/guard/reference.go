@@ -87,14 +87,7 @@ func (x *references) onRoute(p string) bool { return x.routes[fold(p)] != nil }
 func (x *references) stale() bool { return int64(time.Since(x.started)) >= x.expires.Load() }
 
 // Begin is called before each command, which must meet what the host has changed until then.
-// Nearly every shell makes a call, so the index is renewed while it starts.
-func (g *Guard) Begin() {
-	g.refs.expires.Store(0)
-	go func() {
-		g.tree.RLocker().Lock()
-		defer g.tree.RLocker().Unlock()
-	}()
-}
+func (g *Guard) Begin() { g.refs.expires.Store(0) }
 
 // catchUp brings the index up to date with other guards, and at times with the host.
 func (g *Guard) catchUp() {
