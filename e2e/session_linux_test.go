@@ -62,6 +62,9 @@ func TestSessionGivesEachCommandItsOwn(t *testing.T) {
 		Exits(7).Out(`\Atyped\n0027\n4000\n\z`).Err(`\A\[2\]\n\z`)
 	b.Run("sh", "-c", "cd sub; deadbolt gate --project .. --session dev -c ls").OK().Out("^file$")
 	b.Run("bash", "-c", "deadbolt run --session dev cat <(echo substituted)").OK().Out("substituted")
+	slack := b.Run("cat", "/proc/self/timerslack_ns").OK().Stdout
+	b.in("exec cat /proc/self/timerslack_ns").OK().Out(`\A` + slack)
+	b.Deadbolt("run", "cat", "/proc/self/timerslack_ns").OK().Out(`\A` + slack)
 	b.in("kill -TERM $$").Dies(syscall.SIGTERM)
 	b.in("kill -KILL 0").Dies(syscall.SIGKILL)
 	b.Deadbolt("run", "--session", "dev", "no-such-program").Exits(127).Err("command not found")

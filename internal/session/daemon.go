@@ -114,7 +114,7 @@ func detach(dir, name string, files []*os.File) error {
 	// The owner closes its standard error when it is ready, or says there why it is not.
 	report, err := cmd.StderrPipe()
 	if err == nil {
-		err = cmd.Start()
+		threads.WithSlack(func() { err = cmd.Start() })
 	}
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/kernel/seccomp"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -131,6 +132,7 @@ func (s *sandbox) restrictThread() error {
 	s.starter.ownUmask = s.plan.Lasting && unix.Unshare(unix.CLONE_FS) == nil // a container may forbid it
 	s.starter.umask = unix.Umask(0o077)
 	unix.Umask(s.starter.umask)
+	threads.DropSlack()
 	// bwrap is started with signals blocked, which the command would inherit.
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
 		return os.NewSyscallError("sigprocmask", err)

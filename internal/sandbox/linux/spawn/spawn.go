@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 )
 
 const (
@@ -76,7 +78,7 @@ func (l Launch) Start() (*Child, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var err error
-		c.PID, err = l.forkExec(attr)
+		threads.WithSlack(func() { c.PID, err = l.forkExec(attr) })
 		if started <- err; err == nil {
 			c.reap()
 		}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package threads
+
+// WithSlack only runs start here.
+func WithSlack(start func()) { start() }
