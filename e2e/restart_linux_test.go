@@ -62,6 +62,46 @@ func TestRestartedCallsBeforeLinux519(t *testing.T) {
 		Out(`repeated \d$`) // hundreds without the remedy; the kernel still loses an answer that crosses a signal
 }
 
+// quickTimer fires more often than the supervisor can connect to the host's socket.
+const quickTimer = `
+import signal, socket, sys
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, False)
+period = float(sys.argv[2])
+for _ in range(20):
+    with socket.socket(socket.AF_UNIX) as s:
+        signal.setitimer(signal.ITIMER_REAL, period, period)
+        s.connect("\0" + sys.argv[1])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(s.recv(9).decode())
+`
+
+func TestRestartedConnectReachesTheHostOnce(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "python3")
+	b := testbed.New(t)
+	name := b.Work + "/s"
+	l, err := net.Listen("unix", "@"+name)
+	testbed.Must(t, err)
+	defer l.Close()
+	go func() {
+		for n := 1; ; n++ {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			fmt.Fprint(conn, n)
+			conn.Close()
+		}
+	}()
+	period := "0.0003"
+	if testing.Short() {
+		period = "0.002" // an emulated processor would do nothing but handle signals
+	}
+	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q]}}}`, "@"+name)
+	b.Run("without", "killable", "deadbolt", "run", settings, "python3", "-c", quickTimer, name, period).OK().Out(`^2\d\n\z`) // hundreds, if each restart connected anew
+}
+
 // busyListener connects to a full queue, which has room only after several signals.
 const busyListener = `
 import os, signal, socket, time

@@ -152,8 +152,7 @@ func (w *wreck) workTrees(r *Recording) map[string]string {
 	}
 	asFound := gitrules.Disk{Real: path.Clean, Read: func(file string) []byte {
 		const longest = 4096
-		saved := w.gitFiles[file]
-		data, _ := io.ReadAll(io.NewSectionReader(r.journal, saved.DataAt, min(saved.DataSize, longest))) // it then names no folder
+		data, _ := io.ReadAll(io.LimitReader(r.saved(w.gitFiles[file]), longest)) // it then names no folder
 		return data
 	}}
 	for file := range w.gitFiles {
@@ -164,9 +163,14 @@ func (w *wreck) workTrees(r *Recording) map[string]string {
 	return gitDirs
 }
 
+// saved reads the content that a record of this command holds.
+func (r *Recording) saved(record pack.Record) io.Reader {
+	return content{file: r.journal, at: record.DataAt, size: record.DataSize}.reader()
+}
+
 func (w *wreck) indexAsFound(r *Recording, t *tree, path string) *gitindex.Index {
 	if saved, ok := w.gitFiles[path]; ok {
-		return readGitIndex(io.NewSectionReader(r.journal, saved.DataAt, saved.DataSize))
+		return readGitIndex(r.saved(saved))
 	}
 	file, err := t.read(path)
 	if err != nil {

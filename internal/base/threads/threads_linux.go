@@ -17,8 +17,16 @@ func (shortage) Error() string {
 	return "the limit on processes is used up (ulimit -u, or the cgroup's pids.max), so nothing was started"
 }
 
-// Scarce reports whether the user's limit on processes could be near.
-func Scarce() bool {
+// ReserveIfScarce is Reserve for a program that should start quickly otherwise.
+func ReserveIfScarce(running, blocked int) error {
+	if !scarce() {
+		return nil
+	}
+	return Reserve(running, blocked)
+}
+
+// scarce reports whether the user's limit on processes could be near.
+func scarce() bool {
 	const rlimitNproc, margin = 6, 256
 	var limit syscall.Rlimit
 	var host syscall.Sysinfo_t

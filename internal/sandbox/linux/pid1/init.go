@@ -112,10 +112,7 @@ func (s *sandbox) run(args []string) error {
 // reserveThreads lets a session outlive a command that uses up the user's processes.
 func reserveThreads() error {
 	const running, blocked = 2, 8
-	if !threads.Scarce() {
-		return nil
-	}
-	return threads.Reserve(running, blocked)
+	return threads.ReserveIfScarce(running, blocked)
 }
 
 // build sets up the sandbox while init still has its capabilities.

@@ -45,14 +45,16 @@ func (c *Call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 			return int(result), nil
 		case unix.EINTR:
 		default:
-			// ESRCH is for a caller that leaves while a file is being handed over.
-			if callerLeft := errno == unix.ENOENT || errno == unix.ESRCH; callerLeft && c.attempt != nil {
+			if callerLeft(errno) && c.attempt != nil {
 				c.attempt.stale.Store(true)
 			}
 			return -1, errno
 		}
 	}
 }
+
+// callerLeft also knows ESRCH, which is for one that leaves while a file is being handed over.
+func callerLeft(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
 
 func (c *Call) receive() error {
 	var n notification

@@ -28,8 +28,12 @@ func (c *Call) Replace(theirs, ours int) error {
 		id                              uint64
 		how, source, target, closeFlags uint32
 	}{c.id, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(ours), uint32(theirs), uint32(flags) & unix.O_CLOEXEC}
-	if _, err = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add)); err == nil {
-		c.server.restarts.replaced(c, ours)
+	c.server.restarts.replacing(c, ours)
+	for {
+		_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+		if !callerLeft(err) || !c.server.restarts.follow(c) {
+			return err
+		}
+		add.id = c.id
 	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,11 +25,12 @@ type restarts struct {
 // attempt is one call together with its restarts.
 type attempt struct {
 	identity
-	handler Handler
-	id      uint64      // of the latest restart
-	stale   atomic.Bool // the handler found its caller gone, and may have given up for that
-	done    bool
-	result  Reply
+	replaced identity // the same with the socket that takes the place of the caller's, if any
+	handler  Handler
+	id       uint64      // of the latest restart
+	stale    atomic.Bool // the handler found its caller gone, and may have given up for that
+	done     bool
+	result   Reply
 }
 
 // identity is the same for a call and its restart.
@@ -38,6 +40,8 @@ type identity struct {
 	socket  uint64 // its inode
 	address string
 }
+
+func (a *attempt) is(id identity) bool { return a != nil && (id == a.identity || id == a.replaced) }
 
 func identify(c *Call) (identity, bool) {
 	id := identity{number: c.Number, args: c.Args}
@@ -88,10 +92,10 @@ func (r *restarts) begin(c *Call, id identity, handler Handler) (reply Reply, re
 	switch a := r.last[c.TID]; {
 	case a != nil && a.id > c.id:
 		return Reply{kind: replyNone}, true // another worker has its successor already
-	case a != nil && a.identity == id && a.done:
+	case a.is(id) && a.done:
 		a.id, c.attempt = c.id, a
 		return a.result, true
-	case a != nil && a.identity == id:
+	case a.is(id):
 		a.id = c.id
 		return Reply{kind: replyNone}, true
 	}
@@ -134,11 +138,28 @@ func (r *restarts) finish(c *Call, reply Reply) bool {
 	return true
 }
 
-// replaced notes that the caller's socket is now another.
-func (r *restarts) replaced(c *Call, socket int) {
+// follow moves c on to the next restart of its call, and reports whether one has come.
+// A handler that began again instead would never finish under a quick timer.
+func (r *restarts) follow(c *Call) bool {
+	const patience = 100 * time.Millisecond
+	for start := time.Now(); c.attempt != nil && time.Since(start) < patience; time.Sleep(patience / 1000) {
+		r.mu.Lock()
+		latest, current := c.attempt.id, r.last[c.TID] == c.attempt
+		r.mu.Unlock()
+		if latest != c.id || !current {
+			c.id = latest
+			return current
+		}
+	}
+	return false
+}
+
+// replacing notes that a restart may come with another socket.
+func (r *restarts) replacing(c *Call, socket int) {
 	if c.attempt != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		c.attempt.socket = inode(socket)
+		c.attempt.replaced = c.attempt.identity
+		c.attempt.replaced.socket = inode(socket)
 	}
 }

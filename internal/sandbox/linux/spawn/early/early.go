@@ -50,10 +50,7 @@ func runsCommand(name string) bool { return name == "run" || name == "gate" || n
 // reserveThreads comes before init and the command take their share.
 func reserveThreads() {
 	const running, blocked, exitFailed = 2, 5, 125
-	if !threads.Scarce() {
-		return
-	}
-	if err := threads.Reserve(running, blocked); err != nil {
+	if err := threads.ReserveIfScarce(running, blocked); err != nil {
 		_, _ = syscall.Write(syscall.Stderr, []byte("deadbolt: "+err.Error()+"\n")) // the status says it too
 		syscall.Exit(exitFailed)
 	}
