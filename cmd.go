@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -168,7 +169,7 @@ func (c *Cmd) mayAsk() bool {
 func (c *Cmd) command() (sandbox.Command, error) {
 	files, explain, err := c.streams.open(c.Stdin, c.Stdout, c.Stderr, c.Explain)
 	command := sandbox.Command{
-		Args: c.Args, Dir: c.Dir, Env: c.Env, Files: append(files, c.ExtraFiles...),
+		Args: c.Args, Dir: c.Dir, Env: slices.Clone(c.Env), Files: append(files, c.ExtraFiles...),
 		Interactive: c.Interactive, Trace: c.Trace, Explain: explain,
 	}
 	if c.Ask != nil {

@@ -1,6 +1,8 @@
 package deadbolt
 
 import (
+	"slices"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/config/settings"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
 )
@@ -39,11 +41,12 @@ func (c *Cmd) options() sandbox.Options {
 	if project == "" {
 		project = c.Dir
 	}
+	// A session keeps these, and the caller may use its slices again.
 	return sandbox.Options{Project: project, Interactive: c.Interactive, Flags: settings.Flags{
-		Settings:   c.Config.Settings,
-		AllowWrite: c.Config.AllowWrite, DenyWrite: c.Config.DenyWrite,
-		AllowRead: c.Config.AllowRead, DenyRead: c.Config.DenyRead,
-		AllowHosts: c.Config.AllowHosts, PassEnv: c.Config.PassEnv, Engine: c.Config.Engine,
+		Settings:   slices.Clone(c.Config.Settings),
+		AllowWrite: slices.Clone(c.Config.AllowWrite), DenyWrite: slices.Clone(c.Config.DenyWrite),
+		AllowRead: slices.Clone(c.Config.AllowRead), DenyRead: slices.Clone(c.Config.DenyRead),
+		AllowHosts: slices.Clone(c.Config.AllowHosts), PassEnv: slices.Clone(c.Config.PassEnv), Engine: c.Config.Engine,
 		Memory: c.Config.Memory, Processes: c.Config.Processes, SandboxOnly: !c.gated,
 	}}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,19 +13,46 @@ import (
 func TestPlainCommandJoinsBeforeTheProgramIsInitialised(t *testing.T) {
 	const late = "init net/http @"
 	b := newSessionBed(t)
-	for _, state := range []string{"", "/elsewhere"} {
-		env := []string{"GODEBUG=inittrace=1", "XDG_STATE_HOME="}
-		if state != "" {
-			env[1] += b.Home + state
-		}
-		run := func(args ...string) testbed.Result {
-			return b.Run("env", append(append(env[:2:2], "deadbolt", "run", "--session", "dev"), args...)...)
-		}
-		b.Run("env", env[1], "deadbolt", "run", "--session", "dev", "true").OK()
-		run("-c", "echo quick; exit 3").Exits(3).Out("quick").Err("init os @").Lacks(late)
-		run("no-such-program").Exits(127).Err("deadbolt: no-such-program: command not found").Lacks(late)
-		run("-q", "echo", "ordinary").OK().Out("ordinary").Err(late)
-		b.Run("env", env[1], "deadbolt", "stop").OK()
+	run := func(args ...string) testbed.Result {
+		return b.Run("env", append([]string{"GODEBUG=inittrace=1", "deadbolt", "run", "--session", "dev"}, args...)...)
+	}
+	b.in("true").OK()
+	run("-c", "echo quick; exit 3").Exits(3).Out("quick").Err("init os @").Lacks(late)
+	run("no-such-program").Exits(127).Err("deadbolt: no-such-program: command not found").Lacks(late)
+	run("-q", "echo", "ordinary").OK().Out("ordinary").Err(late)
+}
+
+func TestPlainCommandTalksToNoSocketInTheProject(t *testing.T) {
+	b := newSessionBed(t)
+	b.in("true").OK()
+	b.Run("mkdir", "moved").OK()
+	b.Run("cp", "-Rs", b.Home+"/.local/state/deadbolt", "moved/").OK()
+	b.Run("sh", "-c", "XDG_STATE_HOME=$PWD/moved deadbolt run --session dev touch joined").Exits(125).Err("lies in the project")
+	if b.Exists("joined") {
+		t.Error("the command ran")
+	}
+	b.Run("sh", "-c", "XDG_STATE_HOME=$HOME/.local/state deadbolt run --session dev touch joined").OK()
+}
+
+func TestPlainCommandEndsAlthoughItsErrorsAreNotRead(t *testing.T) {
+	b := newSessionBed(t)
+	b.in("true").OK()
+	for _, command := range [][]string{{"-c", "touch ../outside 2>&-; : >started; exec sleep 900"}, {"no-such-program"}} {
+		unread, full, err := os.Pipe()
+		testbed.Must(t, err)
+		defer unread.Close()
+		testbed.Must(t, full.SetWriteDeadline(time.Now().Add(50*time.Millisecond)))
+		_, _ = full.Write(make([]byte, 1<<20)) // as much as fits
+		cmd := b.Command("deadbolt", append([]string{"run", "--session", "dev"}, command...)...)
+		cmd.Stderr = full
+		testbed.Must(t, cmd.Start())
+		full.Close()
+		ended := make(chan error, 1)
+		go func() { ended <- cmd.Wait() }()
+		b.Await("the command to start", func() bool { return b.Exists("started") })
+		time.Sleep(200 * time.Millisecond)      // a signal that came sooner would end the caller by itself
+		_ = cmd.Process.Signal(syscall.SIGTERM) // with the guard off there may be nothing to say, and it has ended
+		b.Await("the caller to end", func() bool { return len(ended) > 0 })
 	}
 }
 

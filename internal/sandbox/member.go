@@ -30,12 +30,16 @@ type member struct {
 	awaited  context.Context // ends when the caller no longer waits for its output
 	hurry    context.CancelFunc
 	unwatch  func() bool
+
+	heeded  context.Context // ends when the caller no longer waits for deadbolt's own lines
+	dismiss context.CancelFunc
 }
 
 func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 	m := &member{in: l, id: id}
 	m.present, m.withdraw = context.WithCancel(context.Background())
 	m.awaited, m.hurry = context.WithCancel(context.Background())
+	m.heeded, m.dismiss = context.WithCancel(m.awaited)
 	m.leave = sync.OnceFunc(func() {
 		m.close()
 		l.remove(m)
@@ -89,7 +93,7 @@ func (m *member) start(ctx context.Context, box engine.Sandbox) error {
 	m.outputs.started()
 	if err != nil {
 		m.close()
-		m.courier.finish(m.awaited)
+		m.courier.finish(m.heeded)
 		m.unwatch()
 		return err
 	}
@@ -112,8 +116,12 @@ func (m *member) tellStops(onStop func()) {
 
 // Signal sends a signal to the command. SIGKILL also ends what it has left running.
 func (m *member) Signal(sig syscall.Signal) error {
-	if m.returned() && sig != sigContinue {
+	switch {
+	case sig == sigContinue:
+	case m.returned():
 		m.hurry()
+	default:
+		m.dismiss() // the signal goes to the command, so nothing else would end the wait for a stalled reader
 	}
 	if sig == sigContinue && m.command.Terminal != nil {
 		return m.process.Continue(false)
@@ -138,7 +146,7 @@ func (m *member) Wait() (engine.Exit, error) {
 		m.in.backlog.deliverLines(&m.report) // which may have had the same line directly
 	}
 	m.in.backlog.deliver(m.command, m.conclude(exit, err))
-	m.courier.finish(m.awaited)
+	m.courier.finish(m.heeded)
 	return exit, err
 }
 

@@ -138,19 +138,25 @@ func (o *Owner) receive(conn *net.UnixConn, fault error) {
 		_, _ = io.WriteString(conn, string(greeting.Refusal)+err.Error()) // like each write here, it fails if the caller has gone
 		return
 	}
-	_, _ = conn.Write([]byte{greeting.Welcome})
-	switch v {
-	case greeting.Join:
-		o.host(&remote.Conn[toCaller, toOwner]{UnixConn: conn})
-	case greeting.Run:
-		remote.ServeOne(context.Background(), conn, o.run)
-	case greeting.List:
-		_ = json.NewEncoder(conn).Encode(o.Info())
-	case greeting.Stop:
-		info := o.Info()
-		o.stop(info)
-		_ = json.NewEncoder(conn).Encode(info)
+	welcome := func() { _, _ = conn.Write([]byte{greeting.Welcome}) }
+	if v == greeting.Run {
+		// Without a welcome the caller takes the ordinary way, which says what is wrong.
+		remote.ServeOne(context.Background(), conn, func(ctx context.Context, r remote.Request) (remote.Process, error) {
+			welcome()
+			return o.run(ctx, r)
+		})
+		return
 	}
+	welcome()
+	if v == greeting.Join {
+		o.host(&remote.Conn[toCaller, toOwner]{UnixConn: conn})
+		return
+	}
+	info := o.Info()
+	if v == greeting.Stop {
+		o.stop(info)
+	}
+	_ = json.NewEncoder(conn).Encode(info)
 }
 
 // count reports whether the session still takes callers.

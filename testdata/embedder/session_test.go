@@ -66,3 +66,23 @@ func TestSession(t *testing.T) {
 		})
 	}
 }
+
+func TestSessionSeesASliceThatIsUsedAgain(t *testing.T) {
+	session := &deadbolt.Session{Project: t.TempDir()}
+	defer session.Close()
+	hidden := make([]string, 1)
+	for _, name := range []string{"a", "b"} {
+		if err := os.WriteFile(filepath.Join(session.Project, name), []byte(name), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// The first run changes the disk, so only the second leaves rules that could be used again.
+	for _, c := range [][2]string{{"a", "b"}, {"a", "b"}, {"a", "b"}, {"b", "a"}} {
+		hidden[0] = filepath.Join(session.Project, c[0])
+		cmd := deadbolt.Command(t.Context(), "cat", "a", "b")
+		cmd.Session, cmd.Config.DenyRead = session, hidden
+		if out, _ := cmd.Output(); string(out) != c[1] {
+			t.Errorf("with %s hidden, it read %q", c[0], out)
+		}
+	}
+}

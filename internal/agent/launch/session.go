@@ -19,7 +19,7 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/remote"
 )
 
-// Load reads the settings afresh, so that a grant or a change of mode applies to
+// Load returns the settings as they are now, so that a grant or a change of mode applies to
 // the next command.
 func (l *Launch) Load() (*sandbox.Project, error) {
 	options := l.Options

@@ -8,7 +8,10 @@ import (
 // While a Go program is busy, the runtime's monitor wakes every 20 µs, and each time
 // takes a processor from the work. A thread's timer slack would thin that out, but only
 // the parent can set it before the monitor starts.
-const extraSlack = 400_000 // in nanoseconds
+const (
+	usualSlack = 50_000  // in nanoseconds; any other is the user's choice, and stays
+	lazySlack  = 450_001 // which nobody else would choose
+)
 
 func slack() uintptr {
 	nanoseconds, _, _ := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_GET_TIMERSLACK, 0, 0) // it does not fail
@@ -23,16 +26,16 @@ func setSlack(nanoseconds uintptr) {
 func WithSlack(start func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if own := slack(); own < extraSlack {
-		setSlack(own + extraSlack)
-		defer setSlack(own)
+	if slack() == usualSlack {
+		setSlack(lazySlack)
+		defer setSlack(usualSlack)
 	}
 	start()
 }
 
 // DropSlack takes that back for the calling thread, whose children are to keep their time.
 func DropSlack() {
-	if own := slack(); own > extraSlack {
-		setSlack(own - extraSlack)
+	if slack() == lazySlack {
+		setSlack(usualSlack)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
 )
@@ -58,6 +59,19 @@ func (c cache) file(name string, content []byte) error {
 		return nil
 	}
 	return c.change(func(root *os.Root) error { return writeIn(root, name, content, 0o600) })
+}
+
+// modified returns the zero time unless something has the name.
+func (c cache) modified(name string) (at time.Time) {
+	text := c.look("time", name, func(root *os.Root) string {
+		info, err := root.Lstat(name)
+		if err != nil {
+			return ""
+		}
+		return info.ModTime().Format(time.RFC3339Nano)
+	})
+	at, _ = time.Parse(time.RFC3339Nano, text)
+	return at
 }
 
 // target returns "" unless name is a symbolic link.
@@ -121,7 +135,7 @@ func (c cache) shareWrappers(dir, realDir string) error { return c.shareMatches(
 func (c cache) shareMatches(dir, realDir, pattern string) error {
 	for _, entry := range matchesIn(realDir, pattern) {
 		name := path.Join(dir, entry)
-		if _, err := fspath.Lstat(string(c) + "/" + name); err == nil || strings.HasSuffix(entry, ".lck") || strings.HasSuffix(entry, ".part") {
+		if !c.modified(name).IsZero() || strings.HasSuffix(entry, ".lck") || strings.HasSuffix(entry, ".part") {
 			continue
 		}
 		if err := c.link(name, filepath.Join(realDir, entry)); err != nil {

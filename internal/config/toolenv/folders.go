@@ -228,7 +228,7 @@ func (b *builder) follow(name, source string) {
 	if err != nil {
 		return
 	}
-	if ours, err := os.Lstat(b.private(name)); err == nil && ours.ModTime().After(theirs.ModTime()) {
+	if b.cache.modified(name).After(theirs.ModTime()) {
 		return
 	}
 	if content, ok := readForCopy(b.policy, source); ok {

@@ -110,8 +110,8 @@ type Command struct {
 	// if it is, and not made empty beforehand.
 	Makes func(path string) bool
 
-	// Journal, unless nil, is called just before the command starts. If it is guarded,
-	// the guard records its changes in the file that is returned, unless that is nil.
+	// Journal, unless nil, is called before the command starts; just before, unless it is
+	// guarded. The guard records its changes in the file that is returned, unless that is nil.
 	Journal func(guarded bool) *os.File
 
 	// These count only in a Sandbox. OnTerminal gets the master of the Terminal.

@@ -68,11 +68,5 @@ func IgnoreSignals() {
 	}
 }
 
-// Wait returns how the command has ended, unless this process is to become another.
-func (c Conn) Wait() (Answer, error) {
-	answer, err := readAnswer(c.Read)
-	if b := answer.Become; b != nil && err == nil {
-		err = &os.PathError{Op: "run", Path: b.Path, Err: syscall.Exec(b.Path, b.Args, b.Env)}
-	}
-	return answer, err
-}
+// Wait returns how the command has ended, or what this process is to become.
+func (c Conn) Wait() (Answer, error) { return readAnswer(c.Read) }

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,14 +25,15 @@ import (
 
 func init() {
 	name, args := parse(os.Args, os.Getenv(greeting.NameVariable))
-	if len(args) == 0 || hasTerminal() {
+	state, usual := stateHome(os.Getenv)
+	if len(args) == 0 || !usual || hasTerminal() {
 		return
 	}
 	dir, err := syscall.Getwd() // which has no link in it
 	if err != nil {
 		return
 	}
-	if conn, ok := greeting.Enter(folder(dir, os.Getenv)+"/"+name, args); ok {
+	if conn, ok := greeting.Enter(folder(state, dir)+"/"+name, args); ok {
 		os.Exit(follow(conn, name))
 	}
 }
@@ -63,7 +65,7 @@ func parse(line []string, name string) (session string, command []string) {
 
 // isLink reports whether the program has been started in a role that has its own arguments.
 func isLink(program string) bool {
-	name := program[strings.LastIndexByte(program, '/')+1:]
+	name := path.Base(program)
 	return name == "srt" || strings.HasPrefix(name, "deadbolt-")
 }
 
@@ -78,12 +80,15 @@ func hasTerminal() bool {
 	return err == nil
 }
 
-// folder is state.SessionsFolder. The owner checks that it is the right one.
-func folder(project string, getenv func(string) string) string {
-	state := getenv("XDG_STATE_HOME")
-	if !strings.HasPrefix(state, "/") {
-		state = getenv("HOME") + "/.local/state"
-	}
+// stateHome is usual unless a variable has moved it. It could then lie in the project,
+// where a command may listen, and only the ordinary way checks that.
+func stateHome(getenv func(string) string) (dir string, usual bool) {
+	dir, moved := getenv("HOME")+"/.local/state", getenv("XDG_STATE_HOME")
+	return dir, path.IsAbs(getenv("HOME")) && (moved == "" || moved == dir)
+}
+
+// folder is state.SessionsFolder.
+func folder(state, project string) string {
 	sum := sha256.Sum256([]byte(project))
 	return state + "/deadbolt/sessions/" + hex.EncodeToString(sum[:8])
 }
@@ -97,6 +102,8 @@ func follow(conn call.Conn, name string) int {
 		return fail("the session " + name + " " + greeting.Died)
 	case err != nil:
 		return fail("the session " + name + " cannot be understood: " + err.Error())
+	case answer.Become != nil:
+		return fail("the session " + name + " cannot be understood: it has the caller run a program")
 	case answer.Signal != 0:
 		posix.DieOf(answer.Signal) // a shell leaves a loop only if its child really died of SIGINT
 		return 128 + int(answer.Signal)

@@ -106,11 +106,30 @@ func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 	}
 	answer := call.Answer{Code: exit.Code, Signal: exit.Signal}
 	if answer.Become, _ = errors.AsType[*call.BecomeError](err); err != nil && answer.Become == nil {
-		fmt.Fprintln(files[2], report.ErrorText(err))
+		complain(ctx, files[2], err, signals)
 		answer = call.Answer{Code: engine.StatusFor(err)}
 	}
 	CloseAll(files)                     // first, so that a reader of the caller's output sees its end when the caller exits
 	_, _ = conn.Write(answer.Message()) // the caller may have gone
+}
+
+// complain gives up on a reader that has stalled once the caller is told to end.
+func complain(ctx context.Context, stderr *os.File, err error, signals <-chan syscall.Signal) {
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		fmt.Fprintln(stderr, report.ErrorText(err))
+	}()
+	select {
+	case <-printed:
+		return
+	case <-signals:
+	case <-ctx.Done():
+	}
+	select {
+	case <-printed:
+	case <-time.After(time.Second):
+	}
 }
 
 // follow passes on signals until the process has ended.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"syscall"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
@@ -81,7 +82,11 @@ func ask(folder, name string, role Role) (call.Answer, error) {
 	if role != Hook {
 		conn.PassSignals()
 	}
-	return conn.Wait()
+	answer, err := conn.Wait()
+	if b := answer.Become; b != nil && err == nil {
+		err = &os.PathError{Op: "run", Path: b.Path, Err: syscall.Exec(b.Path, b.Args, b.Env)}
+	}
+	return answer, err
 }
 
 func status(folder, name string, role Role) int {

@@ -42,12 +42,10 @@ func (r *request) save(e entry) {
 
 func (r *request) recordRename(from, to entry, exchange bool, change func() error) error {
 	recorder, fromName := r.recorderFor(from)
-	if recorder == nil {
-		return change()
-	}
 	isFolder := func(e entry) bool { kind, _ := e.kind(); return kind == unix.S_IFDIR }
 	// A call that has found its path must be recorded before that path changes. Only
-	// while the recorder holds both names can no other call make a folder there.
+	// while the recorder holds both names can no other call make a folder there. And
+	// none may take the moved folder for the one that it has just met at that path.
 	unlessShared := func() error {
 		if r.alone {
 			return change()

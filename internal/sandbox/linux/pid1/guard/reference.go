@@ -87,7 +87,10 @@ func (x *references) onRoute(p string) bool { return x.routes[fold(p)] != nil }
 func (x *references) stale() bool { return int64(time.Since(x.started)) >= x.expires.Load() }
 
 // Begin is called before each command, which must meet what the host has changed until then.
-func (g *Guard) Begin() { g.refs.expires.Store(0) }
+func (g *Guard) Begin() {
+	g.refs.expires.Store(0)
+	g.recent.forget(false)
+}
 
 // catchUp brings the index up to date with other guards, and at times with the host.
 func (g *Guard) catchUp() {
