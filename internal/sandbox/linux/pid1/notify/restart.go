@@ -28,6 +28,7 @@ type attempt struct {
 	replaced identity // the same with the socket that takes the place of the caller's, if any
 	handler  Handler
 	id       uint64      // of the latest restart
+	answered bool        // that restart
 	stale    atomic.Bool // the handler found its caller gone, and may have given up for that
 	done     bool
 	result   Reply
@@ -93,10 +94,10 @@ func (r *restarts) begin(c *Call, id identity, handler Handler) (reply Reply, re
 	case a != nil && a.id > c.id:
 		return Reply{kind: replyNone}, true // another worker has its successor already
 	case a.is(id) && a.done:
-		a.id, c.attempt = c.id, a
+		a.id, a.answered, c.attempt = c.id, false, a
 		return a.result, true
 	case a.is(id):
-		a.id = c.id
+		a.id, a.answered = c.id, false
 		return Reply{kind: replyNone}, true
 	}
 	if r.last == nil {
@@ -115,6 +116,9 @@ func (r *restarts) finish(c *Call, reply Reply) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := c.attempt
+	if a.answered {
+		return true // by the worker of another restart, which had the same result
+	}
 	succeeded := reply.kind == replyValue && reply.errno == 0
 	restarted, stale := c.id != a.id, a.stale.Swap(false)
 	gaveUp := stale && !succeeded
@@ -129,6 +133,7 @@ func (r *restarts) finish(c *Call, reply Reply) bool {
 	connects := c.Number == unix.SYS_CONNECT
 	doomed := succeeded && !connects && errors.Is(c.Interrupted(), errRestart)
 	arrived := !doomed && c.send(reply)
+	a.answered = !doomed
 	switch {
 	case succeeded && connects, succeeded && !arrived:
 		a.done, a.result = true, reply
