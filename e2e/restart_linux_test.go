@@ -8,13 +8,22 @@ import (
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
+// period returns a timer's, in seconds. An emulated processor needs a longer one, or it
+// does nothing but handle signals.
+func period(seconds float64) string {
+	if testing.Short() {
+		seconds *= 20
+	}
+	return fmt.Sprint(seconds)
+}
+
 // underTimer makes socket calls while a timer with SA_RESTART keeps firing.
 const underTimer = `
 import signal, socket, sys
 remote, host_socket, abstract = (sys.argv[1], 80), sys.argv[2], "\0" + sys.argv[2]
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.siginterrupt(signal.SIGALRM, False)
-signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+signal.setitimer(signal.ITIMER_REAL, *[float(sys.argv[-1])] * 2)
 for _ in range(300):
     with socket.socket() as s:
         s.connect(remote)
@@ -58,7 +67,7 @@ func TestRestartedCallsBeforeLinux519(t *testing.T) {
 	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q,%q]}}}`, socket, "@"+socket)
 	// Without Landlock, init also sends datagrams for the command.
 	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", settings, "--allow-host", api.Name,
-		"python3", "-c", underTimer, api.Name, socket).OK().
+		"python3", "-c", underTimer, api.Name, socket, period(0.002)).OK().
 		Out(`repeated \d$`) // hundreds without the remedy; the kernel still loses an answer that crosses a signal
 }
 
@@ -94,17 +103,13 @@ func TestRestartedConnectReachesTheHostOnce(t *testing.T) {
 			conn.Close()
 		}
 	}()
-	period := "0.0003"
-	if testing.Short() {
-		period = "0.002" // an emulated processor would do nothing but handle signals
-	}
 	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q]}}}`, "@"+name)
-	b.Run("without", "killable", "deadbolt", "run", settings, "python3", "-c", quickTimer, name, period).OK().Out(`^2\d\n\z`) // hundreds, if each restart connected anew
+	b.Run("without", "killable", "deadbolt", "run", settings, "python3", "-c", quickTimer, name, period(0.0003)).OK().Out(`^2\d\n\z`) // hundreds, if each restart connected anew
 }
 
 // busyListener connects to a full queue, which has room only after several signals.
 const busyListener = `
-import os, signal, socket, time
+import os, signal, socket, sys, time
 path = os.environ["TMPDIR"] + "/busy"
 listener, first, second = (socket.socket(socket.AF_UNIX) for _ in range(3))
 listener.bind(path)
@@ -117,7 +122,7 @@ if os.fork() == 0:
     os._exit(0)
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.siginterrupt(signal.SIGALRM, False)
-signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+signal.setitimer(signal.ITIMER_REAL, *[float(sys.argv[-1])] * 2)
 second.connect(path)
 signal.setitimer(signal.ITIMER_REAL, 0)
 print(second.recv(2))
@@ -128,8 +133,8 @@ func TestRestartedConnectToABusyListener(t *testing.T) {
 	t.Parallel()
 	testbed.Needs(t, "python3")
 	b := testbed.New(t)
-	b.Run("python3", "-c", busyListener).OK().Out("b'hi'")
+	b.Run("python3", "-c", busyListener, period(0.002)).OK().Out("b'hi'")
 	// Without Landlock, init makes every connection for the command.
-	b.Run("without", "landlock", "deadbolt", "run", "python3", "-c", busyListener).OK().Out("b'hi'")
-	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", "python3", "-c", busyListener).OK().Out("b'hi'")
+	b.Run("without", "landlock", "deadbolt", "run", "python3", "-c", busyListener, period(0.002)).OK().Out("b'hi'")
+	b.Run("without", "landlock", "without", "killable", "deadbolt", "run", "python3", "-c", busyListener, period(0.002)).OK().Out("b'hi'")
 }
