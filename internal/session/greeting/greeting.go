@@ -45,7 +45,10 @@ const (
 )
 
 // The answers to a greeting.
-const Welcome, Refusal = '+', '-'
+const (
+	Welcome = '+'
+	Refusal = '-'
+)
 
 // For returns the greeting for the session whose files have this path before their suffix.
 func For(session string, v Verb) ([]byte, error) {
