@@ -11,12 +11,6 @@ import (
 // files. The kernel sets a file's change time when its content or entries change, and
 // nobody can set that back. So one look at a folder stands for all the names that it lacks.
 
-// stamp tells a file from any other, and from itself after a change.
-type stamp struct {
-	device, inode uint64
-	changed       int64 // in nanoseconds
-}
-
 // coarsestTick is how long a change time may stay the same although the file changes.
 var coarsestTick = 2 * time.Second
 

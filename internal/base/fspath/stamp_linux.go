@@ -2,6 +2,12 @@ package fspath
 
 import "golang.org/x/sys/unix"
 
+// stamp tells a file from any other, and from itself after a change.
+type stamp struct {
+	device, inode uint64
+	changed       int64 // in nanoseconds
+}
+
 // stampOf returns the zero stamp for what cannot be looked at.
 func stampOf(path string) stamp {
 	var st unix.Stat_t
