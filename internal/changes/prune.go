@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	pruneEvery = 64 // commands
+	pruneEvery = 64 // commands, at least
 	day        = 24 * time.Hour
 	largeFile  = 1 << 20
 	maxIdle    = 2000 // entries of commands that changed nothing
@@ -37,7 +37,8 @@ const (
 
 func (s *Store) pruningDue(l *ledger, number int, written int64) bool {
 	crowded := l.Used > s.policy.Undo.MaxSize()/2 && written > largeFile
-	due := crowded || number%pruneEvery == 1 || time.Since(time.Unix(l.Pruned, 0)) > day
+	routine := number%pruneEvery == 1 && number >= l.NextPrune
+	due := crowded || routine || time.Since(time.Unix(l.Pruned, 0)) > day
 	if due {
 		l.Pruned = time.Now().Unix()
 	}
@@ -92,7 +93,12 @@ func (s *Store) prune() {
 			old -= freed
 		}
 	}
-	_ = s.withLedger(func(l *ledger) error { _, l.Used = s.measure(); return nil }) // the next time, then
+	_ = s.withLedger(func(l *ledger) error { // the next time, then
+		// Pruning looks at every entry, so a long history has it less often.
+		sizes, l.Used = s.measure()
+		l.NextPrune = l.Last + len(sizes)/4
+		return nil
+	})
 	s.pruneOthers()
 }
 

@@ -198,6 +198,8 @@ type ledger struct {
 	Used   int64 `json:"used"`   // bytes
 	Pruned int64 `json:"pruned"` // when, in seconds
 
+	NextPrune int `json:"nextPrune"` // no earlier number prunes as a matter of routine
+
 	// For those who come across the folder from another project.
 	Project string        `json:"project"`
 	MaxAge  time.Duration `json:"maxAge"`
