@@ -191,7 +191,7 @@ func TestRulesAndPlansReadTheDiskThroughFspath(t *testing.T) {
 		}
 		for _, decl := range s.Decls {
 			for n := range ast.Preorder(decl) {
-				if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains(reads, types.ExprString(selector)) && !mentions(decl, "Observe", "Unrepeatable") {
+				if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains(reads, types.ExprString(selector)) && !mentions(decl, "Observe", "ObserveNames", "Unrepeatable") {
 					t.Errorf("%s uses %s; use package fspath, or tell it with Observe or Unrepeatable", s.name, types.ExprString(selector))
 				}
 			}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -21,11 +20,8 @@ func (c *Config) layers(p *policy.Policy) []policy.Layer {
 		switch {
 		case matcher.Write(dir).Cause != policy.CauseOutside, slices.Contains(apart, dir):
 		case slices.ContainsFunc(apart, func(path string) bool { return policy.Within(path, dir) }):
-			entries, _ := fspath.List(dir) // without them there are fewer layers
-			for _, e := range entries {
-				if e.Type.IsDir() {
-					add(filepath.Join(dir, e.Name))
-				}
+			for _, inner := range fspath.Subfolders(dir) {
+				add(inner)
 			}
 		default:
 			folders = append(folders, dir)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
@@ -22,7 +23,7 @@ func revealSockets(p *policy.Policy) {
 }
 
 // socketsUnder returns the sockets that a rule names, or that lie directly in its folder.
-func socketsUnder(rule policy.PathRule) (sockets []string) {
+func socketsUnder(rule policy.PathRule) []string {
 	info, err := fspath.Lstat(rule.Base)
 	if err != nil || !path.IsAbs(rule.Base) {
 		return nil
@@ -30,17 +31,15 @@ func socketsUnder(rule policy.PathRule) (sockets []string) {
 	if info.Mode.Type() == fs.ModeSocket && rule.Glob == "" {
 		return []string{rule.Base}
 	}
-	pattern := rule.Glob
-	if pattern == "" {
-		pattern = "*"
-	}
-	fspath.Unrepeatable()
-	// What cannot be listed stays hidden.
-	_ = doublestar.GlobWalk(os.DirFS(rule.Base), pattern, func(name string, entry fs.DirEntry) error {
-		if entry.Type() == fs.ModeSocket {
-			sockets = append(sockets, path.Join(rule.Base, name))
-		}
-		return nil
-	}, doublestar.WithNoFollow())
-	return sockets
+	pattern := cmp.Or(rule.Glob, "*")
+	return fspath.ObserveNames("sockets that match "+pattern, rule.Base, func(dir string) (sockets []string) {
+		// What cannot be listed stays hidden.
+		_ = doublestar.GlobWalk(os.DirFS(dir), pattern, func(name string, entry fs.DirEntry) error {
+			if entry.Type() == fs.ModeSocket {
+				sockets = append(sockets, path.Join(dir, name))
+			}
+			return nil
+		}, doublestar.WithNoFollow())
+		return sockets
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Info is the part of a file's status that rules and plans may go by. It has no
@@ -41,6 +42,19 @@ func Lstat(path string) (Info, error) {
 func Stat(path string) (Info, error) {
 	a := observe("stat", path, stat)
 	return a.Info, a.err
+}
+
+// Modified returns when the file that path leads to was last written.
+func Modified(path string) (at time.Time, exists bool) {
+	a := observe("modified", path, func(path string) answer {
+		info, err := os.Stat(path)
+		if err != nil {
+			return textOf("", err)
+		}
+		return answer{text: info.ModTime().Format(time.RFC3339Nano)}
+	})
+	at, err := time.Parse(time.RFC3339Nano, a.text)
+	return at, err == nil
 }
 
 // typeOf is Lstat for the type alone, which cannot change unless the folder does.
@@ -116,19 +130,18 @@ func SomeNames(dir string, limit int) ([]string, error) {
 		}
 		defer f.Close()
 		names, _ := f.Readdirnames(limit) // an empty folder gives an error too
-		return answer{text: strings.Join(names, "\x00")}
+		return namesOf(names, nil)
 	})
 	return a.names(), a.errorAt("open", dir)
 }
 
 // Glob is filepath.Glob.
 func Glob(pattern string) ([]string, error) {
-	a := observe("glob", pattern, func(pattern string) answer {
-		matches, err := filepath.Glob(pattern)
-		return textOf(strings.Join(matches, "\x00"), err)
-	})
+	a := observe("glob", pattern, func(pattern string) answer { return namesOf(filepath.Glob(pattern)) })
 	return a.names(), a.err
 }
+
+func namesOf(names []string, err error) answer { return textOf(strings.Join(names, "\x00"), err) }
 
 func (a answer) names() []string {
 	return strings.FieldsFunc(a.text, func(r rune) bool { return r == 0 })

@@ -21,6 +21,8 @@ var looks = [...]func(path string) string{
 	func(p string) string { return fmt.Sprint(ReadSmall(p)) },
 	func(p string) string { return fmt.Sprint(List(p)) },
 	func(p string) string { return fmt.Sprint(Writable(p)) },
+	func(p string) string { return fmt.Sprint(Modified(p)) },
+	func(p string) string { return fmt.Sprint(Glob(p + "/*")) },
 	Real,
 	Locked,
 }

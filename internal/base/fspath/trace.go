@@ -106,6 +106,11 @@ func Observe(question, path string, ask func(path string) string) string {
 	return observe(question, path, func(path string) answer { return answer{text: ask(path)} }).text
 }
 
+// ObserveNames is Observe for a look that gives names or paths.
+func ObserveNames(question, path string, ask func(path string) []string) []string {
+	return observe(question, path, func(path string) answer { return namesOf(ask(path), nil) }).names()
+}
+
 // Unrepeatable keeps a Memo from using the calling function's result again. It comes
 // with each change to the disk, and each read that is not observed.
 func Unrepeatable() {

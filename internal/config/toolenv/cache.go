@@ -103,27 +103,28 @@ func (c cache) share(name, target string) error {
 
 // list returns at most limit of the names in a folder.
 func (c cache) list(dir string, limit int) []string {
-	return splitNames(c.look("names "+strconv.Itoa(limit), dir, func(root *os.Root) string {
+	return fspath.ObserveNames("in the cache: names "+strconv.Itoa(limit), string(c)+"/"+dir, func(string) []string {
+		root, err := os.OpenRoot(string(c))
+		if err != nil {
+			return nil
+		}
+		defer root.Close()
 		f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
-			return ""
+			return nil
 		}
 		defer f.Close()
 		names, _ := f.Readdirnames(limit) // what is not a folder has none
-		return strings.Join(names, "\x00")
-	}))
-}
-
-func splitNames(joined string) []string {
-	return strings.FieldsFunc(joined, func(r rune) bool { return r == 0 })
+		return names
+	})
 }
 
 // matchesIn returns the paths below dir that match a well-formed pattern.
 func matchesIn(dir, pattern string) []string {
-	return splitNames(fspath.Observe("matches of "+pattern, dir, func(dir string) string {
+	return fspath.ObserveNames("matches of "+pattern, dir, func(dir string) []string {
 		matches, _ := fs.Glob(os.DirFS(dir), pattern)
-		return strings.Join(matches, "\x00")
-	}))
+		return matches
+	})
 }
 
 // shareWrappers shows the distributions that Gradle's or Maven's wrapper has

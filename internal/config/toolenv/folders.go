@@ -220,15 +220,7 @@ func (b *builder) shareInstalled() {
 
 // follow copies a file of the user's to the private folder, unless the copy is newer.
 func (b *builder) follow(name, source string) {
-	if !exists(source) {
-		return
-	}
-	fspath.Unrepeatable() // it goes by the times
-	theirs, err := os.Stat(source)
-	if err != nil {
-		return
-	}
-	if b.cache.modified(name).After(theirs.ModTime()) {
+	if theirs, exists := fspath.Modified(source); !exists || b.cache.modified(name).After(theirs) {
 		return
 	}
 	if content, ok := readForCopy(b.policy, source); ok {
