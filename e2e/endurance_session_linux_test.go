@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -50,10 +51,17 @@ func (o *ordeal) session() {
 		}
 		return sum, processes
 	}
-	first := max(20, o.runs/5)
-	batch(0, first)
-	early, before := total()
-	batch(first, o.runs-first)
+	// The owner's heap swings fourfold between collections, so one sample says little.
+	var memory []int
+	var early testbed.Footprint
+	var before int
+	for done, each := 0, max(20, o.runs/50); done < o.runs; done += each {
+		batch(done, min(each, o.runs-done))
+		now, processes := total()
+		if memory = append(memory, now.Anonymous>>20); done < max(1, o.runs/5) {
+			early, before = now, processes
+		}
+	}
 	// Beside the server's generation, the last command's may be idle: a held change can bring that about.
 	descriptors, inits := early.Descriptors+12, 1
 	o.Await(fmt.Sprint("the descriptors to fall to ", descriptors, " and the processes to ", before+inits), func() bool {
@@ -61,8 +69,10 @@ func (o *ordeal) session() {
 		return now.Descriptors <= descriptors && processes <= before+inits
 	})
 	late, after := total()
-	o.t.Logf("%d commands: early %+v in %d processes, late %+v in %d", o.runs, early, before, late, after)
-	if late.Anonymous > early.Anonymous+16<<20 || late.Threads > early.Threads+40 {
+	o.t.Logf("%d commands: early %+v in %d processes, late %+v in %d; MiB: %v", o.runs, early, before, late, after, memory)
+	fifth := max(1, len(memory)/5)
+	median := func(samples []int) int { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+	if median(memory[len(memory)-fifth:]) > median(memory[:fifth])+16 || late.Threads > early.Threads+40 {
 		o.t.Errorf("the session grew from %+v to %+v", early, late)
 	}
 	b.in(dial(port)).OK().Out("inside")
