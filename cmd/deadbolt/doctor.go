@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/explain/doctor"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox"
-	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/apparmor"
 )
 
@@ -55,7 +55,7 @@ all is well, 1 if a test failed, and 125 if no command could be run here.`,
 			case err != nil || r.OK:
 				return err
 			case r.Problem != nil || r.Settings != "":
-				return status(engine.StatusFailed)
+				return status(posix.StatusFailed)
 			}
 			return status(1)
 		},

@@ -43,7 +43,7 @@ func exit(err error) {
 		fmt.Fprintln(os.Stderr, "  this process is already inside a sandbox (deadbolt)")
 	}
 	if errors.Is(err, deadbolt.ErrRefused) {
-		os.Exit(engine.StatusRefused)
+		os.Exit(posix.StatusRefused)
 	}
 	os.Exit(engine.StatusFor(err))
 }

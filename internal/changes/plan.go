@@ -14,6 +14,7 @@ import (
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/lease"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 )
 
@@ -107,7 +108,7 @@ func (u *Undo) Close() {
 // An undo's status says how far it got.
 const (
 	leftSome = 1
-	failed   = 125
+	failed   = posix.StatusFailed
 )
 
 func (e *entry) unfinished() bool {

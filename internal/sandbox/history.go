@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/changes"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -59,7 +60,7 @@ func (h *history) ended(p engine.Process, exit engine.Exit, err error) []string 
 	h.setSettling(true)
 	r := h.recording.Load()
 	if err != nil {
-		exit = engine.Exit{Code: 125}
+		exit = engine.Exit{Code: posix.StatusFailed}
 	}
 	select {
 	case <-p.Gone():

@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/agent/approve"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
 )
@@ -76,7 +77,7 @@ func (t *task) end(exit engine.Exit, err error, timedOut bool) {
 		t.result.ExitCode = 128 + int(exit.Signal)
 	}
 	if err != nil {
-		t.result.ExitCode = 125
+		t.result.ExitCode = posix.StatusFailed
 		fmt.Fprintln(&t.notices, "deadbolt:", err)
 	}
 }

@@ -9,19 +9,21 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 )
 
 // These spare package os's garbage, and the calls with which it tries to poll each file.
 
 func lstat(path string) answer {
 	var st unix.Stat_t
-	err := restarting(func() error { return unix.Lstat(path, &st) })
+	err := posix.Restarting(func() error { return unix.Lstat(path, &st) })
 	return answer{Info: infoOf(&st), err: err}
 }
 
 func stat(path string) answer {
 	var st unix.Stat_t
-	err := restarting(func() error { return unix.Stat(path, &st) })
+	err := posix.Restarting(func() error { return unix.Stat(path, &st) })
 	return answer{Info: infoOf(&st), err: err}
 }
 
@@ -48,7 +50,7 @@ func infoOf(st *unix.Stat_t) Info {
 
 func read(path string, limit int) (string, error) {
 	var fd int
-	err := restarting(func() (err error) {
+	err := posix.Restarting(func() (err error) {
 		fd, err = unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 		return err
 	})
@@ -65,7 +67,7 @@ func read(path string, limit int) (string, error) {
 	var content []byte
 	for n := 1; n > 0 && len(content) < limit; content = content[:len(content)+n] {
 		content = slices.Grow(content, 4096)
-		err := restarting(func() (err error) {
+		err := posix.Restarting(func() (err error) {
 			n, err = unix.Read(fd, content[len(content):min(cap(content), limit)])
 			return err
 		})
@@ -74,15 +76,6 @@ func read(path string, limit int) (string, error) {
 		}
 	}
 	return string(content), nil
-}
-
-// restarting hides this process's signals, which some network disks let through.
-func restarting(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
 }
 
 func access(question, path string, mode uint32) error {

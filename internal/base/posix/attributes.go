@@ -1,5 +1,5 @@
-// Package posix is about what a process inherits, and how it ends. Package call
-// imports it, so it must import no more than that may.
+// Package posix is about what a process inherits, its signals, and how it ends. It is
+// used before most packages are initialised, and must not import os.
 package posix
 
 // Attributes are what a process inherits from its parent besides its directory,

@@ -1,6 +1,10 @@
 package engine
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
+)
 
 // UnavailableError means that this host cannot build the sandbox. Nothing ran.
 type UnavailableError struct {
@@ -26,20 +30,13 @@ type ExecError struct {
 
 func (e *ExecError) Error() string { return e.Name + ": " + e.Cause }
 
-// Deadbolt's own exit statuses, as env(1) has them.
-const (
-	StatusFailed   = 125
-	StatusRefused  = 126
-	StatusNotFound = 127
-)
-
 // StatusFor returns the exit status for an error that kept a command from running.
 func StatusFor(err error) int {
 	switch e, ofCommand := errors.AsType[*ExecError](err); {
 	case !ofCommand:
-		return StatusFailed
+		return posix.StatusFailed
 	case e.NotFound:
-		return StatusNotFound
+		return posix.StatusNotFound
 	}
-	return StatusRefused
+	return posix.StatusRefused
 }

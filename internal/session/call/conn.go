@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 )
 
 // Conn is a connected socket that blocks, which spares the process Go's poller.
@@ -95,15 +97,12 @@ func (c Conn) Read(b []byte) error {
 
 // blocking makes a call that may wait, and names the ways in which that ends badly.
 func blocking(call func() error) error {
-	for {
-		switch err := call(); {
-		case errors.Is(err, syscall.EINTR):
-		case errors.Is(err, syscall.EAGAIN):
-			return os.ErrDeadlineExceeded
-		case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-			return ErrLost
-		default:
-			return err
-		}
+	err := posix.Restarting(call)
+	switch {
+	case errors.Is(err, syscall.EAGAIN):
+		return os.ErrDeadlineExceeded
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return ErrLost
 	}
+	return err
 }

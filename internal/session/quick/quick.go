@@ -113,5 +113,5 @@ func follow(conn call.Conn, name string) int {
 
 func fail(why string) int {
 	_, _ = os.Stderr.WriteString("deadbolt: " + why + "\n") // the status says it too
-	return 125
+	return posix.StatusFailed
 }

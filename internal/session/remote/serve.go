@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
@@ -21,11 +20,9 @@ import (
 
 // Request is a command line as its caller would have run it.
 type Request struct {
-	Args       []string
-	Dir        string
-	Env        []string
-	Files      []*os.File // the three standard ones; closed once the process has ended
-	Attributes posix.Attributes
+	call.Request
+
+	Files []*os.File // the three standard ones; closed once the process has ended
 }
 
 // Process is what a handler has started.
@@ -100,7 +97,7 @@ func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 		}
 	}()
 	var exit engine.Exit
-	p, err := handle(ctx, Request{r.Args, r.Dir, r.Env, files, r.Attributes})
+	p, err := handle(ctx, Request{r, files})
 	if err == nil {
 		exit, err = follow(ctx, p, signals)
 	}

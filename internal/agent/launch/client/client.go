@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/session/call"
 )
 
@@ -34,7 +35,7 @@ const (
 // The statuses after a failure.
 const (
 	HookBlocks = 2 // with any other, most agents go on with the tool call
-	failed     = 125
+	failed     = posix.StatusFailed
 )
 
 // HookTimeout is the limit in seconds that an agent is given for the hook. Some go on

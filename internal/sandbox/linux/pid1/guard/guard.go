@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
@@ -210,7 +211,7 @@ func (r *request) act(change func() error) error {
 	if !r.call.Valid() {
 		return unix.ESRCH
 	}
-	return restarting(change)
+	return posix.Restarting(change)
 }
 
 // create is act under the caller's umask.
@@ -220,15 +221,6 @@ func (r *request) create(change func() error) error {
 		return err
 	}
 	return r.act(func() error { return r.umask.with(mask, change) })
-}
-
-// restarting hides this process's signals, which some network disks let through.
-func restarting(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
 }
 
 // umask shares the process's umask among the workers. Masking the mode by hand

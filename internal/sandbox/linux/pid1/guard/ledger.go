@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 )
 
 // sharedName ends in the version of the file's format. The file is a ledger of
@@ -30,7 +32,7 @@ func OpenShared(dir string) (*os.File, error) {
 		compact(file.Name())
 	}
 	inUse.Type = unix.F_RDLCK
-	if err := restarting(func() error { return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLKW, &inUse) }); err != nil {
+	if err := posix.Restarting(func() error { return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLKW, &inUse) }); err != nil {
 		return nil, errors.Join(&os.PathError{Op: "lock", Path: file.Name(), Err: err}, file.Close())
 	}
 	return file, nil

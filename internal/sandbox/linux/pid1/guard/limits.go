@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/pid1/notify"
 )
 
@@ -33,7 +34,7 @@ func oldFile(fd int, how openHow) notify.Reply {
 		if failure != nil {
 			return failure
 		}
-		err := restarting(func() error { return unix.Ftruncate(fd, 0) })
+		err := posix.Restarting(func() error { return unix.Ftruncate(fd, 0) })
 		if errors.Is(err, unix.EINVAL) {
 			return nil // O_TRUNC means nothing to a FIFO or a device
 		}

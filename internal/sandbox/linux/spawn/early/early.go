@@ -11,6 +11,7 @@ package early
 import (
 	"syscall"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/posix"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/linux/spawn"
 )
@@ -49,10 +50,10 @@ func runsCommand(name string) bool { return name == "run" || name == "gate" || n
 
 // reserveThreads comes before init and the command take their share.
 func reserveThreads() {
-	const running, blocked, exitFailed = 2, 5, 125
+	const running, blocked = 2, 5
 	if err := threads.ReserveIfScarce(running, blocked); err != nil {
 		_, _ = syscall.Write(syscall.Stderr, []byte("deadbolt: "+err.Error()+"\n")) // the status says it too
-		syscall.Exit(exitFailed)
+		syscall.Exit(posix.StatusFailed)
 	}
 }
 
