@@ -104,7 +104,7 @@ func TestRestartedConnectReachesTheHostOnce(t *testing.T) {
 		}
 	}()
 	settings := fmt.Sprintf(`--settings={"sandbox":{"network":{"allowUnixSockets":[%q]}}}`, "@"+name)
-	b.Run("without", "killable", "deadbolt", "run", settings, "python3", "-c", quickTimer, name, period(0.0003)).OK().Out(`^2\d\n\z`) // hundreds, if each restart connected anew
+	b.Run("without", "killable", "deadbolt", "run", settings, "python3", "-c", quickTimer, name, period(0.0003)).OK().Out(`^20\n\z`) // hundreds, if each restart connected anew
 }
 
 // busyListener connects to a full queue, which has room only after several signals.

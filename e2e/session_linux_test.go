@@ -65,6 +65,9 @@ func TestSessionGivesEachCommandItsOwn(t *testing.T) {
 	slack := b.Run("cat", "/proc/self/timerslack_ns").OK().Stdout
 	b.in("exec cat /proc/self/timerslack_ns").OK().Out(`\A` + slack)
 	b.Deadbolt("run", "cat", "/proc/self/timerslack_ns").OK().Out(`\A` + slack)
+	for _, session := range []string{"", "slow"} {
+		b.Run("sh", "-c", "echo 500000 >/proc/self/timerslack_ns; DEADBOLT_SESSION="+session+" deadbolt run cat /proc/self/timerslack_ns").OK().Out(`\A500000$`)
+	}
 	b.in("kill -TERM $$").Dies(syscall.SIGTERM)
 	b.in("kill -KILL 0").Dies(syscall.SIGKILL)
 	b.Deadbolt("run", "--session", "dev", "no-such-program").Exits(127).Err("command not found")

@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
@@ -53,6 +56,28 @@ func TestPlainCommandEndsAlthoughItsErrorsAreNotRead(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)      // a signal that came sooner would end the caller by itself
 		_ = cmd.Process.Signal(syscall.SIGTERM) // with the guard off there may be nothing to say, and it has ended
 		b.Await("the caller to end", func() bool { return len(ended) > 0 })
+	}
+}
+
+func TestPlainCommandTakesNoLivingOwnerForDead(t *testing.T) {
+	b := newSessionBed(t)
+	b.in("true").OK()
+	owner := b.sessions()[0].OwnerPid
+	var usual unix.Rlimit
+	testbed.Must(t, unix.Prlimit(owner, unix.RLIMIT_NOFILE, nil, &usual))
+	// The owner has room for the connection and its checks, but not for all that comes with it.
+	for spare, limit := 0, 0; spare < 6; limit++ {
+		if _, err := os.Lstat(fmt.Sprintf("/proc/%d/fd/%d", owner, limit)); err == nil {
+			continue
+		}
+		spare++
+		testbed.Must(t, unix.Prlimit(owner, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(limit + 1), Max: usual.Max}, nil))
+		b.in("true").Exits(125).Lacks("died")
+	}
+	testbed.Must(t, unix.Prlimit(owner, unix.RLIMIT_NOFILE, &usual, nil))
+	b.in("true").OK()
+	if now := b.sessions()[0].OwnerPid; now != owner {
+		t.Errorf("the owner was %d, and is %d", owner, now)
 	}
 }
 
