@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
 // The repository and the environment, as they were before TestMain.
@@ -31,9 +33,10 @@ func TestMain(m *testing.M) {
 	for _, dir := range []string{"home", "project", "tmp"} {
 		err = errors.Join(err, os.Mkdir(filepath.Join(work, dir), 0o700))
 	}
-	path := os.Getenv("PATH")
+	path, noSkip := os.Getenv("PATH"), os.Getenv("DEADBOLT_TEST_NO_SKIP")
 	os.Clearenv()
-	err = errors.Join(err, os.Setenv("PATH", path), os.Setenv("HOME", work+"/home"), os.Setenv("TMPDIR", work+"/tmp"), os.Chdir(work+"/project"))
+	err = errors.Join(err, os.Setenv("PATH", path), os.Setenv("DEADBOLT_TEST_NO_SKIP", noSkip),
+		os.Setenv("HOME", work+"/home"), os.Setenv("TMPDIR", work+"/tmp"), os.Chdir(work+"/project"))
 	if err != nil {
 		panic(err)
 	}
@@ -43,6 +46,15 @@ func TestMain(m *testing.M) {
 // The module in testdata/embedder sees only the exported API, and is itself the
 // program that the sandbox starts again as its first process.
 func TestFromASeparateModule(t *testing.T) {
+	t.Run("static", func(t *testing.T) { testEmbedder(t, "CGO_ENABLED=0") })
+	// Go links a program with the C library by default, wherever there is a compiler.
+	t.Run("libc", func(t *testing.T) {
+		testbed.Needs(t, "gcc")
+		testEmbedder(t, "CGO_ENABLED=1")
+	})
+}
+
+func testEmbedder(t *testing.T, linking string) {
 	module := t.TempDir()
 	if err := os.CopyFS(module, os.DirFS(filepath.Join(repository, "testdata/embedder"))); err != nil {
 		t.Fatal(err)
@@ -57,7 +69,7 @@ func TestFromASeparateModule(t *testing.T) {
 		t.Fatal(err)
 	}
 	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-mod=mod", "-vet=off", "-ldflags=-w", "-o", "embedder.test")
-	build.Dir, build.Env = module, append(developer, "GOWORK=off")
+	build.Dir, build.Env = module, append(developer, "GOWORK=off", linking)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

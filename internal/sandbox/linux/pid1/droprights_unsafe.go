@@ -60,12 +60,14 @@ func (s *sandbox) dropRights() error {
 // canSignalThreads reports whether the user's queue of real-time signals has
 // room. AllThreadsSyscall waits for ever for a thread whose signal was refused.
 func canSignalThreads() bool {
-	const perThreadSignal, plenty = 33, 1024 // the runtime ignores one that it did not send
+	// The runtime ignores this signal. The one that AllThreadsSyscall sends would crash
+	// a program that is linked with glibc, which takes it for its own.
+	const realTimeSignal, plenty = 63, 1024
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_SIGPENDING, &limit) != nil || limit.Cur < plenty {
 		return false
 	}
-	return unix.Tgkill(unix.Getpid(), unix.Gettid(), perThreadSignal) == nil
+	return unix.Tgkill(unix.Getpid(), unix.Gettid(), realTimeSignal) == nil
 }
 
 // mustExecAgain reports whether the kernel is known to leave dropRights no other way.
