@@ -36,8 +36,9 @@ const (
 )
 
 func (s *Store) pruningDue(l *ledger, number int, written int64) bool {
-	crowded := l.Used > s.policy.Undo.MaxSize()/2 && written > largeFile
-	routine := number%pruneEvery == 1 && number >= l.NextPrune
+	halfFull := l.Used > s.policy.Undo.MaxSize()/2
+	crowded := halfFull && written > largeFile
+	routine := number%pruneEvery == 1 && (halfFull || number >= l.NextPrune)
 	due := crowded || routine || time.Since(time.Unix(l.Pruned, 0)) > day
 	if due {
 		l.Pruned = time.Now().Unix()
@@ -94,7 +95,7 @@ func (s *Store) prune() {
 		}
 	}
 	_ = s.withLedger(func(l *ledger) error { // the next time, then
-		// Pruning looks at every entry, so a long history has it less often.
+		// Pruning looks at every entry, so a long history that has room has it less often.
 		sizes, l.Used = s.measure()
 		l.NextPrune = l.Last + len(sizes)/4
 		return nil
@@ -272,6 +273,7 @@ func (s *Store) clear(keepCount bool) error {
 			}
 		}
 		_, l.Used = s.measure()
+		l.NextPrune = 0
 		return err
 	}))
 	if errors.Is(err, fs.ErrNotExist) {

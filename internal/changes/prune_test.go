@@ -4,6 +4,7 @@ package changes
 
 import (
 	"testing"
+	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/project"
@@ -28,5 +29,15 @@ func TestLongHistoryIsPrunedLessOften(t *testing.T) {
 	}
 	if most := commands/2/(2*pruneEvery) + 1; len(prunings) < 2 || len(prunings) > most {
 		t.Errorf("pruned %d times, want 2 to %d", len(prunings), most)
+	}
+}
+
+func TestHistoryThatFillsIsPrunedAsOftenAsEver(t *testing.T) {
+	s := &Store{policy: new(policy.Policy)}
+	for used, want := range map[int64]bool{s.policy.Undo.MaxSize() / 4: false, s.policy.Undo.MaxSize() * 3 / 4: true} {
+		l := ledger{Used: used, Pruned: time.Now().Unix(), NextPrune: 3000}
+		if due := s.pruningDue(&l, 32*pruneEvery+1, largeFile/2); due != want {
+			t.Errorf("with %d bytes in use: %t", used, due)
+		}
 	}
 }

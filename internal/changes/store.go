@@ -198,7 +198,7 @@ type ledger struct {
 	Used   int64 `json:"used"`   // bytes
 	Pruned int64 `json:"pruned"` // when, in seconds
 
-	NextPrune int `json:"nextPrune"` // no earlier number prunes as a matter of routine
+	NextPrune int `json:"nextPrune"` // while there is room, no earlier number prunes
 
 	// For those who come across the folder from another project.
 	Project string        `json:"project"`
