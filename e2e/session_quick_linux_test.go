@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"io"
 	"os"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -37,25 +41,63 @@ func TestPlainCommandTalksToNoSocketInTheProject(t *testing.T) {
 	b.Run("sh", "-c", "XDG_STATE_HOME=$HOME/.local/state deadbolt run --session dev touch joined").OK()
 }
 
+// startStalled starts a caller whose standard error is a full pipe, which it returns.
+func (b sessionBed) startStalled(args ...string) (caller *os.Process, stderr *os.File, ended chan error) {
+	t := b.T()
+	stderr, full, err := os.Pipe()
+	testbed.Must(t, err)
+	t.Cleanup(func() { stderr.Close() })
+	defer full.Close()
+	testbed.Must(t, full.SetWriteDeadline(time.Now().Add(50*time.Millisecond)))
+	_, _ = full.Write(make([]byte, 1<<20)) // as much as fits
+	cmd := b.Command("deadbolt", append([]string{"run", "--session", "dev"}, args...)...)
+	cmd.Stderr = full
+	testbed.Must(t, cmd.Start())
+	ended = make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	return cmd.Process, stderr, ended
+}
+
 func TestPlainCommandEndsAlthoughItsErrorsAreNotRead(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ script, settings string }{
+		"a denial":              {script: "touch ../outside 2>&-; : >started; exec sleep 900"},
+		"its own output":        {script: "echo x >&2; : >started; exec sleep 900"},
+		"a trap":                {script: "trap 'exit 143' TERM; echo x >&2; : >started; while :; do sleep 0.1; done"},
+		"an error":              {},
+		"a notice and an error": {settings: `{"sandbox":{"filesystem":{"allowWrite":["//opt"]}}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newSessionBed(t)
+			b.Write(".deadbolt/settings.json", cmp.Or(c.settings, "{}"))
+			b.in("true").OK()
+			args := []string{"-c", c.script}
+			if c.script == "" {
+				args = []string{"no-such-program"}
+			}
+			caller, _, ended := b.startStalled(args...)
+			b.Await("the command to start", func() bool { return c.script == "" || b.Exists("started") })
+			time.Sleep(200 * time.Millisecond) // a signal that came sooner would end the caller by itself
+			testbed.Must(t, caller.Signal(syscall.SIGTERM))
+			b.Await("the caller to end", func() bool { return len(ended) > 0 })
+		})
+	}
+}
+
+func TestLateReaderLosesNothingToASignalThatTheCommandSurvives(t *testing.T) {
 	b := newSessionBed(t)
+	b.Write("~/.ssh/a", "dummy")
+	b.Write("~/.ssh/b", "dummy")
 	b.in("true").OK()
-	for _, command := range [][]string{{"-c", "touch ../outside 2>&-; : >started; exec sleep 900"}, {"no-such-program"}} {
-		unread, full, err := os.Pipe()
-		testbed.Must(t, err)
-		defer unread.Close()
-		testbed.Must(t, full.SetWriteDeadline(time.Now().Add(50*time.Millisecond)))
-		_, _ = full.Write(make([]byte, 1<<20)) // as much as fits
-		cmd := b.Command("deadbolt", append([]string{"run", "--session", "dev"}, command...)...)
-		cmd.Stderr = full
-		testbed.Must(t, cmd.Start())
-		full.Close()
-		ended := make(chan error, 1)
-		go func() { ended <- cmd.Wait() }()
-		b.Await("the command to start", func() bool { return b.Exists("started") })
-		time.Sleep(200 * time.Millisecond)      // a signal that came sooner would end the caller by itself
-		_ = cmd.Process.Signal(syscall.SIGTERM) // with the guard off there may be nothing to say, and it has ended
-		b.Await("the caller to end", func() bool { return len(ended) > 0 })
+	caller, stderr, _ := b.startStalled("-c", "trap ': >caught' USR1; : >started; until [ -e caught ]; do sleep 0.1; done; echo own >&2; cat ~/.ssh/a ~/.ssh/b 2>&-; : >ended; false")
+	b.Await("the command to start", func() bool { return b.Exists("started") })
+	time.Sleep(200 * time.Millisecond) // as above
+	testbed.Must(t, caller.Signal(syscall.SIGUSR1))
+	b.Await("the command to end", func() bool { return b.Exists("ended") })
+	time.Sleep(2500 * time.Millisecond) // longer than a caller in a hurry waits
+	text, err := io.ReadAll(stderr)
+	if text = bytes.TrimLeft(text, "\x00"); err != nil || !regexp.MustCompile(`(?s)own.*ssh/a.*ssh/b`).Match(text) {
+		t.Errorf("read %q, %v", text, err)
 	}
 }
 

@@ -1,13 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
@@ -31,15 +31,13 @@ type member struct {
 	hurry    context.CancelFunc
 	unwatch  func() bool
 
-	heeded  context.Context // ends when the caller no longer waits for deadbolt's own lines
-	dismiss context.CancelFunc
+	signalled atomic.Uint64 // a bit for each signal that has been passed on
 }
 
 func (l *Lasting) newMember(s *Project, c Command, id uint64) *member {
 	m := &member{in: l, id: id}
 	m.present, m.withdraw = context.WithCancel(context.Background())
 	m.awaited, m.hurry = context.WithCancel(context.Background())
-	m.heeded, m.dismiss = context.WithCancel(m.awaited)
 	m.leave = sync.OnceFunc(func() {
 		m.close()
 		l.remove(m)
@@ -93,7 +91,7 @@ func (m *member) start(ctx context.Context, box engine.Sandbox) error {
 	m.outputs.started()
 	if err != nil {
 		m.close()
-		m.courier.finish(m.heeded)
+		m.courier.finish(m.awaited)
 		m.unwatch()
 		return err
 	}
@@ -116,12 +114,8 @@ func (m *member) tellStops(onStop func()) {
 
 // Signal sends a signal to the command. SIGKILL also ends what it has left running.
 func (m *member) Signal(sig syscall.Signal) error {
-	switch {
-	case sig == sigContinue:
-	case m.returned():
+	if m.signalled.Or(1 << (sig % 64)); m.returned() && sig != sigContinue {
 		m.hurry()
-	default:
-		m.dismiss() // the signal goes to the command, so nothing else would end the wait for a stalled reader
 	}
 	if sig == sigContinue && m.command.Terminal != nil {
 		return m.process.Continue(false)
@@ -133,7 +127,9 @@ func (m *member) Signal(sig syscall.Signal) error {
 // passed on. It is called once.
 func (m *member) Wait() (engine.Exit, error) {
 	exit, err := m.process.Wait()
-	m.withdraw()
+	if m.withdraw(); m.endedByCaller(exit) {
+		m.hurry() // it would take a second signal to get past a reader that has stalled
+	}
 	m.outputs.finish(m.process.Gone(), m.awaited.Done())
 	m.unwatch()
 	select {
@@ -146,8 +142,14 @@ func (m *member) Wait() (engine.Exit, error) {
 		m.in.backlog.deliverLines(&m.report) // which may have had the same line directly
 	}
 	m.in.backlog.deliver(m.command, m.conclude(exit, err))
-	m.courier.finish(m.heeded)
+	m.courier.finish(m.awaited)
 	return exit, err
+}
+
+// endedByCaller also knows the status with which a shell tells of a signal.
+func (m *member) endedByCaller(exit engine.Exit) bool {
+	sig := cmp.Or(int(exit.Signal), exit.Code-128)
+	return sig > 0 && sig < 64 && m.signalled.Load()&(1<<sig) != 0
 }
 
 // Terminal is a pseudo-terminal for a command in a session. What the command writes
@@ -190,7 +192,7 @@ func (c *courier) finish(ctx context.Context) {
 	delivered := c.delivered
 	c.mu.Unlock()
 	if delivered != nil {
-		awaitPatiently(delivered, ctx.Done())
+		terminal.AwaitReader(delivered, ctx.Done())
 	}
 }
 
@@ -203,17 +205,4 @@ func (w courierWriter) Write(p []byte) (int, error) {
 	text := string(p)
 	w.send(func() { _, _ = io.WriteString(w.to, text) }) // a closed stderr must not disturb the command
 	return len(p), nil
-}
-
-// awaitPatiently waits for done, but for no more than a second once hurry is closed.
-func awaitPatiently(done, hurry <-chan struct{}) {
-	select {
-	case <-done:
-		return
-	case <-hurry:
-	}
-	select {
-	case <-done:
-	case <-time.After(time.Second):
-	}
 }

@@ -124,7 +124,7 @@ func (o *outputs) finish(gone, hurry <-chan struct{}) {
 		_ = r.from.SetReadDeadline(cutOff) // fails if it has been read to its end
 	}
 	for _, r := range o.relays {
-		awaitPatiently(r.caughtUp, hurry)
+		terminal.AwaitReader(r.caughtUp, hurry)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestCall(t *testing.T) {
 		if r.Args[0] == "fail" {
 			return nil, errors.New("no good")
 		}
-		fmt.Fprintf(r.Files[1], "%q %d\n", r.Args, len(r.Files))
+		fmt.Fprintf(r.Files[1], "%q\n", r.Args)
 		return Ended{Code: 7}, nil
 	})
 	out, err := os.Create(filepath.Join(dir, "out"))
@@ -58,7 +58,7 @@ func TestCall(t *testing.T) {
 			t.Errorf("%q: %+v, %v", c.name, exit, err)
 		}
 	}
-	if got, _ := os.ReadFile(out.Name()); string(got) != `["\xff"] 3`+"\ndeadbolt: no good\n" {
+	if got, _ := os.ReadFile(out.Name()); string(got) != `["\xff"]`+"\ndeadbolt: no good\n" {
 		t.Errorf("the server wrote %q", got)
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/deadbolt-sandbox/deadbolt/internal/base/terminal"
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/threads"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 	"github.com/deadbolt-sandbox/deadbolt/internal/sandbox/engine"
@@ -82,6 +84,13 @@ func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 	if err != nil || len(files) != len(call.Standard) {
 		return
 	}
+	// A signal waits for its process. If none comes, it ends the wait for the handler, or for its error.
+	var following atomic.Bool
+	giveUp := func() {
+		if !following.Load() {
+			cancel()
+		}
+	}
 	signals := make(chan syscall.Signal, 16)
 	go func() {
 		defer cancel()
@@ -92,6 +101,7 @@ func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 			}
 			select {
 			case signals <- sig:
+				time.AfterFunc(time.Second, giveUp)
 			default: // as the kernel drops a signal that is pending already
 			}
 		}
@@ -99,34 +109,26 @@ func ServeOne(ctx context.Context, conn *net.UnixConn, handle Handler) {
 	var exit engine.Exit
 	p, err := handle(ctx, Request{r, files})
 	if err == nil {
+		following.Store(true)
 		exit, err = follow(ctx, p, signals)
+		following.Store(false)
 	}
 	answer := call.Answer{Code: exit.Code, Signal: exit.Signal}
 	if answer.Become, _ = errors.AsType[*call.BecomeError](err); err != nil && answer.Become == nil {
-		complain(ctx, files[2], err, signals)
+		complain(ctx, files[2], err)
 		answer = call.Answer{Code: engine.StatusFor(err)}
 	}
 	CloseAll(files)                     // first, so that a reader of the caller's output sees its end when the caller exits
 	_, _ = conn.Write(answer.Message()) // the caller may have gone
 }
 
-// complain gives up on a reader that has stalled once the caller is told to end.
-func complain(ctx context.Context, stderr *os.File, err error, signals <-chan syscall.Signal) {
+func complain(ctx context.Context, stderr *os.File, err error) {
 	printed := make(chan struct{})
 	go func() {
 		defer close(printed)
 		fmt.Fprintln(stderr, report.ErrorText(err))
 	}()
-	select {
-	case <-printed:
-		return
-	case <-signals:
-	case <-ctx.Done():
-	}
-	select {
-	case <-printed:
-	case <-time.After(time.Second):
-	}
+	terminal.AwaitReader(printed, ctx.Done())
 }
 
 // follow passes on signals until the process has ended.
