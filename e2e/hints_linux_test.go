@@ -115,6 +115,19 @@ var hintedJobs = []hintedJob{
 	{name: "ssh with no agent", needs: "user guard testnet ssh /usr/sbin/sshd", with: withSSHServer, job: `ssh -F ~/.ssh/config "$SERVER" true`, hint: "read $WORK/home/.ssh/id_ed25519"},
 }
 
+func TestGnuPGHintComesOnlyWhileItHelps(t *testing.T) {
+	t.Parallel()
+	testbed.Needs(t, "guard", "gpg", "gpgconf")
+	b := testbed.New(t)
+	withGnuPG(b)
+	const signThenFail = "echo x | gpg --clearsign; false"
+	b.Deadbolt("allow", "gpg").OK()
+	b.Deadbolt("run", "-c", signThenFail).Fails().Out("BEGIN PGP SIGNATURE").Lacks("allow gpg|unsafe permissions")
+	b.Run("gpgconf", "--kill", "gpg-agent").OK()
+	b.Await("the agent to end", func() bool { return !b.Exists("~/.gnupg/S.gpg-agent") })
+	b.Deadbolt("run", "-c", signThenFail).Fails().Lacks("BEGIN PGP SIGNATURE").Err("deadbolt allow gpg")
+}
+
 func withGnuPG(b *testbed.Bed) {
 	b.Run("gpg", "--batch", "--passphrase", "", "--quick-generate-key", "Test <test@example.test>", "ed25519").OK()
 	b.T().Cleanup(func() {

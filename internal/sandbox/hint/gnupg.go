@@ -1,7 +1,9 @@
 package hint
 
 import (
+	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
@@ -14,7 +16,7 @@ func (c *Command) gnupgHome() string { return fspath.Real(c.Dirs.Dir("GNUPGHOME"
 func (c *Command) concernsGnuPG(d report.Denial) bool {
 	switch name := filepath.Base(d.Target); {
 	case d.Kind == report.KindSocket:
-		return among(name, "S.gpg-agent S.keyboxd")
+		return isGnuPGSocket(d.Target)
 	case d.Kind != report.KindWrite || d.Cause == report.CauseRule:
 		return false
 	case strings.HasPrefix(name, ".#lk0x"), name == "trustdb.gpg": // GnuPG's lock files, wherever its sockets are
@@ -24,17 +26,38 @@ func (c *Command) concernsGnuPG(d report.Denial) bool {
 }
 
 // refineGnuPG names the one step that serves signing and verifying. It also
-// starts an agent that has stopped.
+// starts an agent that has stopped. With that step taken, gpg has only tried to write.
 func (c *Command) refineGnuPG(d report.Denial) report.Denial {
 	if d.Kind == report.KindWrite {
 		d.Target = policy.Parent(d.Target)
 	}
-	d.Remedy = report.Allow(report.GrantGnuPG)
-	for _, word := range Words(c.Args) {
-		if among(word, `--import --recv-keys --gen-key --generate-key --full-generate-key --quick-gen-key --quick-generate-key
-			--edit-key --delete-keys --delete-secret-keys --sign-key`) {
-			d.Remedy = report.Advise("run this outside the sandbox, since it changes the keyring")
-		}
+	changesKeyring := func(word string) bool {
+		return among(word, `--import --recv-keys --gen-key --generate-key --full-generate-key --quick-gen-key --quick-generate-key
+			--edit-key --delete-keys --delete-secret-keys --sign-key`)
+	}
+	switch {
+	case slices.ContainsFunc(Words(c.Args), changesKeyring):
+		d.Remedy = report.Advise("run this outside the sandbox, since it changes the keyring")
+	case d.Kind == report.KindWrite && c.reachesGnuPG():
+		return report.Denial{}
+	default:
+		d.Remedy = report.Allow(report.GrantGnuPG)
 	}
 	return d
 }
+
+// reachesGnuPG reports whether its daemons' sockets are granted, and all of them answer.
+func (c *Command) reachesGnuPG() (reaches bool) {
+	for _, rule := range c.Sockets {
+		if isGnuPGSocket(rule.Base) {
+			conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: rule.Base})
+			if reaches = err == nil; !reaches {
+				break
+			}
+			conn.Close()
+		}
+	}
+	return reaches
+}
+
+func isGnuPGSocket(path string) bool { return among(filepath.Base(path), "S.gpg-agent S.keyboxd") }

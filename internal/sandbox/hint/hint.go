@@ -23,6 +23,8 @@ type Command struct {
 	Dir  string
 	Env  []string // before credentials were taken out
 
+	Sockets []policy.PathRule // that it may connect to
+
 	// Mounts reports whether the engine could give the command a /tmp of its own.
 	Mounts func() bool
 

@@ -106,7 +106,7 @@ func fillScratch(fd int, devices []device) error {
 // cover returns the entry that takes the place of a hidden or replaced path.
 // A mode of zero refuses its owner too, since the command has no capabilities.
 func (s *scratch) cover(m plan.Mount) (string, error) {
-	const searchable = 0o311 // init writes it; the command sees it read-only
+	const searchable = 0o300 // init writes it; the command sees it read-only
 	switch {
 	case m.Kind == plan.Hidden && m.Type == plan.File && m.Device:
 		// This is the one device that takes no privilege to make.

@@ -158,6 +158,9 @@ func (r *request) mayMove(from, to entry, at place) error {
 		if rule.Glob == "" {
 			d := report.ForPath(report.KindWrite, rule.Base, r.config.Home, closedBy(rule))
 			d.Target, d.Rule = from.path, "moving it would move "+rule.Base+": "+d.Rule
+			if d.Remedy.Grant == report.GrantWrite { // which would leave the rule, and the folder, in place
+				d.Remedy = report.Advise("run this outside the sandbox")
+			}
 			return r.refuse(from, needPresent, d)
 		}
 	}
