@@ -19,7 +19,7 @@ const (
 // of a URL, a command's arguments, and the value of any variable in env whose
 // name suggests one.
 func redact(e Entry, env []string) Entry {
-	if e.Kind == report.KindExec {
+	if namesCommand := e.Kind == report.KindExec && e.Remedy.Grant != report.GrantNamespaces; namesCommand {
 		e.Target = program(e.Target)
 		if e.Remedy.Grant == "" {
 			e.Fix = "" // advice may quote the command

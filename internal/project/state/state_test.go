@@ -146,6 +146,14 @@ func TestDamagedLineIsCountedAndKept(t *testing.T) {
 	}
 }
 
+func TestLogKeepsATargetThatIsNoCommand(t *testing.T) {
+	s, d := newDirs(t), report.ForNamespace()
+	must(t, NewLog(s).Denied(d))
+	if entries, _, err := ReadLog(s); err != nil || len(entries) != 1 || entries[0].Target != d.Target {
+		t.Errorf("got %+v, %v", entries, err)
+	}
+}
+
 func TestLogHoldsNoSecret(t *testing.T) {
 	env := []string{"API_TOKEN=Dummy-Secret-1", "SSH_KEY=/home/u/.ssh/id", "EDITOR=some-editor"}
 	for _, c := range []struct {
