@@ -30,10 +30,8 @@ contents:
     dst: /usr/share/doc/deadbolt/copyright
   - src: files/THIRD-PARTY
     dst: /usr/share/doc/deadbolt/THIRD-PARTY
-  - src: files/README.md
-    dst: /usr/share/doc/deadbolt/README.md
-  - src: files/docs
-    dst: /usr/share/doc/deadbolt/docs
+  - src: manual
+    dst: /usr/share/doc/deadbolt
     type: tree
 scripts:
   postinstall: packaging/postinst
