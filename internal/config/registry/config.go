@@ -54,10 +54,10 @@ func (c config) prefix(program string) string {
 func (c config) read(files ...string) map[string]string {
 	values := map[string]string{}
 	for _, file := range files {
-		data, err := fspath.ReadSmall(file)
-		if err != nil || c.isTainted(file) {
+		if _, exists := fspath.Type(file); !exists || c.isTainted(file) {
 			continue
 		}
+		data, _ := fspath.ReadSmall(file) // the tool cannot read it either
 		var section, last string
 		for raw := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
 			line := strings.TrimSpace(raw)

@@ -26,9 +26,10 @@ type readFunc func(r *reader, n *jsonc.Node) error
 type who uint8
 
 const (
-	anyScope    who = iota // a project may loosen with it once trusted
-	notProject             // a project may only tighten with it
-	managedOnly            // no other scope counts at all
+	anyScope     who = iota // a project may loosen with it once trusted
+	notProject              // a project may only tighten with it
+	neverProject            // a project has no say
+	managedOnly             // no other scope counts at all
 )
 
 // topic names the locks that can hold back a change which loosens.

@@ -100,6 +100,8 @@ func (l locks) forbidProject(c *change) string {
 	// From the user's own file, a ban on escapes only keeps the sandbox on.
 	escapeBanApplies := l.outer.Commands.NoEscape.Source.Scope >= policy.ScopeFlag || c.topic == topicEnabled
 	switch d := l.outer; {
+	case c.who == neverProject:
+		return "a project's settings cannot change this"
 	case c.who == notProject:
 		return "a project's settings cannot loosen this"
 	case c.topic == topicPrompts || c.topic == topicRules:

@@ -89,7 +89,7 @@ func TestSchemaIsUpToDate(t *testing.T) {
 			t.Errorf("%s is listed twice, or has no description", k.name)
 		}
 		parent.Properties[name] = schemaOf(t, k.shape)
-		parent.Properties[name].Description = k.doc + [...]string{"", " A project can only tighten it.", " Managed settings only."}[k.who]
+		parent.Properties[name].Description = k.doc + [...]string{"", " A project can only tighten it.", " A project cannot change it.", " Managed settings only."}[k.who]
 	}
 	// Other programs keep their keys in the same files.
 	root.Additional, root.Properties["permissions"].Additional = nil, nil
