@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deadbolt-sandbox/deadbolt/internal/testbed"
 )
 
@@ -147,4 +149,16 @@ func TestBusyWriterKeepsItsProcessorsAndUmask(t *testing.T) {
 		done
 		find . -name 'private*' ! -perm 600 -o -name 'public*' ! -perm 644`
 	testbed.New(t).Deadbolt("run", "bash", "-c", script).OK().Lacks("private|public")
+}
+
+func TestOnlyTheGuardGetsAShortTimeSlice(t *testing.T) {
+	needsGuard(t)
+	if attr, err := unix.SchedGetAttr(0, 0); err != nil || attr.Runtime == 0 {
+		t.Skip("this kernel has one time slice for all")
+	}
+	b := newSessionBed(t)
+	const own = "grep ^se.slice /proc/self/sched"
+	native := b.Run("sh", "-c", own).OK().Stdout
+	b.in("touch $(seq 200); cat /proc/[0-9]*/task/*/sched 2>/dev/null | grep ^se.slice").OK().Out(` 100000$`)
+	b.in(own).OK().Out(`\A` + native + `\z`)
 }

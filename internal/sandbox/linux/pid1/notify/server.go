@@ -92,6 +92,7 @@ func (s *Server) work() {
 	call := &Call{server: s, threads: new(threadCache)}
 	defer call.threads.close()
 	defer call.unbind()
+	shortenSlice()
 	for {
 		switch err := call.receive(); {
 		case err == nil:
@@ -111,6 +112,7 @@ func (s *Server) work() {
 
 func (s *Server) serve(call *Call) {
 	if s.received.Add(1)%yieldCalls == 0 {
+		defer shortenSlice() // the worker may go on in another thread
 		// The runtime's monitor polls feverishly while one goroutine seems to hog.
 		defer runtime.Gosched()
 		defer call.unbind()
