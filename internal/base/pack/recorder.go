@@ -95,6 +95,9 @@ type Recorder struct {
 	// paths keeps the records of a path in the order of its changes.
 	paths [64]sync.Mutex
 
+	// folders does so for the removals of folders, of which one may hold another.
+	folders sync.Mutex
+
 	mu           sync.Mutex
 	known, older map[uint64]knownFile
 }
@@ -145,9 +148,14 @@ func (r *Recorder) change(op Op, n Name, do func() error) error {
 	if op == Remove {
 		record.Status = Pending
 	}
+	removesFolder := op == Remove && before.IsDir()
+	if removesFolder {
+		r.folders.Lock()
+		defer r.folders.Unlock()
+	}
 	r.append(&record, n, op != Chmod && !known)
 	err = do()
-	if op == Remove && before.IsDir() && err == nil {
+	if removesFolder && err == nil {
 		r.recordAgain(record, n)
 		r.forget(key)
 		return nil
