@@ -64,6 +64,7 @@ func TestPlainCommandEndsAlthoughItsErrorsAreNotRead(t *testing.T) {
 		"a denial":              {script: "touch ../outside 2>&-; : >started; exec sleep 900"},
 		"its own output":        {script: "echo x >&2; : >started; exec sleep 900"},
 		"a trap":                {script: "trap 'exit 143' TERM; echo x >&2; : >started; while :; do sleep 0.1; done"},
+		"an orderly shutdown":   {script: "trap 'exit 0' TERM; echo x >&2; : >started; while :; do sleep 0.1; done"},
 		"an error":              {},
 		"a notice and an error": {settings: `{"sandbox":{"filesystem":{"allowWrite":["//opt"]}}}`},
 	} {

@@ -146,10 +146,11 @@ func (m *member) Wait() (engine.Exit, error) {
 	return exit, err
 }
 
-// endedByCaller also knows the status with which a shell tells of a signal.
+// endedByCaller also knows the status with which a shell tells of a signal. After
+// SIGTERM, a command that shuts down in order may exit with any status.
 func (m *member) endedByCaller(exit engine.Exit) bool {
-	sig := cmp.Or(int(exit.Signal), exit.Code-128)
-	return sig > 0 && sig < 64 && m.signalled.Load()&(1<<sig) != 0
+	sent := func(sig int) bool { return sig > 0 && sig < 64 && m.signalled.Load()&(1<<sig) != 0 }
+	return sent(int(syscall.SIGTERM)) || sent(cmp.Or(int(exit.Signal), exit.Code-128))
 }
 
 // Terminal is a pseudo-terminal for a command in a session. What the command writes
