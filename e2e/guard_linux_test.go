@@ -153,8 +153,8 @@ func TestBusyWriterKeepsItsProcessorsAndUmask(t *testing.T) {
 
 func TestOnlyTheGuardGetsAShortTimeSlice(t *testing.T) {
 	needsGuard(t)
-	if attr, err := unix.SchedGetAttr(0, 0); err != nil || attr.Runtime == 0 {
-		t.Skip("this kernel has one time slice for all")
+	if attr, err := unix.SchedGetAttr(0, 0); err != nil || attr.Runtime == 0 || unix.Access("/proc/self/sched", unix.R_OK) != nil {
+		t.Skip("this kernel shows no time slice")
 	}
 	b := newSessionBed(t)
 	const own = "grep ^se.slice /proc/self/sched"
