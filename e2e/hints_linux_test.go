@@ -117,12 +117,18 @@ var hintedJobs = []hintedJob{
 
 func TestGnuPGHintComesOnlyWhileItHelps(t *testing.T) {
 	t.Parallel()
-	testbed.Needs(t, "guard", "gpg", "gpgconf")
+	needsGuard(t)
+	testbed.Needs(t, "gpg", "gpgconf", "bwrap")
 	b := testbed.New(t)
 	withGnuPG(b)
 	const signThenFail = "echo x | gpg --clearsign; false"
+	b.Deadbolt("allow", "socket", strings.TrimSpace(b.Run("gpgconf", "--list-dirs", "agent-socket").OK().Stdout)).OK()
+	b.Deadbolt("run", "-c", signThenFail).Fails().Lacks("BEGIN PGP SIGNATURE").Err("deadbolt allow gpg")
 	b.Deadbolt("allow", "gpg").OK()
-	b.Deadbolt("run", "-c", signThenFail).Fails().Out("BEGIN PGP SIGNATURE").Lacks("allow gpg|unsafe permissions")
+	for _, engine := range []string{"auto", "bubblewrap"} {
+		b.Deadbolt("run", "--engine", engine, "-c", signThenFail).Fails().Out("BEGIN PGP SIGNATURE").Lacks("allow gpg|unsafe permissions")
+	}
+	b.Deadbolt("run", "-c", "rm ~/.gnupg/trustdb.gpg").Fails().Err("to change the keyring, run it outside")
 	b.Run("gpgconf", "--kill", "gpg-agent").OK()
 	b.Await("the agent to end", func() bool { return !b.Exists("~/.gnupg/S.gpg-agent") })
 	b.Deadbolt("run", "-c", signThenFail).Fails().Lacks("BEGIN PGP SIGNATURE").Err("deadbolt allow gpg")

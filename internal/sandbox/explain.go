@@ -39,7 +39,7 @@ func (r *Run) explainExit(exit engine.Exit, failed bool) {
 
 // hintsFor returns what finds the remedies for a command's denials.
 func (s *Project) hintsFor(c Command) *hint.Command {
-	h := &hint.Command{Dirs: s.Dirs, Args: c.written(), Dir: s.Dirs.Project, Env: c.Env, Sockets: s.Policy.Network.UnixSockets}
+	h := &hint.Command{Dirs: s.Dirs, Args: c.written(), Dir: s.Dirs.Project, Env: c.Env, Policy: s.Policy}
 	if dir, err := filepath.Abs(c.Dir); err == nil && c.Dir != "" {
 		h.Dir = fspath.Real(dir)
 	}

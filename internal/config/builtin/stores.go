@@ -216,3 +216,8 @@ func (b *builder) hideSystemStores() {
 
 // BrowserProfiles is what the rules for those stores are called.
 const BrowserProfiles = "browser profiles"
+
+// GnuPGPublicFiles names what gpg reads in its home folder to sign through an agent, or to verify.
+func GnuPGPublicFiles() []string {
+	return []string{"pubring.kbx", "pubring.gpg", "trustdb.gpg", "gpg.conf", "common.conf"}
+}

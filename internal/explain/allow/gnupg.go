@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -38,7 +39,7 @@ func (p Parser) gnupg() ([]Grant, error) {
 		daemons["keyboxd-socket"] = "keyboxd"
 	}
 	var grants []Grant
-	for _, name := range [...]string{"pubring.kbx", "pubring.gpg", "trustdb.gpg", "gpg.conf", "common.conf"} {
+	for _, name := range builtin.GnuPGPublicFiles() {
 		if path := filepath.Join(home, name); exists(path) {
 			grants = append(grants, Grant{Kind: report.GrantRead, Target: path, bundle: string(report.GrantGnuPG)})
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/fspath"
+	"github.com/deadbolt-sandbox/deadbolt/internal/config/builtin"
 	"github.com/deadbolt-sandbox/deadbolt/internal/policy"
 	"github.com/deadbolt-sandbox/deadbolt/internal/report"
 )
@@ -26,7 +27,7 @@ func (c *Command) concernsGnuPG(d report.Denial) bool {
 }
 
 // refineGnuPG names the one step that serves signing and verifying. It also
-// starts an agent that has stopped. With that step taken, gpg has only tried to write.
+// starts an agent that has stopped.
 func (c *Command) refineGnuPG(d report.Denial) report.Denial {
 	if d.Kind == report.KindWrite {
 		d.Target = policy.Parent(d.Target)
@@ -38,17 +39,25 @@ func (c *Command) refineGnuPG(d report.Denial) report.Denial {
 	switch {
 	case slices.ContainsFunc(Words(c.Args), changesKeyring):
 		d.Remedy = report.Advise("run this outside the sandbox, since it changes the keyring")
-	case d.Kind == report.KindWrite && c.reachesGnuPG():
-		return report.Denial{}
+	case d.Kind == report.KindWrite && c.readsKeyring() && c.reachesGnuPG():
+		d.Remedy = report.Advise("gpg signs and verifies without this; to change the keyring, run it outside the sandbox")
 	default:
 		d.Remedy = report.Allow(report.GrantGnuPG)
 	}
 	return d
 }
 
+func (c *Command) readsKeyring() bool {
+	rules, home := c.Policy.Matcher(), c.gnupgHome()
+	return !slices.ContainsFunc(builtin.GnuPGPublicFiles(), func(name string) bool {
+		path := filepath.Join(home, name)
+		return exists(path) && !rules.Read(path).Allowed()
+	})
+}
+
 // reachesGnuPG reports whether its daemons' sockets are granted, and all of them answer.
 func (c *Command) reachesGnuPG() (reaches bool) {
-	for _, rule := range c.Sockets {
+	for _, rule := range c.Policy.Network.UnixSockets {
 		if isGnuPGSocket(rule.Base) {
 			conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: rule.Base})
 			if reaches = err == nil; !reaches {

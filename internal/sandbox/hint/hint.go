@@ -23,7 +23,7 @@ type Command struct {
 	Dir  string
 	Env  []string // before credentials were taken out
 
-	Sockets []policy.PathRule // that it may connect to
+	Policy *policy.Policy // under which it runs
 
 	// Mounts reports whether the engine could give the command a /tmp of its own.
 	Mounts func() bool

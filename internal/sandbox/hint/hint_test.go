@@ -28,7 +28,7 @@ func newCommand(t *testing.T, line string, files map[string]string) *Command {
 		}
 	}
 	dirs := project.Dirs{Home: home, Project: home + "/code/app"}
-	return &Command{Dirs: dirs, Dir: dirs.Project, Args: []string{line}, Env: []string{"JWT_SECRET=dummy"}, Mounts: func() bool { return true }}
+	return &Command{Dirs: dirs, Policy: new(policy.Policy), Dir: dirs.Project, Args: []string{line}, Env: []string{"JWT_SECRET=dummy"}, Mounts: func() bool { return true }}
 }
 
 func TestRemedyIsForTheJob(t *testing.T) {

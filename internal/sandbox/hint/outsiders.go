@@ -28,6 +28,9 @@ func (e *evidence) outsiders() (denials []report.Denial) {
 	if e.user(client{programs: attaching}) != "" && !e.policy.Engine.PrivateTmp.Value && e.Mounts() {
 		add(attaching, report.CauseOutside, "it finds JVMs through /tmp, so they must be started after this grant", report.Allow(report.GrantTmp))
 	}
+	if e.user(client{programs: "gpg gpg2"}) != "" && !e.readsKeyring() && e.reachesGnuPG() {
+		add("gpg gpg2", report.CauseCredential, "its agent's socket is granted, but not the public keyring", report.Allow(report.GrantGnuPG))
+	}
 	return denials
 }
 

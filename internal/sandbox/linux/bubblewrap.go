@@ -139,7 +139,7 @@ func (a *bwrapArgs) mount(m plan.Mount) {
 	case len(m.Stubs) == 0 && !m.Searchable:
 		a.add("--perms", "0000", "--tmpfs", m.Path)
 	default:
-		a.add("--perms", "0111", "--tmpfs", m.Path)
+		a.add("--perms", "0100", "--tmpfs", m.Path)
 		for _, stub := range m.Stubs {
 			a.stub(stub, filepath.Join(m.Path, stub.Path))
 		}
@@ -151,7 +151,7 @@ func (a *bwrapArgs) stub(stub plan.Stub, path string) {
 	case stub.Type == plan.Link:
 		a.add("--symlink", stub.Target, path)
 	case stub.Search:
-		a.add("--perms", "0111", "--dir", path)
+		a.add("--perms", "0100", "--dir", path)
 	case !stub.Point:
 		// A file would take a descriptor each, and a locked folder refuses as well.
 		a.add("--perms", "0000", "--dir", path)
