@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
@@ -33,6 +34,8 @@ type follower struct {
 	limit int64
 	tree  tree
 	each  func(*pack.Record) // sees every change once
+
+	revisits *sync.Map // see Recording.Revisit
 
 	at    int64           // the next record
 	open  map[string]bool // files that were still open for writing
@@ -68,6 +71,7 @@ func (f *follower) advance(end int64, p pass) {
 			p.note(path, false)
 		}
 	}
+	p.revisit()
 	for r, err := range pack.Records(f.pack, f.at) {
 		if err != nil {
 			return // whoever reads the entry is told
@@ -80,6 +84,17 @@ func (f *follower) advance(end int64, p pass) {
 		}
 		if f.at = r.End(); r.Status == pack.Done {
 			p.follow(r)
+		}
+	}
+}
+
+// revisit also notes that a path has gone, since no record says so.
+func (p *pass) revisit() {
+	for key := range p.revisits.Range {
+		p.revisits.Delete(key)
+		path, _ := key.(string)
+		if n, s, err := p.tree.look(path); err == nil {
+			p.write(n, s, true)
 		}
 	}
 }

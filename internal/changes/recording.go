@@ -43,6 +43,8 @@ type Recording struct {
 	minor   atomic.Int32
 	journal *os.File
 
+	revisits sync.Map // a set of paths, which the follower empties
+
 	mu       sync.Mutex
 	entry    entry
 	file     *os.File // the entry's; nil if it could not be made, and once it is closed
@@ -151,7 +153,7 @@ func (r *Recording) create(limit int64) (err error) {
 func (r *Recording) startFollower(limit int64) {
 	r.follower = follower{
 		file: r.store.file(r.entry.Number, leftSuffix), pack: r.journal, at: pack.Start,
-		limit: max(limit/2, minLimit), tree: tree{roots: r.entry.roots()},
+		limit: max(limit/2, minLimit), tree: tree{roots: r.entry.roots()}, revisits: &r.revisits,
 	}
 }
 
@@ -179,6 +181,13 @@ func (r *Recording) Denied(minor bool) {
 		r.minor.Add(1)
 	default:
 		r.denials.Add(1)
+	}
+}
+
+// Revisit has a path noted again, because it has been changed for the command later than its record.
+func (r *Recording) Revisit(path string) {
+	if r != nil {
+		r.revisits.Store(path, nil)
 	}
 }
 

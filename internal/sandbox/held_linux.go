@@ -24,6 +24,8 @@ func (r *Run) beginHolding() (end func(failed bool) (tell func()), err error) {
 		ID:     r.spec.ID,
 		Text:   sync.OnceValue(func() string { return storedText(r.command, dirs, p) }),
 		Number: func() int { return r.history.recording.Load().Number() },
+
+		Installed: func(path string) { r.history.recording.Load().Revisit(path) },
 	}
 	// In srt's place such writes are refused, but what a command does to a repository
 	// must not pass for the user's work.

@@ -33,7 +33,7 @@ type Desk struct {
 	drafts    map[int]*draft // by watch
 	commands  map[uint64]*Command
 	latest    *Command          // no guard has a request before the first
-	removals  map[string]*Store // that may yet turn out to follow a checkout
+	removals  map[string]author // that may yet turn out to follow a checkout
 	installed map[string]bool   // the paths that have had known content since the sandbox was last idle
 	untold    outcome           // of the commands that have ended, for the next to end
 	spare     room              // in the store, at the last count
@@ -44,6 +44,10 @@ type Command struct {
 	ID     uint64
 	Text   func() string // without secrets
 	Number func() int    // in the history; zero if it has none
+
+	// Installed is told of each path that has been changed on the host for the command,
+	// which can be long after its call.
+	Installed func(path string)
 
 	store   *Store
 	started time.Time
@@ -59,6 +63,15 @@ type author struct {
 	store *Store
 }
 
+// replace changes a file on the host.
+func (a author) replace(path string, old, next *File) error {
+	err := a.store.replace(path, old, next)
+	if err == nil {
+		a.Installed(path)
+	}
+	return err
+}
+
 // outcome is what a command is to be told at its end.
 type outcome struct {
 	touched map[[2]string]bool // paths and keys
@@ -72,7 +85,7 @@ func (d *Desk) Begin(c *Command, s project.Dirs, p *policy.Policy) error {
 	defer d.mu.Unlock()
 	if d.id == "" {
 		d.id = strconv.FormatUint(rand.Uint64(), 36)
-		d.drafts, d.commands, d.removals = map[int]*draft{}, map[uint64]*Command{}, map[string]*Store{}
+		d.drafts, d.commands, d.removals = map[int]*draft{}, map[uint64]*Command{}, map[string]author{}
 		d.installed = map[string]bool{}
 	}
 	c.store, c.started = NewStore(s, p), time.Now()

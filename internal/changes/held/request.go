@@ -95,15 +95,15 @@ func (d *Desk) offer(path string, by author, next *File, readErr error) error {
 		}
 		return s.forget(path, "")
 	case !loosens && d.isKnown(path, next):
-		if err := s.replace(path, host, withHostMode(next, host)); err == nil {
+		if err := by.replace(path, host, withHostMode(next, host)); err == nil {
 			d.installed[path] = true
 			d.tellOfLostRules(path, by, host, next)
 			return s.forget(path, "")
 		}
-	case next == nil && d.isSpareCopy(s, path, host) && s.replace(path, host, nil) == nil:
+	case next == nil && d.isSpareCopy(s, path, host) && by.replace(path, host, nil) == nil:
 		return s.forget(path, "")
 	case next == nil:
-		d.removals[path] = s
+		d.removals[path] = by
 	}
 	c := &Change{Kind: KindRemoval, Path: path, What: s.what(path), Base: host.digest(), TooLarge: tooLarge, Loosens: loosens}
 	c.Retyped = host != nil && next != nil && (host.isLink() != next.isLink() || host.isExecutable() != next.isExecutable())
@@ -150,12 +150,13 @@ func (d *Desk) hold(c *Change, by author) error {
 // settleRemovals carries out those that only follow a checkout. Git removes a file
 // before it moves HEAD, so that is not to be seen at once.
 func (d *Desk) settleRemovals() {
-	for path, s := range d.removals {
+	for path, by := range d.removals {
+		s := by.store
 		c, _ := s.get(path, "")
 		host, _ := s.onHost(path)
 		if c == nil || c.Kind != KindRemoval || host == nil || len(s.lostRestrictions(path, host, nil)) > 0 {
 			delete(d.removals, path)
-		} else if len(d.draftsOf(path)) == 0 && d.visit.Lacks(path, host.Mode, host.Data) && s.replace(path, host, nil) == nil {
+		} else if len(d.draftsOf(path)) == 0 && d.visit.Lacks(path, host.Mode, host.Data) && by.replace(path, host, nil) == nil {
 			delete(d.removals, path)
 			_ = s.forget(path, "") // else the next look finds that it has been overtaken
 		}
