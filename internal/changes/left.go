@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/deadbolt-sandbox/deadbolt/internal/base/pack"
@@ -34,8 +33,6 @@ type follower struct {
 	limit int64
 	tree  tree
 	each  func(*pack.Record) // sees every change once
-
-	revisits *sync.Map // see Recording.Revisit
 
 	at    int64           // the next record
 	open  map[string]bool // files that were still open for writing
@@ -71,7 +68,6 @@ func (f *follower) advance(end int64, p pass) {
 			p.note(path, false)
 		}
 	}
-	p.revisit()
 	for r, err := range pack.Records(f.pack, f.at) {
 		if err != nil {
 			return // whoever reads the entry is told
@@ -88,13 +84,14 @@ func (f *follower) advance(end int64, p pass) {
 	}
 }
 
-// revisit also notes that a path has gone, since no record says so.
-func (p *pass) revisit() {
-	for key := range p.revisits.Range {
-		p.revisits.Delete(key)
-		path, _ := key.(string)
-		if n, s, err := p.tree.look(path); err == nil {
-			p.write(n, s, true)
+// noteNow also notes that a path has gone, since no record says so.
+func (f *follower) noteNow(paths []string) {
+	f.tree.need = 0 // commands are running
+	defer f.tree.close()
+	defer f.flush()
+	for _, path := range paths {
+		if n, s, err := f.tree.look(path); err == nil {
+			f.write(n, s, true)
 		}
 	}
 }
@@ -148,29 +145,29 @@ func (p *pass) note(path string, moved bool) {
 	}, nil)
 }
 
-func (p *pass) write(n pack.Name, s pack.State, keep bool) {
-	if p.notes == nil {
+func (f *follower) write(n pack.Name, s pack.State, keep bool) {
+	if f.notes == nil {
 		var err error
-		if p.out, err = os.OpenFile(p.file, os.O_RDWR|os.O_CREATE, 0o600); err == nil {
-			err = p.resume()
+		if f.out, err = os.OpenFile(f.file, os.O_RDWR|os.O_CREATE, 0o600); err == nil {
+			err = f.resume()
 		}
 		if err != nil {
 			return // a path without a note is judged by the time of its last change
 		}
-		p.notes = pack.NewWriter(p.out)
+		f.notes = pack.NewWriter(f.out)
 	}
 	var source io.Reader
-	if keep && p.keeps(n.Path, s) {
+	if keep && f.keeps(n.Path, s) {
 		if file, err := n.Open(s); err == nil {
 			defer file.Close()
-			source, p.files, p.bytes = file, p.files+1, p.bytes+s.Size
+			source, f.files, f.bytes = file, f.files+1, f.bytes+s.Size
 		}
 	}
 	note := pack.Record{Op: pack.Left, Time: time.Now().UnixNano(), State: s, Path: n.Path}
 	if source == nil {
-		p.notes.Gather(&note)
+		f.notes.Gather(&note)
 	} else {
-		_, _ = p.notes.Append(&note, source, false) // likewise
+		_, _ = f.notes.Append(&note, source, false) // likewise
 	}
 }
 

@@ -43,8 +43,6 @@ type Recording struct {
 	minor   atomic.Int32
 	journal *os.File
 
-	revisits sync.Map // a set of paths, which the follower empties
-
 	mu       sync.Mutex
 	entry    entry
 	file     *os.File // the entry's; nil if it could not be made, and once it is closed
@@ -153,7 +151,7 @@ func (r *Recording) create(limit int64) (err error) {
 func (r *Recording) startFollower(limit int64) {
 	r.follower = follower{
 		file: r.store.file(r.entry.Number, leftSuffix), pack: r.journal, at: pack.Start,
-		limit: max(limit/2, minLimit), tree: tree{roots: r.entry.roots()}, revisits: &r.revisits,
+		limit: max(limit/2, minLimit), tree: tree{roots: r.entry.roots()},
 	}
 }
 
@@ -184,10 +182,16 @@ func (r *Recording) Denied(minor bool) {
 	}
 }
 
-// Revisit has a path noted again, because it has been changed for the command later than its record.
-func (r *Recording) Revisit(path string) {
-	if r != nil {
-		r.revisits.Store(path, nil)
+// Note records how paths are now, or that they have gone. It is for what the supervisor
+// changes for the command, of which the guard's records come too early or not at all.
+func (r *Recording) Note(paths []string) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.file != nil {
+		r.follower.noteNow(paths)
 	}
 }
 

@@ -24,15 +24,14 @@ func (r *Run) beginHolding() (end func(failed bool) (tell func()), err error) {
 		ID:     r.spec.ID,
 		Text:   sync.OnceValue(func() string { return storedText(r.command, dirs, p) }),
 		Number: func() int { return r.history.recording.Load().Number() },
-
-		Installed: func(path string) { r.history.recording.Load().Revisit(path) },
+		Note:   func(paths []string) { r.history.recording.Load().Note(paths) },
 	}
 	// In srt's place such writes are refused, but what a command does to a repository
 	// must not pass for the user's work.
 	if err := desk.Begin(command, dirs, p); err != nil {
 		return nil, err
 	}
-	r.onClose(desk.Gone)
+	r.onClose(func() { desk.Gone(command) })
 	if !p.SRT {
 		r.spec.Drafts = func(final *policy.Policy) (*os.File, func(), error) { return desk.Connect(dirs, final) }
 	}

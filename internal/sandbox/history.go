@@ -20,6 +20,7 @@ import (
 // history is one command's entry in the project's history.
 type history struct {
 	recording atomic.Pointer[changes.Recording]
+	releases  atomic.Int32
 
 	mu       sync.Mutex
 	settling bool
@@ -54,27 +55,25 @@ func (h *history) discard() { h.recording.Swap(nil).Discard() }
 
 func (h *history) denied(d report.Denial) { h.recording.Load().Denied(d.Minor) }
 
-// ended takes the result of p.Wait, and returns the lines that the output is to end with. The entry stays open
-// for as long as any process of the command lives.
-func (h *history) ended(p engine.Process, exit engine.Exit, err error) []string {
+// ended takes the result of the command's own process, and returns the lines that the output is to end with.
+func (h *history) ended(exit engine.Exit, err error) []string {
 	h.setSettling(true)
-	r := h.recording.Load()
 	if err != nil {
 		exit = engine.Exit{Code: posix.StatusFailed}
 	}
-	select {
-	case <-p.Gone():
-		r.Settle(exit, false)
-		r.Close()
-	default:
-		r.Settle(exit, true)
-		go func() {
-			<-p.Gone()
-			r.Close()
-		}()
-	}
+	daemons := h.releases.Load() == 0
+	h.recording.Load().Settle(exit, daemons)
+	h.release()
 	h.setSettling(false)
 	return h.last
+}
+
+// release is called twice, in either order: when the command's result has been noted, and
+// when none of its processes is left. The second call closes the entry.
+func (h *history) release() {
+	if h.releases.Add(1) == 2 {
+		h.recording.Load().Close()
+	}
 }
 
 func (h *history) setSettling(on bool) {

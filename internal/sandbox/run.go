@@ -160,6 +160,7 @@ func (s *Project) StartAlone(ctx context.Context, c Command) (*Run, error) {
 
 // launch starts the prepared command, with a record of its changes.
 func (r *Run) launch(start func(engine.Spec) (engine.Process, error)) (err error) {
+	r.onClose(r.history.release) // after the last held change has been settled
 	if r.endHolding, err = r.beginHolding(); err != nil {
 		return err
 	}
@@ -323,7 +324,7 @@ func (r *Run) conclude(exit engine.Exit, err error) (failed bool) {
 	}
 	r.restore()
 	tellWaiting := r.endHolding(failed)
-	lastLines := r.history.ended(r.process, exit, err)
+	lastLines := r.history.ended(exit, err)
 	r.report.Finish(failed || r.command.Trace)
 	tellWaiting()
 	last := report.Collector{Out: r.report.Out}

@@ -4,6 +4,7 @@ package held
 
 import (
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -27,16 +28,15 @@ type Desk struct {
 	id        string // tells its placeholders from other sandboxes'
 	store     *Store // the latest command's, for what does not depend on the rules
 	visit     known.Visit
-	stays     int // the calls of End and Gone that are still to come
 	inotify   int
-	closes    *os.File       // the same descriptor; nil until there is a draft
-	drafts    map[int]*draft // by watch
-	commands  map[uint64]*Command
-	latest    *Command          // no guard has a request before the first
-	removals  map[string]author // that may yet turn out to follow a checkout
-	installed map[string]bool   // the paths that have had known content since the sandbox was last idle
-	untold    outcome           // of the commands that have ended, for the next to end
-	spare     room              // in the store, at the last count
+	closes    *os.File            // the same descriptor; nil until there is a draft
+	drafts    map[int]*draft      // by watch
+	commands  map[uint64]*Command // until both End and Gone
+	latest    *Command            // no guard has a request before the first
+	removals  map[string]author   // that may yet turn out to follow a checkout
+	installed map[string]bool     // the paths that have had known content since the sandbox was last idle
+	untold    outcome             // of the commands that have ended, for the next to end
+	spare     room                // in the store, at the last count
 }
 
 // Command is one command of the sandbox.
@@ -45,14 +45,15 @@ type Command struct {
 	Text   func() string // without secrets
 	Number func() int    // in the history; zero if it has none
 
-	// Installed is told of each path that has been changed on the host for the command,
-	// which can be long after its call.
-	Installed func(path string)
+	// Note tells the history how paths are now. The host's files can be changed for a
+	// command long after its call, but not after both End and Gone.
+	Note func(paths []string)
 
 	store   *Store
 	started time.Time
 	usedGit bool
 	ended   bool
+	gone    bool
 	outcome outcome
 }
 
@@ -63,13 +64,12 @@ type author struct {
 	store *Store
 }
 
-// replace changes a file on the host.
+// replace changes a file on the host. Protected folders come and go with it.
 func (a author) replace(path string, old, next *File) error {
-	err := a.store.replace(path, old, next)
-	if err == nil {
-		a.Installed(path)
-	}
-	return err
+	folders := a.store.protectedAbove(path)
+	a.Note(folders)
+	defer a.Note(append(folders, path))
+	return a.store.replace(path, old, next)
 }
 
 // outcome is what a command is to be told at its end.
@@ -90,12 +90,11 @@ func (d *Desk) Begin(c *Command, s project.Dirs, p *policy.Policy) error {
 	}
 	c.store, c.started = NewStore(s, p), time.Now()
 	if err := d.visit.Enter(s, p, c.store.rules, c.store.git); err != nil {
-		if d.stays == 0 {
+		if len(d.commands) == 0 {
 			d.visit.Leave()
 		}
 		return err
 	}
-	d.stays += 2
 	d.commands[c.ID], d.latest, d.store = c, c, c.store
 	if d.store.unused() {
 		return nil
@@ -114,11 +113,7 @@ func (d *Desk) showFolders(c *Command) {
 	s := c.store
 	changes, _ := s.all()
 	for _, change := range changes {
-		var missing []string
-		for dir := policy.Parent(change.Path); s.isEmptiable(dir) && s.rules.Granted(dir); dir = policy.Parent(dir) {
-			missing = append(missing, dir)
-		}
-		for _, dir := range slices.Backward(missing) {
+		for _, dir := range slices.Backward(s.protectedAbove(change.Path)) {
 			_ = s.place(placeholder{Path: dir, Folder: true, Desk: d.id, Command: c.ID}, 0o755) // it may be there
 		}
 	}
@@ -148,15 +143,43 @@ func (d *Desk) Expose() {
 }
 
 // Gone is called once a command has no process left.
-func (d *Desk) Gone() {
+func (d *Desk) Gone(c *Command) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.depart()
+	if c.ended && len(d.drafts)+len(d.removals) > 0 {
+		_ = d.withStore(func() error { // there is no command left to tell
+			d.settleFor(c)
+			return nil
+		})
+	}
+	c.gone = true
+	d.depart(c)
 }
 
-// depart tidies up after the last call of End and Gone.
-func (d *Desk) depart() {
-	if d.stays--; d.stays > 0 {
+// settleFor settles what a command has left open.
+func (d *Desk) settleFor(c *Command) {
+	d.settleAll(func(open *draft) bool { return open.author.Command == c })
+	d.settleRemovals()
+}
+
+// isAlone holds if no other command's own process is running.
+func (d *Desk) isAlone(c *Command) bool {
+	for _, other := range d.commands {
+		if other != c && !other.ended {
+			return false
+		}
+	}
+	return true
+}
+
+// depart forgets a command after both End and Gone, and tidies up after the last.
+func (d *Desk) depart(c *Command) {
+	if c.ended && c.gone {
+		delete(d.commands, c.ID)
+		// Its removals now wait for the review, whatever another command checks out.
+		maps.DeleteFunc(d.removals, func(_ string, by author) bool { return by.Command == c })
+	}
+	if len(d.commands) > 0 {
 		return
 	}
 	if len(d.drafts) > 0 || len(d.untold.touched) > 0 {
@@ -174,6 +197,7 @@ func (d *Desk) depart() {
 		d.closes = nil
 	}
 	clear(d.installed)
+	clear(d.removals)
 	d.visit.Leave()
 }
 

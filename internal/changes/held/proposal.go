@@ -363,6 +363,14 @@ func (s *Store) replace(path string, old, next *File) error {
 	return nil
 }
 
+// protectedAbove returns the folders that come and go with a protected file, from the inside out.
+func (s *Store) protectedAbove(path string) (folders []string) {
+	for dir := policy.Parent(path); dir != "/" && s.isEmptiable(dir) && s.rules.Granted(dir); dir = policy.Parent(dir) {
+		folders = append(folders, dir)
+	}
+	return folders
+}
+
 func (s *Store) isEmptiable(dir string) bool {
 	v := s.rules.Write(dir)
 	return v.Holdable() && v.Rule.Role != policy.RoleGitHooks

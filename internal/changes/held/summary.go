@@ -19,14 +19,13 @@ import (
 func (d *Desk) End(c *Command, failed bool) (s Summary) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	defer d.depart()
+	defer d.depart(c)
 	if !d.store.unused() {
 		if err := d.withStore(func() error { return d.summarise(c, failed, &s) }); err != nil {
 			s.Notices = append(s.Notices, err.Error())
 		}
 	}
 	c.ended = true
-	delete(d.commands, c.ID)
 	ofEnd := s.Notices
 	s.Notices = nil
 	for _, line := range slices.Concat(d.untold.notices, c.outcome.notices, ofEnd) {
@@ -39,16 +38,13 @@ func (d *Desk) End(c *Command, failed bool) (s Summary) {
 }
 
 func (d *Desk) summarise(c *Command, failed bool, s *Summary) error {
-	d.settleAll(func(open *draft) bool { return open.author.Command == c })
-	d.settleRemovals()
-	if len(d.commands) == 1 {
-		clear(d.removals)
-	}
+	d.settleFor(c)
 	folders := d.store.sweep(func(p placeholder) bool {
 		if p.Folder {
-			return p.Desk == d.id && len(d.commands) == 1 // another command may be using it
+			return p.Desk == d.id && d.isAlone(c) // another command may be using it
 		}
-		return p.Desk == d.id && (p.Command == c.ID || d.commands[p.Command] == nil)
+		owner := d.commands[p.Command]
+		return p.Desk == d.id && (owner == c || owner == nil || owner.ended)
 	})
 	err := c.store.syncGit()
 	touched := map[[2]string]bool{}
