@@ -52,18 +52,19 @@ func parseFlags() (options, error) {
 	for _, r := range rows() {
 		names = append(names, r.name)
 	}
-	chosen := flag.String("rows", strings.Join(names, ","), "the rows to measure")
-	peers := flag.String("peers", "srt,codex", "the other sandboxes to time, if they are on PATH")
-	flag.IntVar(&o.rounds, "rounds", 0, "rounds for every row, in place of its own number")
-	flag.IntVar(&o.fraction, "shrink", 1, "divide the size of each workload by `N`, for a quick look")
-	flag.StringVar(&o.binary, "binary", "", "time this deadbolt `FILE` instead of building one")
-	flag.StringVar(&o.against, "against", "", "also time this other deadbolt `FILE`")
-	flag.Func("skip", "leave out the contenders that match `REGEXP`", func(s string) (err error) {
+	flags := flag.NewFlagSet("bench", flag.ExitOnError) // the test harness has its own
+	chosen := flags.String("rows", strings.Join(names, ","), "the rows to measure")
+	peers := flags.String("peers", "srt,codex", "the other sandboxes to time, if they are on PATH")
+	flags.IntVar(&o.rounds, "rounds", 0, "rounds for every row, in place of its own number")
+	flags.IntVar(&o.fraction, "shrink", 1, "divide the size of each workload by `N`, for a quick look")
+	flags.StringVar(&o.binary, "binary", "", "time this deadbolt `FILE` instead of building one")
+	flags.StringVar(&o.against, "against", "", "also time this other deadbolt `FILE`")
+	flags.Func("skip", "leave out the contenders that match `REGEXP`", func(s string) (err error) {
 		o.skip, err = regexp.Compile(s)
 		return err
 	})
-	flag.Parse()
-	if flag.NArg() > 0 || o.rounds < 0 || o.fraction < 1 {
+	_ = flags.Parse(os.Args[1:]) // it exits on an error
+	if flags.NArg() > 0 || o.rounds < 0 || o.fraction < 1 {
 		return o, errors.New("unexpected argument or number; see -help")
 	}
 	for name := range strings.SplitSeq(*chosen, ",") {

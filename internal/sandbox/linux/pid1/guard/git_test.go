@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"testing"
@@ -229,6 +230,24 @@ func TestNestedRepositorysHooksPathAndIncludes(t *testing.T) {
 		b.must(put("n/tools/other", ""), os.Rename("n", "m"))
 		b.fails(unix.EACCES, put("m/tools/run/pre-commit", ""), put("m/settings", harmful))
 		b.must(os.RemoveAll("m"), put("m/tools/run/pre-commit", ""))
+	})
+}
+
+// The guard remembers a folder for a moment, but not from one command to the next.
+func TestRepositoryThatTheHostMakesBetweenTwoCommands(t *testing.T) {
+	b := newBed(t)
+	b.confine(func() {
+		for i := range 10 { // so that some follow within that moment
+			dir, made := strconv.Itoa(i), make(chan error)
+			b.must(put(dir+"/run/pre-commit", "before"))
+			go func() {
+				made <- errors.Join(put(dir+"/.git/config", "[core]\nhooksPath = run\n"), put(dir+"/.git/HEAD", head))
+			}()
+			b.must(<-made)
+			b.Begin()
+			b.fails(unix.EACCES, put(dir+"/run/pre-commit", "after"))
+			b.holds(dir+"/run/pre-commit", "before")
+		}
 	})
 }
 
