@@ -84,15 +84,14 @@ func (f *follower) advance(end int64, p pass) {
 	}
 }
 
-// noteNow also notes that a path has gone, since no record says so.
-func (f *follower) noteNow(paths []string) {
+func (f *follower) noteNow(path string, absent bool) {
 	f.tree.need = 0 // commands are running
 	defer f.tree.close()
 	defer f.flush()
-	for _, path := range paths {
-		if n, s, err := f.tree.look(path); err == nil {
-			f.write(n, s, true)
-		}
+	if absent {
+		f.write(pack.Name{Path: path}, pack.State{}, false)
+	} else if n, s, err := f.tree.look(path); err == nil {
+		f.write(n, s, true)
 	}
 }
 

@@ -182,16 +182,16 @@ func (r *Recording) Denied(minor bool) {
 	}
 }
 
-// Note records how paths are now, or that they have gone. It is for what the supervisor
+// Note records how a path is now, or that it is absent. It is for what the supervisor
 // changes for the command, of which the guard's records come too early or not at all.
-func (r *Recording) Note(paths []string) {
+func (r *Recording) Note(path string, absent bool) {
 	if r == nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.file != nil {
-		r.follower.noteNow(paths)
+		r.follower.noteNow(path, absent)
 	}
 }
 

@@ -24,7 +24,7 @@ func (r *Run) beginHolding() (end func(failed bool) (tell func()), err error) {
 		ID:     r.spec.ID,
 		Text:   sync.OnceValue(func() string { return storedText(r.command, dirs, p) }),
 		Number: func() int { return r.history.recording.Load().Number() },
-		Note:   func(paths []string) { r.history.recording.Load().Note(paths) },
+		Note:   func(path string, absent bool) { r.history.recording.Load().Note(path, absent) },
 	}
 	// In srt's place such writes are refused, but what a command does to a repository
 	// must not pass for the user's work.

@@ -45,9 +45,9 @@ type Command struct {
 	Text   func() string // without secrets
 	Number func() int    // in the history; zero if it has none
 
-	// Note tells the history how paths are now. The host's files can be changed for a
-	// command long after its call, but not after both End and Gone.
-	Note func(paths []string)
+	// Note tells the history how a path is now, or that it counts as absent. The host's
+	// files can be changed for a command long after its call.
+	Note func(path string, absent bool)
 
 	store   *Store
 	started time.Time
@@ -64,12 +64,9 @@ type author struct {
 	store *Store
 }
 
-// replace changes a file on the host. Protected folders come and go with it.
+// replace changes a file on the host.
 func (a author) replace(path string, old, next *File) error {
-	folders := a.store.protectedAbove(path)
-	a.Note(folders)
-	defer a.Note(append(folders, path))
-	return a.store.replace(path, old, next)
+	return a.store.replace(path, old, next, a.Note)
 }
 
 // outcome is what a command is to be told at its end.
@@ -114,7 +111,9 @@ func (d *Desk) showFolders(c *Command) {
 	changes, _ := s.all()
 	for _, change := range changes {
 		for _, dir := range slices.Backward(s.protectedAbove(change.Path)) {
-			_ = s.place(placeholder{Path: dir, Folder: true, Desk: d.id, Command: c.ID}, 0o755) // it may be there
+			if s.rules.Granted(dir) {
+				_ = s.place(placeholder{Path: dir, Folder: true, Desk: d.id, Command: c.ID}, 0o755) // it may be there
+			}
 		}
 	}
 }
@@ -146,20 +145,29 @@ func (d *Desk) Expose() {
 func (d *Desk) Gone(c *Command) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if c.ended && len(d.drafts)+len(d.removals) > 0 {
+	if c.ended && !d.store.unused() {
 		_ = d.withStore(func() error { // there is no command left to tell
-			d.settleFor(c)
-			return nil
+			d.tidyAfter(c)
+			return c.store.syncGit()
 		})
 	}
 	c.gone = true
 	d.depart(c)
 }
 
-// settleFor settles what a command has left open.
-func (d *Desk) settleFor(c *Command) {
+// tidyAfter settles what a command has left open, and returns the empty folders that it has cleared.
+func (d *Desk) tidyAfter(c *Command) (folders []string) {
 	d.settleAll(func(open *draft) bool { return open.author.Command == c })
 	d.settleRemovals()
+	// The user is told that the other removals wait, so no later checkout may carry them out.
+	maps.DeleteFunc(d.removals, func(_ string, by author) bool { return by.Command == c || by.ended })
+	return d.store.sweep(func(p placeholder) bool {
+		if p.Folder {
+			return p.Desk == d.id && d.isAlone(c) // another command may be using it
+		}
+		owner := d.commands[p.Command]
+		return p.Desk == d.id && (owner == c || owner == nil || owner.ended)
+	})
 }
 
 // isAlone holds if no other command's own process is running.
@@ -176,8 +184,6 @@ func (d *Desk) isAlone(c *Command) bool {
 func (d *Desk) depart(c *Command) {
 	if c.ended && c.gone {
 		delete(d.commands, c.ID)
-		// Its removals now wait for the review, whatever another command checks out.
-		maps.DeleteFunc(d.removals, func(_ string, by author) bool { return by.Command == c })
 	}
 	if len(d.commands) > 0 {
 		return

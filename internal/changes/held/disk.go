@@ -116,6 +116,17 @@ func readLink(file string) (*File, error) {
 	return &File{Mode: fs.ModeSymlink | fs.ModePerm, Data: target}, err
 }
 
+// isEmptyAt also holds for a folder that cannot be listed.
+func isEmptyAt(dir string) bool {
+	f, err := openAt(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(1) // an empty folder gives an error too
+	return len(names) == 0
+}
+
 func removeAt(file string, flags int) error {
 	return inFolder(file, false, func(dir int, name string) error { return unix.Unlinkat(dir, name, flags) })
 }

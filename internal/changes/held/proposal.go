@@ -266,7 +266,7 @@ func (s *Store) Accept(p *Proposal) error {
 		if p.Kind == KindSetting {
 			return s.set(p)
 		}
-		return s.replace(p.Path, now.Before, p.After)
+		return s.replace(p.Path, now.Before, p.After, func(string, bool) {})
 	})
 }
 
@@ -342,30 +342,53 @@ func (s *Store) Sync() error {
 	return err
 }
 
-// replace puts next at a protected name, or removes the file if next is nil.
-func (s *Store) replace(path string, old, next *File) error {
+// replace puts next at a protected name, or removes the file if next is nil. It has each
+// path that it changes noted, and no other.
+func (s *Store) replace(path string, old, next *File, note func(path string, absent bool)) error {
 	s.noteHad(path, old)
-	if next != nil {
-		s.noteHad(path, next)
-		if err := install(path, next); err != nil {
-			return err
-		}
-		s.adopt(path)
-		return nil
+	if next == nil {
+		return s.remove(path, note)
 	}
+	s.noteHad(path, next)
+	made := slices.DeleteFunc(s.protectedAbove(path), func(dir string) bool {
+		_, err := statAt(dir)
+		return err == nil && !s.isPlaceholder(dir)
+	})
+	for _, dir := range made {
+		note(dir, true)
+	}
+	if err := install(path, next); err != nil {
+		return err
+	}
+	for _, path := range append(made, path) {
+		s.adopt(path)
+		note(path, false)
+	}
+	return nil
+}
+
+func (s *Store) remove(path string, note func(path string, absent bool)) error {
 	if err := removeAt(path, 0); err != nil {
 		return err
 	}
+	note(path, true)
 	// Git removes the folders that it has emptied, and was told that it had.
-	for dir := policy.Parent(path); s.isEmptiable(dir) && removeAt(dir, unix.AT_REMOVEDIR) == nil; {
-		dir = policy.Parent(dir)
+	for _, dir := range s.protectedAbove(path) {
+		if !isEmptyAt(dir) {
+			break
+		}
+		note(dir, false) // for its mode
+		if removeAt(dir, unix.AT_REMOVEDIR) != nil {
+			break
+		}
+		note(dir, true)
 	}
 	return nil
 }
 
 // protectedAbove returns the folders that come and go with a protected file, from the inside out.
 func (s *Store) protectedAbove(path string) (folders []string) {
-	for dir := policy.Parent(path); dir != "/" && s.isEmptiable(dir) && s.rules.Granted(dir); dir = policy.Parent(dir) {
+	for dir := policy.Parent(path); dir != "/" && s.isEmptiable(dir); dir = policy.Parent(dir) {
 		folders = append(folders, dir)
 	}
 	return folders

@@ -38,14 +38,7 @@ func (d *Desk) End(c *Command, failed bool) (s Summary) {
 }
 
 func (d *Desk) summarise(c *Command, failed bool, s *Summary) error {
-	d.settleFor(c)
-	folders := d.store.sweep(func(p placeholder) bool {
-		if p.Folder {
-			return p.Desk == d.id && d.isAlone(c) // another command may be using it
-		}
-		owner := d.commands[p.Command]
-		return p.Desk == d.id && (owner == c || owner == nil || owner.ended)
-	})
+	folders := d.tidyAfter(c)
 	err := c.store.syncGit()
 	touched := map[[2]string]bool{}
 	maps.Copy(touched, c.outcome.touched)
